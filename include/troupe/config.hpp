@@ -1,0 +1,63 @@
+#pragma once
+
+#include "troupe/memory_size.hpp"
+#include "troupe/place.hpp"
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace troupe {
+
+enum class log_level { debug, info, warning, error, off };
+
+/// A runtime's settings. The names in capitals are the variables that `from_env` reads.
+struct TROUPE_API config {
+  /// What `runtime::device()` opens. TROUPE_DEVICE.
+  std::string device = "cpu";
+
+  /// The most that troupe reserves on each device. TROUPE_LIMIT.
+  memory_size limit = memory_size::percent(100);
+
+  /// Replaces `limit` on the devices named, such as "cuda:1". TROUPE_LIMIT_CUDA_1.
+  std::map<std::string, memory_size> limits{};
+
+  /// The most pinned memory for each device; a share is of the host's memory. TROUPE_PINNED_LIMIT.
+  memory_size pinned_limit = memory_size::percent(50);
+
+  /// Finished blocks stay pending until the pending bytes pass this, memory is needed, or
+  /// `device::drain` is called. TROUPE_RELEASE_THRESHOLD.
+  memory_size release_threshold = 0;
+
+  /// Called on the device's release thread before pending blocks return to the cache, with their
+  /// bytes. It may allocate and drop. Allocations that miss the cache wait for it.
+  std::function<void(place device, std::size_t bytes)> before_release{};
+
+  /// The most unfinished commands in one stream, from 1 to 16,777,216. TROUPE_MAX_BACKLOG.
+  std::size_t max_backlog = 65536;
+
+  /// Whether callers may borrow a heap rather than message the device actor. TROUPE_SHORTCUT.
+  bool shortcut = true;
+
+  /// Whether heaps use virtual memory where the driver has it. TROUPE_VIRTUAL_MEMORY.
+  bool virtual_memory = true;
+
+  /// The CUDA runtime library to open; empty means the usual one. TROUPE_CUDA_LIBRARY.
+  std::string cuda_library{};
+
+  /// The least level that is logged. TROUPE_LOG_LEVEL.
+  troupe::log_level log_level = troupe::log_level::warning;
+
+  /// Takes the log in place of standard error. Several threads may call it at once, and it must not
+  /// call into troupe.
+  std::function<void(troupe::log_level level, std::string_view message)> log_sink{};
+
+  /// The defaults, or `base`, with the variables that are set and not blank laid over them.
+  /// Throws `invalid_argument`, naming the variable.
+  static config from_env();
+  static config from_env(config base);
+};
+
+} // namespace troupe

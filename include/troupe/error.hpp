@@ -1,0 +1,53 @@
+#pragma once
+
+#include "troupe/fwd.hpp"
+
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace troupe {
+
+/// Why a call or a command failed. Compare with `error::code()`.
+enum class errc {
+  out_of_memory = 1, ///< The request does not fit beside the live buffers.
+  would_block,       ///< The call could succeed only by waiting for queued work.
+  queue_full,        ///< The stream holds `config::max_backlog` unfinished commands.
+  cancelled,         ///< `future::cancel` came first.
+  task_failed,       ///< The task threw, or the driver refused its work.
+  dependency_failed, ///< The command reads what a failed command should have written.
+  device_lost,       ///< The device has faulted and runs nothing more.
+  shut_down,         ///< The runtime has shut down.
+  invalid_argument,  ///< An argument or a setting is wrong.
+  not_supported,     ///< This device cannot do that.
+  no_such_device,    ///< The device, or its driver, is absent.
+  driver_failed,     ///< The driver refused a call for some other reason.
+};
+
+TROUPE_API const std::error_category& error_category() noexcept;
+
+inline std::error_code make_error_code(errc code) noexcept {
+  return {static_cast<int>(code), error_category()};
+}
+
+/// What troupe throws and what a failed future holds. The message names the operation, the device
+/// and the numbers involved.
+class TROUPE_API error : public std::system_error {
+public:
+  error(errc code, const std::string& message, std::exception_ptr cause = nullptr);
+
+  [[nodiscard]] const char* what() const noexcept override;
+
+  /// What the task threw, for `task_failed` and `dependency_failed`; otherwise null.
+  [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
+
+private:
+  std::runtime_error message_; // A string whose copy cannot throw.
+  std::exception_ptr cause_;
+};
+
+} // namespace troupe
+
+template <>
+struct std::is_error_code_enum<troupe::errc> : std::true_type {};

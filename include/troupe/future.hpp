@@ -1,0 +1,71 @@
+#pragma once
+
+#include "troupe/detail/future_state.hpp"
+#include "troupe/error.hpp"
+
+#include <concepts>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace troupe {
+
+/// The answer to a call that waits. It completes exactly once, with a value or an error.
+///
+/// Move-only, with one owner; only its `const` members may be called from several threads at once.
+/// Dropping it never waits: the work goes on and the value is freed.
+template <class T>
+class future {
+public:
+  future() noexcept = default;
+  explicit future(std::shared_ptr<detail::future_state<T>> state) noexcept
+      : state_(std::move(state)) {}
+  future(future&&) noexcept = default;
+  future& operator=(future&&) noexcept = default;
+
+  /// False after `get`, `then` or a move. The other members then throw `invalid_argument`.
+  [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
+
+  [[nodiscard]] bool ready() const { return state().ready(); }
+
+  /// The error if it has completed with one, otherwise null. Lent for as long as this is valid.
+  [[nodiscard]] const troupe::error* error() const { return state().failure(); }
+
+  /// Blocks until it is ready. Throws `would_block` rather than block a task or a continuation.
+  void wait() const { state().wait(); }
+
+  /// Blocks as `wait` does, then hands over the value or throws the error.
+  T get() {
+    wait();
+    const auto done = std::move(state_);
+    if (const troupe::error* why = done->failure())
+      throw *why;
+    if constexpr (!std::is_void_v<T>)
+      return std::move(*done->value);
+  }
+
+  /// Hands this future, once ready, to `fn`. Continuations run one at a time on the runtime's
+  /// callback thread, or on the caller's after shutdown. What `fn` throws is logged.
+  template <std::invocable<future> Fn>
+  void then(Fn fn) {
+    detail::future_core& core = state();
+    core.then([fn = std::move(fn), done = state_]() mutable { fn(future{std::move(done)}); });
+    state_.reset();
+  }
+
+  /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.
+  /// Commands that were submitted still run.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): most callers do not care who came first.
+  bool cancel() const { return state().fail({errc::cancelled, "the wait was cancelled"}); }
+
+private:
+  [[nodiscard]] detail::future_state<T>& state() const {
+    if (!state_)
+      throw troupe::error{errc::invalid_argument, "the future is empty or was already used"};
+    return *state_;
+  }
+
+  std::shared_ptr<detail::future_state<T>> state_;
+};
+
+} // namespace troupe

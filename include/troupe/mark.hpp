@@ -1,0 +1,27 @@
+#pragma once
+
+#include "troupe/future.hpp"
+
+#include <memory>
+
+namespace troupe {
+
+/// The position of one command in its stream. Copyable and thread-safe. An empty mark is finished.
+class TROUPE_API mark {
+public:
+  mark() noexcept = default;
+
+  /// Whether the device has finished the command, well or badly. Never waits.
+  [[nodiscard]] bool finished() const noexcept;
+
+  /// Completes when the command has finished, with its error if it failed.
+  [[nodiscard]] future<void> sync() const;
+
+private:
+  friend detail::handles;
+
+  std::shared_ptr<detail::runtime_state> runtime_;
+  std::shared_ptr<const detail::outcome> outcome_;
+};
+
+} // namespace troupe

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "troupe/config.hpp"
+#include "troupe/device.hpp"
+#include "troupe/place.hpp"
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+namespace troupe {
+
+/// Owns the actors and their threads. Thread-safe. Several can coexist, but their buffers and marks
+/// do not mix. Other handles may outlive it; what needs the device then fails with `shut_down`.
+class TROUPE_API runtime {
+public:
+  /// Touches no device and loads no driver. Throws `invalid_argument` for a bad setting.
+  runtime();
+  explicit runtime(config settings);
+
+  runtime(runtime&& other) noexcept = default;
+  runtime& operator=(runtime&& other) noexcept;
+
+  /// Calls `shutdown`.
+  ~runtime();
+
+  /// The device that the config names, or another: "cpu", "cuda:0". The first call for a device
+  /// opens it and waits for the driver. Throws `no_such_device` with the reason.
+  [[nodiscard]] troupe::device device() const;
+  [[nodiscard]] troupe::device device(std::string_view name) const;
+  [[nodiscard]] troupe::device device(place where) const;
+
+  /// Every device that can be opened, the CPU first. Loads the drivers, but opens no device.
+  [[nodiscard]] std::vector<place> devices() const;
+
+  /// Refuses new commands, blocks until those submitted have finished, frees all memory and stops
+  /// the threads. Called from a task or a continuation, it starts that and returns.
+  void shutdown() noexcept;
+
+private:
+  [[nodiscard]] detail::runtime_state& state() const;
+
+  std::shared_ptr<detail::runtime_state> state_;
+};
+
+} // namespace troupe

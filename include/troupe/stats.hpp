@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace troupe {
+
+/// One kind of memory on one device. Blocks count at their size rounded up to 256 bytes. The fields
+/// are read one by one, so they add up exactly only while nothing allocates or frees.
+struct memory_stats {
+  std::size_t limit_bytes = 0;         ///< The most that may be reserved.
+  std::size_t reserved_bytes = 0;      ///< Taken from the driver: live, pending and cached.
+  std::size_t peak_reserved_bytes = 0; ///< The most that has been reserved at once.
+  std::size_t live_bytes = 0;          ///< Allocated and not yet dropped.
+  std::size_t pending_bytes = 0;       ///< Dropped, and queued until the device is through.
+  std::size_t cached_bytes = 0;        ///< Free for later allocations.
+  std::size_t pending_blocks = 0;      ///< The length of that queue.
+  std::uint64_t driver_calls = 0;      ///< Requests to take or return memory or address ranges.
+};
+
+/// The device's own memory, and the pinned host memory that belongs to it.
+struct device_stats : memory_stats {
+  memory_stats pinned;
+};
+
+} // namespace troupe

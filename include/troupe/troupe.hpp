@@ -1,0 +1,18 @@
+#pragma once
+
+// Everything but the opt-in headers, which need other libraries: cuda.hpp and eigen.hpp.
+
+#include "troupe/access.hpp"
+#include "troupe/allocator.hpp"
+#include "troupe/buffer.hpp"
+#include "troupe/config.hpp"
+#include "troupe/device.hpp"
+#include "troupe/error.hpp"
+#include "troupe/future.hpp"
+#include "troupe/mark.hpp"
+#include "troupe/memory_size.hpp"
+#include "troupe/place.hpp"
+#include "troupe/runtime.hpp"
+#include "troupe/stats.hpp"
+#include "troupe/stream.hpp"
+#include "troupe/task.hpp"
