@@ -1,0 +1,24 @@
+#include "devices/backends.hpp"
+
+#include "devices/cpu/cpu.hpp"
+#include "devices/cuda/cuda.hpp"
+
+#include <array>
+
+namespace troupe::detail {
+
+#ifndef TROUPE_WITH_CUDA
+std::unique_ptr<backend> load_cuda(const config&) {
+  throw error{errc::no_such_device, "troupe was built without the CUDA Toolkit"};
+}
+#endif
+
+std::span<const backend_entry> backends() noexcept {
+  static constexpr std::array table{
+      backend_entry{device_kind::cpu, "cpu", load_cpu},
+      backend_entry{device_kind::cuda, "cuda", load_cuda},
+  };
+  return table;
+}
+
+} // namespace troupe::detail

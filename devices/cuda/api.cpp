@@ -1,0 +1,103 @@
+#include "devices/cuda/api.hpp"
+
+#include "devices/shared_library.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <array>
+
+namespace troupe::detail {
+namespace {
+
+/// Faults that leave the context unusable until the process ends. The runtime and the driver number
+/// them alike. They are numbers here because older toolkits lack some of the names.
+constexpr std::array sticky_codes{214, 220, 226, 700, 702, 710, 714, 715,
+                                  716, 717, 718, 719, 721, 810, 911, 999};
+
+/// A version of the driver interface in which every function has the signature that we declare.
+constexpr unsigned driver_interface = 12000;
+
+status::code_type classify(int code) {
+  if (code == cudaErrorMemoryAllocation)
+    return status::out_of_memory;
+  if (code == cudaErrorNotSupported)
+    return status::unsupported;
+  const bool sticky = std::ranges::find(sticky_codes, code) != sticky_codes.end();
+  return sticky || code == cudaErrorCudartUnloading ? status::lost : status::failed;
+}
+
+std::vector<std::string> candidates(const std::string& library) {
+  if (!library.empty())
+    return {library};
+  const std::string soname = fmt::format("libcudart.so.{}", CUDART_VERSION / 1000);
+  return {soname, "/usr/local/cuda/lib64/" + soname};
+}
+
+std::string version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+} // namespace
+
+cuda_api::cuda_api(const std::string& library) {
+  const shared_library cudart{candidates(library)};
+#define TROUPE_LOAD(name) cudart.load(name, #name);
+  TROUPE_CUDA_RUNTIME_FUNCTIONS(TROUPE_LOAD)
+#undef TROUPE_LOAD
+
+  count_devices();
+
+#define TROUPE_LOAD(name, version)                                                                 \
+  name = reinterpret_cast<PFN_##name##_v##version>(driver_function(#name));
+  TROUPE_CUDA_DRIVER_FUNCTIONS(TROUPE_LOAD)
+#undef TROUPE_LOAD
+}
+
+void cuda_api::count_devices() {
+  const status counted = check(cudaGetDeviceCount(&device_count), "cudaGetDeviceCount");
+  if (counted && device_count > 0)
+    return;
+
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  std::string reason = "the NVIDIA driver cannot start";
+  if (counted || counted.native_code == cudaErrorNoDevice)
+    reason = "the NVIDIA driver shows no GPU; CUDA_VISIBLE_DEVICES may hide them";
+  else if (driver == 0)
+    reason = "no NVIDIA driver is installed";
+  else if (counted.native_code == cudaErrorInsufficientDriver)
+    reason = fmt::format("the NVIDIA driver is for CUDA {}, and troupe was built for CUDA {}",
+                         version_text(driver), version_text(CUDART_VERSION));
+  throw error{errc::no_such_device,
+              counted ? reason : fmt::format("{} [{}]", reason, counted.text())};
+}
+
+void* cuda_api::driver_function(const char* name) const {
+  void* function = nullptr;
+  const status found = check(cudaGetDriverEntryPointByVersion(name, &function, driver_interface,
+                                                              cudaEnableDefault, nullptr),
+                             "cudaGetDriverEntryPointByVersion");
+  if (!found || function == nullptr)
+    throw error{errc::no_such_device, fmt::format("the NVIDIA driver has no function {}", name)};
+  return function;
+}
+
+status cuda_api::check(cudaError_t result, const char* call) const {
+  if (result == cudaSuccess)
+    return {};
+  cudaGetLastError();
+  const int code = static_cast<int>(result);
+  return {classify(code), code, call, cudaGetErrorName(result)};
+}
+
+status cuda_api::check(CUresult result, const char* call) const {
+  if (result == CUDA_SUCCESS)
+    return {};
+  const char* name = nullptr;
+  cuGetErrorName(result, &name);
+  const int code = static_cast<int>(result);
+  return {classify(code), code, call, name != nullptr ? name : "unknown error"};
+}
+
+} // namespace troupe::detail

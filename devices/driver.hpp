@@ -1,0 +1,93 @@
+#pragma once
+
+#include "troupe/error.hpp"
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace troupe::detail {
+
+/// What a driver call came to.
+struct [[nodiscard]] status {
+  enum code_type { ok, out_of_memory, unsupported, lost, failed };
+
+  code_type code = ok;
+  int native_code = 0;
+  const char* call = "";        ///< The vendor's function.
+  const char* native_name = ""; ///< The vendor's name for `native_code`.
+
+  explicit operator bool() const noexcept { return code == ok; }
+
+  /// "cudaMalloc: cudaErrorMemoryAllocation (2)".
+  [[nodiscard]] std::string text() const;
+
+  /// The error that a user gets for it while troupe was `doing` something.
+  [[nodiscard]] error as_error(std::string_view doing) const;
+};
+
+enum class memory_kind { main, pinned };
+
+using native_stream = void*;
+using native_event = void*;
+
+struct driver_traits {
+  std::string name;
+  std::size_t memory_bytes = 0;
+  std::size_t page_bytes = 0; ///< The unit of `map`; zero without virtual memory.
+  bool asynchronous = false;  ///< Streams run behind the host, and there are events.
+  bool free_waits = false;    ///< `free` waits for all the work on the device.
+};
+
+/// The seam between troupe and one open device. It keeps no state that changes, so any thread may
+/// call it, once that thread has called `activate`. Only the runtime's own threads do.
+class driver {
+public:
+  virtual ~driver() = default;
+
+  [[nodiscard]] virtual const driver_traits& traits() const noexcept = 0;
+
+  /// Makes the device current on this thread.
+  virtual status activate() = 0;
+
+  // Segments, aligned to 256 bytes.
+  virtual status allocate(memory_kind kind, std::size_t bytes, void*& address) = 0;
+  virtual status free(memory_kind kind, void* address) = 0;
+
+  // Virtual memory, in whole pages. A `map` that fails maps nothing.
+  virtual status reserve(std::size_t bytes, void*& address) = 0;
+  virtual status unreserve(void* address, std::size_t bytes) = 0;
+  virtual status map(void* address, std::size_t bytes) = 0;
+  virtual status unmap(void* address, std::size_t bytes) = 0;
+
+  // Streams. Either side of a copy may be host memory.
+  virtual status create_stream(native_stream& stream) = 0;
+  virtual status destroy_stream(native_stream stream) = 0;
+  virtual status copy(native_stream stream, void* to, const void* from, std::size_t bytes) = 0;
+  virtual status fill(native_stream stream, void* to, int byte, std::size_t bytes) = 0;
+
+  // The rest is for asynchronous drivers alone.
+
+  /// Takes the error that a task's launches left behind on this thread.
+  virtual status take_launch_error() { return {}; }
+  virtual status wait_for_stream(native_stream) { return {status::unsupported}; }
+  virtual status create_event(native_event&) { return {status::unsupported}; }
+  virtual status destroy_event(native_event) { return {status::unsupported}; }
+  virtual status record(native_event, native_stream) { return {status::unsupported}; }
+  virtual status order_after(native_stream, native_event) { return {status::unsupported}; }
+  virtual status wait_for_event(native_event) { return {status::unsupported}; }
+};
+
+/// A vendor's library, loaded and known to have devices.
+class backend {
+public:
+  virtual ~backend() = default;
+
+  [[nodiscard]] virtual int device_count() const noexcept = 0;
+
+  /// Throws `error` if the device cannot be used. The driver must not outlive this.
+  virtual std::unique_ptr<driver> open(int index) = 0;
+};
+
+} // namespace troupe::detail
