@@ -1,0 +1,43 @@
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(nlohmann_json REQUIRED)
+
+# What the programs share: troupe, fmt by way of spdlog, and includes rooted at the repository.
+add_library(troupe_example_base INTERFACE)
+target_include_directories(troupe_example_base INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(troupe_example_base INTERFACE troupe::troupe spdlog::spdlog)
+
+# The reader and the player are a library so that tests can call them.
+add_library(troupe_replay_core STATIC
+  replay/cells.cpp
+  replay/lines.cpp
+  replay/numbers.cpp
+  replay/player.cpp
+  replay/progress.cpp
+  replay/table.cpp
+  replay/text.cpp
+  replay/trace.cpp
+  replay/verifier.cpp)
+target_link_libraries(troupe_replay_core PUBLIC troupe_example_base)
+
+add_executable(troupe-replay replay/main.cpp replay/options.cpp replay/report.cpp)
+target_link_libraries(troupe-replay
+  PRIVATE troupe_replay_core CLI11::CLI11 nlohmann_json::nlohmann_json)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(troupe-replay PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS troupe-replay)
+
+add_executable(troupe-pipeline pipeline/main.cpp pipeline/product.cpp)
+target_link_libraries(troupe-pipeline PRIVATE troupe_example_base Eigen3::Eigen)
+if(TROUPE_HAS_CUDA AND TARGET CUDA::cublas)
+  target_compile_definitions(troupe-pipeline PRIVATE PIPELINE_HAS_CUBLAS=1)
+  target_link_libraries(troupe-pipeline PRIVATE CUDA::cublas)
+  # A RUNPATH, unlike an RPATH, lets LD_LIBRARY_PATH choose another cuBLAS. That one then brings
+  # its own dependencies, rather than this one's.
+  target_link_options(troupe-pipeline PRIVATE LINKER:--enable-new-dtags LINKER:--as-needed)
+endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/readme.cpp)
+  add_executable(troupe-readme readme.cpp)
+  target_link_libraries(troupe-readme PRIVATE troupe::troupe)
+endif()
