@@ -1,0 +1,52 @@
+if(NOT TARGET troupe-replay)
+  return()
+endif()
+
+find_package(nlohmann_json REQUIRED)
+
+add_executable(troupe_program_tests
+  numbers_test.cpp
+  pipeline_test.cpp
+  process.cpp
+  progress_test.cpp
+  reader_test.cpp
+  replay_test.cpp
+  traces_test.cpp
+  verifier_test.cpp)
+target_link_libraries(troupe_program_tests
+  PRIVATE troupe_replay_core nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+set_target_properties(troupe_program_tests
+  PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_dependencies(troupe_program_tests troupe-pipeline troupe-replay)
+
+# These stay empty without the toolkit, and the tests that need them skip.
+set(standins "")
+set(faulty_cudart "")
+if(TARGET troupe_standin_cudart)
+  add_library(troupe_faulty_cudart MODULE faulty_cudart.cpp)
+  target_link_libraries(troupe_faulty_cudart
+    PRIVATE troupe_standin_cudart troupe_cuda_headers ${CMAKE_DL_LIBS})
+  # It names no symbol of the stand-in, but lends all of them to whoever opens it.
+  target_link_options(troupe_faulty_cudart PRIVATE LINKER:--no-as-needed)
+  set_target_properties(troupe_faulty_cudart
+    PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_dependencies(troupe_program_tests troupe_faulty_cudart troupe_standin_cudart)
+  set(standins ${PROJECT_BINARY_DIR}/standins)
+  set(faulty_cudart $<TARGET_FILE:troupe_faulty_cudart>)
+endif()
+
+set(has_cublas false)
+if(TARGET troupe_standin_cublas AND TARGET CUDA::cublas)
+  add_dependencies(troupe_program_tests troupe_standin_cublas)
+  set(has_cublas true)
+endif()
+
+target_compile_definitions(troupe_program_tests PRIVATE
+  REPLAY_PROGRAM="$<TARGET_FILE:troupe-replay>"
+  PIPELINE_PROGRAM="$<TARGET_FILE:troupe-pipeline>"
+  TRACES_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/traces"
+  STANDINS_DIRECTORY="${standins}"
+  FAULTY_CUDART="${faulty_cudart}"
+  HAS_CUBLAS=${has_cublas})
+
+gtest_discover_tests(troupe_program_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
