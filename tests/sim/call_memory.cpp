@@ -1,0 +1,84 @@
+// The calls that allocate, map and free.
+
+#include "tests/sim/call.hpp"
+#include "tests/sim/machine.hpp"
+
+namespace troupe::sim {
+
+std::size_t call::free_bytes() {
+  return world_.settings.memory_bytes - world_.memory.in_use(working_device()).device_bytes;
+}
+
+address call::allocate(memory_kind kind, std::size_t bytes) {
+  const int device = working_device();
+  return bytes == 0 ? 0 : world_.memory.allocate(kind, device, bytes);
+}
+
+void call::free(memory_kind kind, address begin) {
+  give_back([&] {
+    if (begin == 0)
+      return;
+    const memory::segment freed = world_.memory.segment_at(kind, begin);
+    report_if_in_use(freed.bytes); // The wait would hide it, and a driver does not promise one.
+    await_device(freed.device);
+    world_.memory.free(kind, begin);
+    discard(freed.bytes);
+  });
+}
+
+address call::reserve(std::size_t bytes, std::size_t alignment) {
+  require_virtual_memory();
+  return world_.memory.reserve(working_device(), bytes, alignment);
+}
+
+void call::unreserve(range where) {
+  give_back([&] { world_.memory.unreserve(where); });
+}
+
+page_handle call::create_pages(int device, std::size_t bytes) {
+  require_virtual_memory();
+  working_device();
+  check_device(device);
+  fail_if_lost(device);
+  return world_.memory.create_pages(device, bytes);
+}
+
+void call::release_pages(page_handle handle) {
+  give_back([&] { world_.memory.release_pages(handle); });
+}
+
+void call::map(range where, page_handle handle) {
+  working_device();
+  world_.memory.map(where, handle);
+}
+
+void call::grant(range where, int device) {
+  working_device();
+  check_device(device);
+  world_.memory.grant(where, device);
+}
+
+void call::unmap(range where) {
+  give_back([&] {
+    world_.memory.unmap(where);
+    report_if_in_use(where);
+    discard(where);
+  });
+}
+
+void call::require_virtual_memory() const {
+  if (!world_.settings.virtual_memory)
+    fail(reason::not_supported);
+}
+
+void call::report_if_in_use(range where) {
+  if (const auto use = world_.hazards.conflict({access::writes, where}, {}))
+    report(to_string(where) + " are still in use: " + *use + ", and nobody has waited for that");
+}
+
+void call::discard(range where) {
+  world_.contents.discard(where);
+  world_.hazards.forget(where);
+}
+
+} // namespace troupe::sim

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "tests/sim/control.hpp"
+#include "tests/sim/range.hpp"
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace troupe::sim {
+
+enum class memory_kind { device, pinned };
+
+/// Names physical pages that have been created, whether or not they are mapped.
+using page_handle = std::uint64_t;
+
+/// Which addresses exist on the machine, and whose they are. None is ever given out twice, so a
+/// stale one stays wrong. Members throw `outcome` when they fail, and then change nothing.
+class memory {
+public:
+  struct segment {
+    range bytes;
+    memory_kind kind = memory_kind::device;
+    int device = 0;
+    bool freed = false;
+  };
+
+  explicit memory(const settings& machine);
+  memory(const memory&) = delete;
+  memory& operator=(const memory&) = delete;
+  ~memory();
+
+  address allocate(memory_kind kind, int device, std::size_t bytes);
+  [[nodiscard]] segment segment_at(memory_kind kind, address begin) const;
+  void free(memory_kind kind, address begin);
+
+  address reserve(int device, std::size_t bytes, std::size_t alignment);
+  void unreserve(range where);
+  page_handle create_pages(int device, std::size_t bytes);
+  void release_pages(page_handle handle);
+  void map(range where, page_handle handle);
+  void grant(range where, int device);
+  void unmap(range where);
+
+  /// Why queued work cannot touch `where`, if it cannot. A kernel gives its device, and reaches
+  /// only pinned memory and what that device may access; a copy gives none, and reaches everything.
+  [[nodiscard]] std::optional<std::string> obstacle(range where, std::optional<int> device) const;
+
+  /// Only the members about memory are filled in.
+  [[nodiscard]] usage in_use(int device) const;
+
+private:
+  struct reservation {
+    range bytes;
+    int device = 0;
+  };
+
+  struct pages {
+    std::size_t bytes = 0;
+    int device = 0;
+    int mappings = 0;
+    bool released = false;
+  };
+
+  struct mapping {
+    range bytes;
+    page_handle handle = 0;
+    std::vector<int> granted{};
+  };
+
+  usage& account(int device) { return accounts_.at(static_cast<std::size_t>(device)); }
+  void charge(int device, std::size_t bytes);
+  address take_addresses(std::size_t bytes, std::size_t alignment);
+  pages& held_pages(page_handle handle);
+  void reclaim_if_unused(page_handle handle);
+  [[nodiscard]] bool any_mapping_in(range where) const;
+  std::vector<mapping*> whole_mappings(range where);
+  [[nodiscard]] std::optional<std::string> mapping_obstacle(range where,
+                                                            std::optional<int> device) const;
+
+  std::size_t capacity_;
+  std::vector<usage> accounts_;
+  address next_address_ = first_device_address;
+  page_handle next_handle_ = 1;
+  std::map<address, segment> segments_;
+  std::map<address, reservation> reservations_;
+  std::map<address, mapping> mappings_;
+  std::map<page_handle, pages> pages_;
+};
+
+} // namespace troupe::sim
