@@ -73,7 +73,7 @@ void call::require_virtual_memory() const {
 
 void call::report_if_in_use(range where) {
   if (const auto use = world_.hazards.conflict({access::writes, where}, {}))
-    report(to_string(where) + " are still in use: " + *use + ", and nobody has waited for that");
+    report(to_string(where) + " are still in use: nobody has waited for " + *use);
 }
 
 void call::discard(range where) {

@@ -12,7 +12,7 @@ std::optional<std::string> hazards::conflict(access touch, const vector_clock& a
   std::optional<std::string> found;
   const auto consider = [&](const user& earlier, access its_touch) {
     if (!found && !after.covers(earlier.finish) && !host_.covers(earlier.finish))
-      found = to_string(earlier) + " " + to_string(its_touch);
+      found = to_string(earlier) + ", which " + to_string(its_touch);
   };
   history_.visit(touch.bytes, [&](range part, const history& past) {
     consider(past.writer, {access::writes, part});

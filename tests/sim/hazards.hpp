@@ -28,7 +28,7 @@ public:
   void observe(tick finished) { host_.advance(finished); }
 
   /// Describes an earlier access that conflicts with `touch`, and that neither `after` nor the host
-  /// covers: "cudaMemsetAsync on stream 1 writes 256 bytes at 0x10000000000000".
+  /// covers: "cudaMemsetAsync on stream 1, which writes 256 bytes at 0x10000000000000".
   [[nodiscard]] std::optional<std::string> conflict(access touch, const vector_clock& after) const;
 
   void note(access touch, const user& who);

@@ -23,3 +23,17 @@ endfunction()
 
 troupe_add_standin(cudart cuda cuda_driver.cpp cuda_errors.cpp cudart.cpp)
 troupe_add_standin(cublas cublas cublas.cpp)
+
+add_executable(troupe_sim_tests
+  tests/blas_test.cpp
+  tests/errors_test.cpp
+  tests/memory_test.cpp
+  tests/misuse_test.cpp
+  tests/ordering_test.cpp
+  tests/streams_test.cpp
+  tests/virtual_memory_test.cpp)
+set_target_properties(troupe_sim_tests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(troupe_sim_tests PRIVATE
+  troupe_standin_cudart troupe_standin_cublas GTest::gmock GTest::gtest_main)
+gtest_discover_tests(troupe_sim_tests TEST_PREFIX sim. DISCOVERY_MODE PRE_TEST)

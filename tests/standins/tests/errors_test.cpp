@@ -1,0 +1,108 @@
+#include "tests/standins/tests/fixture.hpp"
+
+namespace troupe::sim {
+namespace {
+
+using errors = fixture;
+
+TEST_F(errors, stay_with_their_thread_until_taken) {
+  EXPECT_EQ(cudaSetDevice(2), cudaErrorInvalidDevice);
+  allocate(1);
+  EXPECT_CUDA(in_background(cudaGetLastError).get());
+  EXPECT_EQ(cudaPeekAtLastError(), cudaErrorInvalidDevice);
+  EXPECT_STREQ(cudaGetErrorName(cudaGetLastError()), "cudaErrorInvalidDevice");
+  EXPECT_CUDA(cudaGetLastError());
+}
+
+TEST_F(errors, not_ready_is_none) {
+  hold(first);
+  EXPECT_EQ(cudaEventQuery(record(first)), cudaErrorNotReady);
+  EXPECT_CUDA(cudaGetLastError());
+}
+
+TEST_F(errors, a_planned_failure_strikes_once_and_does_nothing) {
+  void* pointer = allocate(256);
+  fail_call("cudaMalloc", cudaErrorUnknown, 1);
+  EXPECT_CUDA(cudaMalloc(&pointer, 256));
+  EXPECT_EQ(cudaMalloc(&pointer, 256), cudaErrorUnknown);
+  EXPECT_CUDA(cudaMalloc(&pointer, 256));
+  EXPECT_EQ(calls("cudaMalloc"), 4U);
+  EXPECT_EQ(in_use(0).device_bytes, 768U);
+}
+
+TEST_F(errors, a_fault_wakes_sleepers_and_skips_host_functions) {
+  auto never = [] { ADD_FAILURE() << "a host function ran after the fault"; };
+  hold(first);
+  call_on_host(first, never);
+  cudaEvent_t event = record(first);
+  auto on_event = in_background([&] { return cudaEventSynchronize(event); });
+  auto on_stream = in_background([&] { return cudaStreamSynchronize(first); });
+  auto on_free = in_background([] { return cudaFree(allocate(1)); });
+  for (const char* function : {"cudaEventSynchronize", "cudaStreamSynchronize", "cudaFree"})
+    await_calls(function, 1);
+
+  raise_fault(0);
+  EXPECT_EQ(on_event.get(), cudaErrorIllegalAddress);
+  EXPECT_EQ(on_stream.get(), cudaErrorIllegalAddress);
+  EXPECT_EQ(on_free.get(), cudaErrorIllegalAddress);
+  release(first);
+  EXPECT_CUDA(cudaSetDevice(1));
+  let_time_pass();
+}
+
+TEST_F(errors, a_fault_sticks_to_its_device_until_a_reset) {
+  char* block = allocate(256);
+  hold(first);
+  fill(first, block, 256);
+  raise_fault(0, cudaErrorAssert);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorAssert);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorAssert);
+  EXPECT_EQ(cudaMemsetAsync(block, 0, 1, second), cudaErrorAssert);
+  EXPECT_EQ(cudaFree(block), cudaErrorAssert);
+  EXPECT_EQ(in_use(0).device_bytes, 0U);
+  EXPECT_THAT(take_violations(), testing::IsEmpty());
+
+  start();
+  EXPECT_CUDA(cudaGetLastError());
+  EXPECT_EQ(calls("cudaFree"), 0U);
+  let_time_pass();
+}
+
+TEST_F(errors, a_fault_does_not_wait_for_a_running_host_function) {
+  std::promise<void> entered;
+  std::promise<void> gate;
+  auto block = [&, opened = gate.get_future()] {
+    entered.set_value();
+    opened.wait();
+  };
+  call_on_host(first, block);
+  entered.get_future().wait();
+  auto waiter = in_background([&] { return cudaStreamSynchronize(first); });
+  await_calls("cudaStreamSynchronize", 1);
+  raise_fault(0);
+  EXPECT_EQ(waiter.get(), cudaErrorIllegalAddress);
+  gate.set_value();
+  reset(); // Outlasts the host function, which borrows this test's variables.
+}
+
+TEST_F(errors, a_machine_without_a_driver) {
+  reset({.driver_version = 0});
+  int value = -1;
+  EXPECT_EQ(cudaGetDeviceCount(&value), cudaErrorInsufficientDriver);
+  EXPECT_EQ(value, -1);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInsufficientDriver);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInsufficientDriver);
+  EXPECT_CUDA(cudaDriverGetVersion(&value));
+  EXPECT_EQ(value, 0);
+}
+
+TEST_F(errors, a_machine_with_an_old_driver_or_no_gpu) {
+  int count = 0;
+  reset({.driver_version = 11080});
+  EXPECT_EQ(cudaGetDeviceCount(&count), cudaErrorInsufficientDriver);
+  reset({.device_count = 0});
+  EXPECT_EQ(cudaGetDeviceCount(&count), cudaErrorNoDevice);
+}
+
+} // namespace
+} // namespace troupe::sim

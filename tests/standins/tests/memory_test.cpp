@@ -1,0 +1,131 @@
+#include "tests/standins/tests/fixture.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace troupe::sim {
+namespace {
+
+using segments = fixture;
+
+TEST_F(segments, capacity_is_enforced_and_comes_back) {
+  start({.memory_bytes = 4 * mib});
+  char* most = allocate(3 * mib);
+  std::size_t free_bytes = 0;
+  std::size_t total_bytes = 0;
+  EXPECT_CUDA(cudaMemGetInfo(&free_bytes, &total_bytes));
+  EXPECT_EQ(free_bytes, mib);
+  EXPECT_EQ(total_bytes, 4 * mib);
+
+  void* pointer = nullptr;
+  EXPECT_EQ(cudaMalloc(&pointer, mib + 1), cudaErrorMemoryAllocation);
+  EXPECT_EQ(cudaMalloc(&pointer, SIZE_MAX), cudaErrorMemoryAllocation);
+  EXPECT_CUDA(cudaFree(most));
+  EXPECT_CUDA(cudaMalloc(&pointer, 4 * mib));
+  EXPECT_EQ(in_use(1), usage{});
+}
+
+TEST_F(segments, huge_blocks_can_be_filled_and_copied) {
+  start({.memory_bytes = 1024 * gib});
+  constexpr std::size_t size = 500 * gib;
+  char* source = allocate(size);
+  char* target = allocate(size);
+  fill(first, source, size, 1);
+  fill(first, source + size - 2, 1, 2);
+  copy(first, target, source, size);
+  EXPECT_EQ(download(first, target + size - 3, 3), (bytes{1, 2, 1}));
+}
+
+TEST_F(segments, random_fills_and_copies_match_a_plain_array) {
+  constexpr std::size_t size = 512;
+  std::mt19937_64 random{seed()};
+  char* block = allocate(size);
+  bytes model = download(first, block, size);
+  EXPECT_EQ(model, bytes(size, 0xCD));
+
+  for (int step = 0; step < 1000 && !HasFailure(); ++step) {
+    const std::size_t length = random() % 64;
+    const std::size_t to = random() % (size - length);
+    const std::size_t from = random() % (size - length);
+    bytes fresh(length);
+    std::ranges::generate(fresh, [&] { return static_cast<unsigned char>(random()); });
+    if (step % 3 == 0) {
+      copy(first, block + to, fresh.data(), length);
+    } else if (step % 3 == 1 && std::max(to, from) - std::min(to, from) >= length) {
+      std::copy_n(model.data() + from, length, fresh.data());
+      copy(first, block + to, block + from, length);
+    } else {
+      fresh.assign(length, static_cast<unsigned char>(step));
+      fill(first, block + to, length, step);
+    }
+    std::ranges::copy(fresh, model.data() + to);
+    EXPECT_EQ(download(first, block, size), model) << "at step " << step;
+  }
+}
+
+TEST_F(segments, reports_use_after_free) {
+  char* block = allocate(256);
+  char* staging = allocate_pinned(256);
+  EXPECT_CUDA(cudaFree(block));
+  EXPECT_CUDA(cudaFreeHost(staging));
+  fill(first, block, 256);
+  expect_report("cudaMemsetAsync on stream 0 writes 256 bytes .* freed");
+  copy(first, allocate(256), staging, 256);
+  expect_report("cudaMemcpyAsync on stream 0 reads 256 bytes .* freed");
+}
+
+TEST_F(segments, reports_a_free_that_nobody_waited_for) {
+  char* block = allocate(256);
+  fill(first, block, 256);
+  watch_secretly(first);
+  EXPECT_CUDA(cudaFree(block));
+  expect_report("cudaFree: 256 bytes .* still in use: .* cudaMemsetAsync on stream 0");
+
+  char* staging = allocate_pinned(256);
+  copy(first, allocate(256), staging, 256);
+  EXPECT_CUDA(cudaFreeHost(staging));
+  expect_report("cudaFreeHost: 256 bytes .* still in use: .* cudaMemcpyAsync on stream 0");
+}
+
+TEST_F(segments, reports_bad_frees) {
+  char* block = allocate(512);
+  EXPECT_EQ(cudaFree(block + 256), cudaErrorInvalidValue);
+  expect_report("no allocation of device memory starts at");
+  EXPECT_EQ(cudaFreeHost(block), cudaErrorInvalidValue);
+  expect_report("no allocation of pinned memory starts at");
+  EXPECT_CUDA(cudaFree(block));
+  EXPECT_EQ(cudaFree(block), cudaErrorInvalidValue);
+  expect_report("already freed");
+  EXPECT_CUDA(cudaFree(nullptr));
+}
+
+TEST_F(segments, reports_an_overrun) {
+  fill(first, allocate(256), 257);
+  expect_report("runs past the end");
+}
+
+TEST_F(segments, reports_a_kernel_on_memory_that_it_cannot_reach) {
+  char pageable = 0;
+  fill(first, &pageable, 1);
+  expect_report("pageable host memory");
+  EXPECT_CUDA(cudaSetDevice(1));
+  fill(make_stream(), allocate_pinned(1), 1);
+  char* remote = allocate(1);
+  EXPECT_CUDA(cudaSetDevice(0));
+  fill(first, remote, 1);
+  expect_report("belongs to device 1");
+}
+
+TEST_F(segments, reports_bad_copies) {
+  char* block = allocate(256);
+  EXPECT_EQ(cudaMemcpyAsync(block + 1, block, 2, cudaMemcpyDefault, first), cudaErrorInvalidValue);
+  expect_report("overlap their source");
+  EXPECT_EQ(cudaMemcpyAsync(block + 1, block, 1, cudaMemcpyHostToDevice, first),
+            cudaErrorInvalidValue);
+  expect_report("direction");
+  copy(first, nullptr, block, 1);
+  expect_report("no memory at all");
+}
+
+} // namespace
+} // namespace troupe::sim

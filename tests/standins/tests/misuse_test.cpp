@@ -1,0 +1,84 @@
+#include "tests/standins/tests/fixture.hpp"
+
+#include <cstdlib>
+#include <thread>
+
+namespace troupe::sim {
+namespace {
+
+using misuse = fixture;
+
+TEST_F(misuse, an_unrecorded_event) {
+  cudaEvent_t event = make_event();
+  EXPECT_CUDA(cudaStreamWaitEvent(first, event, 0));
+  expect_report("cudaStreamWaitEvent: the event was never recorded");
+  EXPECT_CUDA(cudaEventSynchronize(event));
+  expect_report("cudaEventSynchronize: the event was never recorded");
+  EXPECT_CUDA(cudaEventQuery(event));
+  expect_report("cudaEventQuery: the event was never recorded");
+}
+
+TEST_F(misuse, destroyed_handles) {
+  cudaEvent_t event = record(first);
+  EXPECT_CUDA(cudaEventDestroy(event));
+  EXPECT_EQ(cudaEventSynchronize(event), cudaErrorInvalidResourceHandle);
+  expect_report("the event is destroyed");
+  EXPECT_CUDA(cudaStreamDestroy(first));
+  EXPECT_EQ(cudaStreamDestroy(first), cudaErrorInvalidResourceHandle);
+  expect_report("the stream is destroyed");
+}
+
+TEST_F(misuse, a_handle_from_before_a_reset) {
+  cudaStream_t stale = first;
+  start();
+  EXPECT_EQ(cudaStreamSynchronize(stale), cudaErrorInvalidResourceHandle);
+  expect_report("never created");
+}
+
+TEST_F(misuse, implicit_streams) {
+  for (cudaStream_t implicit : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
+    EXPECT_NE(cudaMemsetAsync(allocate(1), 0, 1, implicit), cudaSuccess);
+    expect_report("null, legacy and per-thread streams");
+  }
+}
+
+TEST_F(misuse, a_thread_without_a_device) {
+  std::thread{[] { allocate(1); }}.join();
+  expect_report("cudaMalloc: this thread never chose a device");
+
+  reset();
+  EXPECT_FALSE(in_use(0).touched);
+  make_stream();
+  expect_report("never chose a device");
+  EXPECT_TRUE(in_use(0).touched);
+}
+
+TEST_F(misuse, a_stream_of_another_device) {
+  char* block = allocate(1);
+  EXPECT_CUDA(cudaSetDevice(1));
+  EXPECT_EQ(cudaEventRecord(make_event(), first), cudaErrorInvalidResourceHandle);
+  expect_report("the event is on device 1, but stream 0 is on device 0");
+  EXPECT_EQ(cudaMemsetAsync(block, 0, 1, first), cudaErrorInvalidResourceHandle);
+  expect_report("stream 0 is on device 0, but device 1 is current");
+}
+
+TEST_F(misuse, a_call_from_a_host_function) {
+  auto body = [&] { EXPECT_EQ(cudaStreamSynchronize(first), cudaErrorNotPermitted); };
+  call_on_host(first, body);
+  finish(first);
+  expect_report("a host function must not call");
+}
+
+TEST_F(misuse, fails_the_process_if_nobody_takes_the_report) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto careless_program = [&] {
+    start({.seed = 42});
+    cudaStreamSynchronize(nullptr);
+    std::exit(0);
+  };
+  EXPECT_EXIT(careless_program(), testing::ExitedWithCode(70),
+              "cudaStreamSynchronize: the null.*TROUPE_SIM_SEED=42");
+}
+
+} // namespace
+} // namespace troupe::sim

@@ -1,0 +1,154 @@
+#include "tests/standins/tests/fixture.hpp"
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <bit>
+
+namespace troupe::sim {
+namespace {
+
+constexpr std::size_t page = 2 * mib;
+
+template <class Pointer>
+Pointer entry_point(const char* name) {
+  void* function = nullptr;
+  EXPECT_CUDA(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr));
+  return reinterpret_cast<Pointer>(function);
+}
+
+#define DRIVER(name) entry_point<PFN_##name##_v10020>(#name)
+
+/// A device of four pages, and a reservation of eight.
+class virtual_memory : public fixture {
+protected:
+  void SetUp() override {
+    start({.memory_bytes = 4 * page});
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+    EXPECT_EQ(DRIVER(cuMemAddressReserve)(&base, 8 * page, 0, 0, 0), CUDA_SUCCESS);
+  }
+
+  CUresult create(std::size_t size) { return DRIVER(cuMemCreate)(&handle, size, &properties, 0); }
+
+  [[nodiscard]] CUresult map(std::size_t offset, std::size_t size) const {
+    return DRIVER(cuMemMap)(base + offset, size, 0, handle, 0);
+  }
+
+  [[nodiscard]] CUresult grant(std::size_t offset, std::size_t size) const {
+    const CUmemAccessDesc rights{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return DRIVER(cuMemSetAccess)(base + offset, size, &rights, 1);
+  }
+
+  [[nodiscard]] CUresult unmap(std::size_t offset, std::size_t size) const {
+    return DRIVER(cuMemUnmap)(base + offset, size);
+  }
+
+  void back(std::size_t offset, std::size_t size) {
+    EXPECT_EQ(create(size), CUDA_SUCCESS);
+    EXPECT_EQ(map(offset, size), CUDA_SUCCESS);
+    EXPECT_EQ(grant(offset, size), CUDA_SUCCESS);
+  }
+
+  [[nodiscard]] void* at(std::size_t offset) const { return std::bit_cast<void*>(base + offset); }
+
+  static void expect_refusal(CUresult result, const std::string& pattern) {
+    EXPECT_EQ(result, CUDA_ERROR_INVALID_VALUE);
+    expect_report(pattern);
+  }
+
+  CUmemAllocationProp properties{};
+  CUdeviceptr base = 0;
+  CUmemGenericAllocationHandle handle = 0;
+};
+
+TEST_F(virtual_memory, work_spans_neighbouring_mappings) {
+  back(0, page);
+  back(page, page);
+  fill(first, at(page - 2), 4, 5);
+  EXPECT_EQ(download(first, at(page - 2), 4), bytes(4, 5));
+  EXPECT_EQ(unmap(0, 2 * page), CUDA_SUCCESS);
+  back(page, page);
+  EXPECT_EQ(download(first, at(page), 2), bytes(2, 0xCD));
+}
+
+TEST_F(virtual_memory, pages_return_after_both_unmap_and_release) {
+  back(0, 4 * page);
+  const CUmemGenericAllocationHandle all = handle;
+  EXPECT_EQ(DRIVER(cuMemRelease)(all), CUDA_SUCCESS);
+  EXPECT_EQ(create(page), CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_CUDA(cudaGetLastError());
+  EXPECT_EQ(unmap(0, 4 * page), CUDA_SUCCESS);
+
+  back(0, page);
+  EXPECT_EQ(unmap(0, page), CUDA_SUCCESS);
+  EXPECT_EQ(in_use(0).device_bytes, page);
+  EXPECT_EQ(DRIVER(cuMemRelease)(handle), CUDA_SUCCESS);
+  EXPECT_EQ(in_use(0).device_bytes, 0U);
+
+  EXPECT_EQ(in_use(0).address_ranges, 1U);
+  EXPECT_EQ(DRIVER(cuMemAddressFree)(base, 8 * page), CUDA_SUCCESS);
+  EXPECT_EQ(in_use(0).address_ranges, 0U);
+}
+
+TEST_F(virtual_memory, reports_work_on_a_hole_or_without_access) {
+  back(0, page);
+  fill(first, at(0), page + 1);
+  expect_report("is not mapped");
+  EXPECT_EQ(create(page), CUDA_SUCCESS);
+  EXPECT_EQ(map(page, page), CUDA_SUCCESS);
+  fill(first, at(0), page + 1);
+  expect_report("never granted");
+}
+
+TEST_F(virtual_memory, reports_an_unmap_under_queued_work_and_then_the_work) {
+  back(0, page);
+  hold(first);
+  fill(first, at(0), 256);
+  EXPECT_EQ(unmap(0, page), CUDA_SUCCESS);
+  expect_report("cuMemUnmap: .* still in use");
+  release(first);
+  finish(first);
+  expect_report("cudaMemsetAsync on stream 0 .* is not mapped");
+}
+
+TEST_F(virtual_memory, reports_bad_sizes_and_alignment) {
+  CUdeviceptr other = 0;
+  expect_refusal(DRIVER(cuMemAddressReserve)(&other, page + 1, 0, 0, 0), "not whole pages");
+  expect_refusal(DRIVER(cuMemAddressReserve)(&other, page, 3, 0, 0), "power of two");
+  expect_refusal(create(mib), "not whole pages");
+  EXPECT_EQ(create(2 * page), CUDA_SUCCESS);
+  expect_refusal(map(mib, 2 * page), "page boundary");
+  expect_refusal(map(0, page), "cannot map a handle");
+  expect_refusal(map(7 * page, 2 * page), "not inside a reservation");
+  expect_refusal(DRIVER(cuMemMap)(base, page, page, handle, 0), "offset must be zero");
+}
+
+TEST_F(virtual_memory, reports_steps_out_of_order) {
+  expect_refusal(grant(0, page), "whole mappings");
+  expect_refusal(unmap(0, page), "whole mappings");
+  back(0, 2 * page);
+  expect_refusal(map(page, 2 * page), "already mapped");
+  expect_refusal(unmap(0, page), "whole mappings");
+  expect_refusal(DRIVER(cuMemAddressFree)(base, 8 * page), "still have pages mapped");
+  expect_refusal(DRIVER(cuMemAddressFree)(base, page), "not exactly one reservation");
+  EXPECT_EQ(DRIVER(cuMemRelease)(handle), CUDA_SUCCESS);
+  expect_refusal(map(2 * page, 2 * page), "released");
+}
+
+TEST_F(virtual_memory, can_be_missing) {
+  const auto offered = [] {
+    int value = -1;
+    entry_point<PFN_cuDeviceGetAttribute_v2000>("cuDeviceGetAttribute")(
+        &value, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 0);
+    return value;
+  };
+  EXPECT_EQ(offered(), 1);
+  start({.virtual_memory = false});
+  EXPECT_EQ(offered(), 0);
+  EXPECT_EQ(create(page), CUDA_ERROR_NOT_SUPPORTED);
+  EXPECT_EQ(entry_point<void*>("cuNoSuchFunction"), nullptr);
+}
+
+} // namespace
+} // namespace troupe::sim
