@@ -1,0 +1,32 @@
+if(NOT TROUPE_HAS_CUDA)
+  message(STATUS "troupe: not building the benchmarks, which compare with the CUDA Toolkit's CUB")
+  return()
+endif()
+
+find_package(benchmark REQUIRED)
+
+# CUDA 13 moved CUB into a folder of its own.
+find_path(TROUPE_CUB_INCLUDE_DIR cub/util_allocator.cuh
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
+
+# A libcudart that costs nothing. It has the real one's soname, so that troupe finds it loaded.
+set(script ${CMAKE_CURRENT_BINARY_DIR}/cudart.map)
+file(CONFIGURE OUTPUT ${script} CONTENT
+  "libcudart.so.${CUDAToolkit_VERSION_MAJOR} { global: cuda*; local: *; };\n")
+add_library(troupe_instant_cudart SHARED instant_cudart.cpp)
+set_target_properties(troupe_instant_cudart PROPERTIES
+  OUTPUT_NAME cudart
+  SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks
+  LINK_DEPENDS ${script})
+target_link_libraries(troupe_instant_cudart PUBLIC troupe_cuda_headers)
+target_link_options(troupe_instant_cudart PRIVATE LINKER:--version-script=${script})
+
+add_executable(troupe-churn churn.cpp summary.cpp)
+target_include_directories(troupe-churn PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(troupe-churn SYSTEM PRIVATE ${TROUPE_CUB_INCLUDE_DIR})
+target_link_libraries(troupe-churn PRIVATE
+  troupe::troupe troupe_instant_cudart benchmark::benchmark ${CMAKE_DL_LIBS})
+
+# A stray LD_LIBRARY_PATH must not change what is measured. LD_PRELOAD asks for the real runtime.
+target_link_options(troupe-churn PRIVATE LINKER:--disable-new-dtags)
