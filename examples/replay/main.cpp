@@ -103,5 +103,6 @@ exit_code run_program(std::span<char* const> arguments) {
 } // namespace replay
 
 int main(int argc, char** argv) {
+  std::ios::sync_with_stdio(false); // Otherwise `std::cin` takes a read error for the end.
   return static_cast<int>(replay::run_program({argv, static_cast<std::size_t>(argc)}));
 }

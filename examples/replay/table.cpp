@@ -18,7 +18,8 @@ constexpr std::string_view usual_header = "Thread,Time,Action,Pointer,Size,Strea
 constexpr std::size_t absent = std::string_view::npos;
 
 bool mentions(std::string_view line, std::string_view word) {
-  return !std::ranges::search(line, word, {}, to_lower).empty();
+  const auto same = [](char found, char wanted) { return to_lower(found) == wanted; };
+  return std::search(line.begin(), line.end(), word.begin(), word.end(), same) != line.end();
 }
 
 /// A comment, a code fence, Excel's `sep=;` hint, or a row with nothing in its cells.

@@ -35,7 +35,7 @@ TEST(pipeline_program, does_not_replace_a_device_that_was_named) {
 
 class pipeline_program_on_standin : public testing::Test {
   void SetUp() override {
-    if constexpr (!HAS_CUBLAS)
+    if (!has_cublas)
       GTEST_SKIP() << "built without cuBLAS";
   }
 };

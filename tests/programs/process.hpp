@@ -34,6 +34,7 @@ outcome run(std::vector<std::string> command, environment variables = {},
             std::string_view input = {});
 
 inline constexpr bool has_standins = !std::string_view{STANDINS_DIRECTORY}.empty();
+inline constexpr bool has_cublas = HAS_CUBLAS;
 
 /// `variables`, and those that put the simulated GPU in the place of CUDA.
 environment with_standins(environment variables = {});
