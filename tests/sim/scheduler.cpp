@@ -40,7 +40,11 @@ bool scheduler::reached(tick moment) const {
 }
 
 void scheduler::await(lock& held, tick moment) {
-  queues_[moment.stream].progress.wait(held, [&] { return reached(moment); });
+  queue& stream = queues_[moment.stream];
+  while (!reached(moment)) {
+    stream.wake_at = std::min(stream.wake_at, moment.count);
+    stream.progress.wait(held);
+  }
 }
 
 void scheduler::abandon(std::size_t stream) {
@@ -120,7 +124,10 @@ void scheduler::reach(tick moment) {
   // A host function may return long after its stream was abandoned.
   queue& stream = queues_[moment.stream];
   stream.finished = std::max(stream.finished, moment.count);
-  stream.progress.notify_all();
+  if (stream.finished >= stream.wake_at) {
+    stream.wake_at = UINT64_MAX;
+    stream.progress.notify_all();
+  }
   changed_.notify_all();
 }
 

@@ -58,6 +58,7 @@ private:
     std::deque<operation> waiting;
     std::uint64_t pushed = 0;
     std::uint64_t finished = 0;
+    std::uint64_t wake_at = UINT64_MAX; ///< The least count that a thread sleeps for.
     bool held = false;
     std::condition_variable progress;
   };
