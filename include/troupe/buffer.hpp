@@ -48,7 +48,7 @@ public:
   /// Where the memory is. Throws `invalid_argument` if the buffer is empty.
   [[nodiscard]] troupe::place place() const;
 
-  /// The stream that it was allocated on, or an empty handle once that stream has closed.
+  /// The stream that it was allocated on. Empty for pinned memory, and once that stream has closed.
   [[nodiscard]] troupe::stream stream() const;
 
   /// Completes when every command submitted so far is through with the buffer. Fails if the command

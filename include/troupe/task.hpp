@@ -39,7 +39,7 @@ public:
   [[nodiscard]] void* native_stream() const noexcept;
 
   /// Device memory for this task's work, released when the device is through with it.
-  /// Throws as `stream::allocate` does.
+  /// Throws as `stream::allocate` does. Null for zero bytes.
   [[nodiscard]] void* temporary(std::size_t bytes);
 
   /// The stream's own `T`, made on first use. It is destroyed on a runtime thread, with the device

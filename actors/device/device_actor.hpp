@@ -1,0 +1,60 @@
+#pragma once
+
+#include "actors/device/pool.hpp"
+#include "actors/device/stream_table.hpp"
+#include "actors/protocol/state.hpp"
+
+#include <deque>
+#include <variant>
+#include <vector>
+
+namespace troupe::detail {
+
+/// Owns a device's memory and its list of streams. It never blocks on another actor or on queued
+/// work: a request that needs a borrowed heap, or the reaper, is set aside until a message comes.
+class device_actor final : public receiver<device_message> {
+public:
+  device_actor(device_state& device, stream_starter start_stream);
+
+  void start() override;
+  void receive(device_message&& message) override;
+
+private:
+  /// A trim whose segments the reaper has yet to free.
+  struct finish_trim {
+    std::size_t bytes;
+    promise<std::size_t> answer;
+  };
+
+  using request = std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, close_memory>;
+
+  /// The request is done with, unless it must wait.
+  using verdict = std::optional<pool::delay>;
+
+  void handle(request needs_heaps);
+  void handle(heap_returned);
+  void handle(segments_freed done);
+  void handle(open_stream wanted);
+  void handle(stream_closed done);
+  void handle(close_streams closing);
+
+  void serve_line();
+  verdict serve(allocate_block& wanted);
+  verdict serve(trim_heaps& wanted);
+  verdict serve(finish_trim& trimmed);
+  verdict serve(free_pointer& freed);
+  verdict serve(close_memory& closing);
+
+  pool& pool_of(memory_kind kind) noexcept { return kind == memory_kind::pinned ? pinned_ : main_; }
+  [[nodiscard]] bool reaper_is_freeing() noexcept;
+  void lend() noexcept;
+
+  device_state& device_;
+  pool main_;
+  pool pinned_;
+  stream_table streams_;
+  std::deque<request> line_; // Not empty only while its head waits for a borrower.
+  std::vector<request> after_reaper_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "actors/protocol/block.hpp"
+#include "actors/protocol/messages.hpp"
+
+namespace troupe::detail {
+
+/// Sends a block back: to its heap if that may reuse it now, and to the release actor otherwise.
+/// For any thread. It cannot fail and never waits.
+void drop(block& dropped) noexcept;
+
+/// Drops what `heap_slot::claim` found for a pointer, or logs that it found nothing.
+void drop_claimed(block* found, const free_pointer& freed) noexcept;
+
+} // namespace troupe::detail

@@ -1,0 +1,141 @@
+#include "actors/device/heap_slot.hpp"
+
+#include "actors/protocol/state.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Enough to outlast a borrower that is running, which holds the heap for tens of nanoseconds.
+constexpr int tries = 32;
+
+void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+} // namespace
+
+class heap_slot::loan {
+public:
+  explicit loan(heap_slot& slot) noexcept : slot_(slot.try_borrow() ? &slot : nullptr) {}
+  loan(const loan&) = delete;
+  loan& operator=(const loan&) = delete;
+
+  ~loan() {
+    if (slot_ != nullptr)
+      slot_->put_back();
+  }
+
+  explicit operator bool() const noexcept { return slot_ != nullptr; }
+
+private:
+  heap_slot* slot_;
+};
+
+heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
+                     heap_layout layout)
+    : home(device, kind, rule, line), word_(device.runtime.settings.shortcut ? 0 : recalled),
+      heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
+
+block* heap_slot::try_allocate(std::size_t bytes, bool by_pointer) {
+  if (bytes > free_bins::max_bytes)
+    return nullptr;
+  const loan held{*this};
+  if (!held)
+    return nullptr;
+  take_returns();
+  block* allocated = heap_.allocate(round_up(bytes, granule));
+  if (by_pointer && allocated != nullptr)
+    remember_pointer(*allocated);
+  return allocated;
+}
+
+void heap_slot::free(block& settled) noexcept {
+  if (const loan held{*this})
+    return heap_.free(settled);
+
+  dropped_bytes += settled.memory.size();
+  if (returns.push(settled) == return_list::push_result::closed)
+    device.runtime.orphan_dropped();
+}
+
+bool heap_slot::try_claim(void* pointer, block*& found) noexcept {
+  const loan held{*this};
+  if (held)
+    found = claim(pointer);
+  return static_cast<bool>(held);
+}
+
+heap* heap_slot::recall() noexcept {
+  if ((word_.fetch_or(recalled, std::memory_order_acq_rel) & borrowed) != 0)
+    return nullptr;
+  take_returns();
+  publish();
+  return &heap_;
+}
+
+void heap_slot::lend() noexcept {
+  // Only the device actor changes the word from this value, so the heap is ours until the store.
+  if (word_.load(std::memory_order_acquire) == recalled)
+    publish();
+  if (device.runtime.settings.shortcut)
+    word_.fetch_and(~recalled, std::memory_order_release);
+}
+
+void heap_slot::remember_pointer(block& allocated) {
+  by_pointer_.emplace(allocated.memory.begin, &allocated);
+}
+
+block* heap_slot::claim(void* pointer) noexcept {
+  const auto entry = by_pointer_.extract(pointer);
+  return entry ? entry.mapped() : nullptr;
+}
+
+std::size_t heap_slot::close() noexcept {
+  returns.close([this](block& returned) { take_back(returned); });
+  used_bytes = 0;
+  return heap_.used_blocks() - by_pointer_.size();
+}
+
+bool heap_slot::try_borrow() noexcept {
+  for (int left = tries; left > 0; --left, relax()) {
+    unsigned word = word_.load(std::memory_order_relaxed);
+    if (word == 0 && word_.compare_exchange_weak(word, borrowed, std::memory_order_acquire))
+      return true;
+    if ((word & recalled) != 0)
+      break;
+  }
+  return false;
+}
+
+void heap_slot::put_back() noexcept {
+  publish();
+  unsigned word = borrowed;
+  if (word_.compare_exchange_strong(word, 0, std::memory_order_release))
+    return;
+
+  // A shutdown may be waiting for just this heap, and would not wait for the rest of the send.
+  const auto alive = device.runtime.shared_from_this();
+  word_.fetch_and(~borrowed, std::memory_order_release);
+  device.actor.send(heap_returned{});
+}
+
+void heap_slot::take_back(block& returned) noexcept {
+  const std::size_t bytes = returned.memory.size();
+  heap_.free(returned);
+  publish();
+  dropped_bytes -= bytes;
+}
+
+void heap_slot::take_returns() noexcept {
+  returns.take([this](block& returned) { take_back(returned); });
+}
+
+void heap_slot::publish() noexcept {
+  used_bytes.store(heap_.used_bytes(), std::memory_order_relaxed);
+}
+
+} // namespace troupe::detail

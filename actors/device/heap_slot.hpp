@@ -1,0 +1,72 @@
+#pragma once
+
+#include "actors/device/heap.hpp"
+#include "actors/protocol/home.hpp"
+
+#include <atomic>
+#include <cstddef>
+#include <unordered_map>
+
+namespace troupe::detail {
+
+/// The one shortcut past the mailboxes: try, and otherwise delegate.
+///
+/// The device actor owns every heap, but a round trip to it costs a hundred times what an
+/// allocation does. So it leaves each heap in a slot, from which a caller may borrow it for one
+/// allocation or free. A caller that finds the slot empty, or the heap short, asks the actor
+/// instead. Nobody waits for a borrower, not even the actor: it marks the slot as recalled, and the
+/// borrower then sends word when it has put the heap back.
+class heap_slot : public home {
+public:
+  heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
+            heap_layout layout);
+
+  /// Every home is a slot.
+  static heap_slot& of(home& heap) noexcept { return static_cast<heap_slot&>(heap); }
+
+  // For any thread.
+
+  /// Null if the heap could not be borrowed, or is short.
+  block* try_allocate(std::size_t bytes, bool by_pointer);
+
+  /// Cannot fail, and never waits. @pre `settle` has agreed.
+  void free(block& settled) noexcept;
+
+  /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.
+  /// Returns false if the heap could not be borrowed.
+  bool try_claim(void* pointer, block*& found) noexcept;
+
+  // For the device actor.
+
+  /// Stops lending the heap. Returns null if it is borrowed; `heap_returned` will follow.
+  heap* recall() noexcept;
+
+  /// Publishes the heap's figures and, if the shortcut is on, lends it again.
+  void lend() noexcept;
+
+  // For whoever holds the heap.
+
+  void remember_pointer(block& allocated);
+  block* claim(void* pointer) noexcept;
+
+  /// Takes no block back from now on. Returns how many buffers are still out.
+  std::size_t close() noexcept;
+
+private:
+  class loan;
+
+  static constexpr unsigned borrowed = 1;
+  static constexpr unsigned recalled = 2;
+
+  bool try_borrow() noexcept;
+  void put_back() noexcept;
+  void take_back(block& returned) noexcept;
+  void take_returns() noexcept;
+  void publish() noexcept;
+
+  std::atomic<unsigned> word_;
+  heap heap_;
+  std::unordered_map<void*, block*> by_pointer_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,156 @@
+#include "actors/device/memory_source.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t least_unit = std::size_t{4} << 10;
+constexpr std::size_t usual_unit = std::size_t{2} << 20;
+constexpr std::size_t small_range = std::size_t{256} << 20;
+constexpr std::size_t large_range = std::size_t{16} << 30;
+
+/// Under a small limit the unit shrinks, as far as the driver allows, so that rounding costs
+/// little.
+heap_layout choose_layout(const device_state& device, memory_kind kind, std::size_t limit) {
+  const bool paged = kind == memory_kind::main && device.virtual_memory;
+  const std::size_t unit = std::clamp(std::bit_floor(limit / 256), least_unit, usual_unit);
+  return {paged ? std::max(unit, device.driver->traits().page_bytes) : unit, paged};
+}
+
+/// Nobody waits for the answer to a call that gives memory back, so a failure is logged.
+void report(device_state& device, const status& result) {
+  if (!result && device.lost.get() == nullptr)
+    device.runtime.log.write(log_level::warning, device.fail(result, "freeing memory").what());
+}
+
+std::size_t total(const std::vector<extent>& memory) noexcept {
+  std::size_t bytes = 0;
+  for (const extent& each : memory)
+    bytes += each.size();
+  return bytes;
+}
+
+extent extent_at(void* address, std::size_t bytes) noexcept {
+  return {static_cast<std::byte*>(address), static_cast<std::byte*>(address) + bytes};
+}
+
+} // namespace
+
+memory_source::memory_source(device_state& device, memory_kind kind)
+    : device_(device), kind_(kind), account_(device.account(kind)),
+      layout_(choose_layout(device, kind, account_.limit_bytes)) {}
+
+status memory_source::grow(heap& short_heap, std::size_t bytes) {
+  if (!layout_.paged)
+    return add_segment(short_heap, bytes);
+
+  auto plan = short_heap.plan_growth(bytes);
+  if (!within_limit(plan ? plan->missing_bytes : round_up(bytes, layout_.unit_bytes)))
+    return {status::out_of_memory};
+  if (!plan) {
+    if (const status reserved = add_range(short_heap, bytes); !reserved)
+      return reserved;
+    plan = short_heap.plan_growth(bytes);
+  }
+  for (const extent& pages : plan->missing) {
+    if (const status mapped = call().map(pages.begin, pages.size()); !mapped)
+      return mapped;
+    count_reserved(pages.size());
+    short_heap.add_pages(pages);
+  }
+  return {};
+}
+
+std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
+  const std::size_t wanted = account_.reserved_bytes - leaving_bytes_ + bytes;
+  return wanted - std::min(wanted, account_.limit_bytes);
+}
+
+std::size_t memory_source::give_back(std::vector<extent> evicted) {
+  const std::size_t bytes = total(evicted);
+  if (layout_.paged || !device_.driver->traits().free_waits) {
+    release_now(evicted);
+  } else if (bytes != 0) {
+    leaving_bytes_ += bytes;
+    account_.driver_calls += evicted.size();
+    device_.reaper.send([&device = device_, kind = kind_, segments = std::move(evicted), bytes] {
+      for (const extent& segment : segments)
+        report(device, device.driver->free(kind, segment.begin));
+      device.actor.send(segments_freed{kind, bytes});
+    });
+  }
+  return bytes;
+}
+
+void memory_source::freed(std::size_t bytes) noexcept {
+  leaving_bytes_ -= bytes;
+  account_.reserved_bytes -= bytes;
+}
+
+void memory_source::unreserve(const std::vector<extent>& ranges) {
+  for (const extent& range : ranges)
+    report(device_, call().unreserve(range.begin, range.size()));
+}
+
+void memory_source::close(heap& doomed) {
+  std::vector<extent> memory;
+  const std::vector<extent> regions = doomed.abandon(memory);
+  release_now(memory);
+  if (layout_.paged)
+    unreserve(regions);
+}
+
+status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
+  const std::size_t size = round_up(bytes, layout_.unit_bytes);
+  if (!within_limit(size))
+    return {status::out_of_memory};
+  void* address = nullptr;
+  const status result = call().allocate(kind_, size, address);
+  if (result) {
+    count_reserved(size);
+    short_heap.add_region(extent_at(address, size), bytes);
+  }
+  return result;
+}
+
+status memory_source::add_range(heap& short_heap, std::size_t bytes) {
+  // Addresses are cheap, and blocks merge only within a range, so ask for plenty at first.
+  const std::size_t usual = short_heap.is_small(bytes) ? small_range : large_range;
+  const std::size_t plenty = std::max(2 * bytes, std::min(usual, 4 * account_.limit_bytes));
+  status result;
+  for (const std::size_t wanted : {plenty, bytes}) {
+    const std::size_t size = round_up(wanted, layout_.unit_bytes);
+    void* address = nullptr;
+    if ((result = call().reserve(size, address))) {
+      short_heap.add_region(extent_at(address, size), bytes);
+      break;
+    }
+  }
+  return result;
+}
+
+bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
+  return account_.reserved_bytes + more_bytes <= account_.limit_bytes;
+}
+
+void memory_source::count_reserved(std::size_t bytes) noexcept {
+  const std::size_t reserved = account_.reserved_bytes += bytes;
+  account_.peak_reserved_bytes = std::max(account_.peak_reserved_bytes.load(), reserved);
+}
+
+void memory_source::release_now(const std::vector<extent>& memory) {
+  for (const extent& each : memory) {
+    report(device_,
+           layout_.paged ? call().unmap(each.begin, each.size()) : call().free(kind_, each.begin));
+    account_.reserved_bytes -= each.size();
+  }
+}
+
+driver& memory_source::call() noexcept {
+  ++account_.driver_calls;
+  return *device_.driver;
+}
+
+} // namespace troupe::detail

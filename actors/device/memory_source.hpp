@@ -1,0 +1,54 @@
+#pragma once
+
+#include "actors/device/heap.hpp"
+#include "actors/protocol/state.hpp"
+
+#include <cstddef>
+#include <vector>
+
+namespace troupe::detail {
+
+/// Takes one kind of memory from the driver and gives it back, within the limit, and keeps count.
+/// The device actor's.
+class memory_source {
+public:
+  memory_source(device_state& device, memory_kind kind);
+
+  [[nodiscard]] heap_layout layout() const noexcept { return layout_; }
+
+  /// Makes room in `short_heap` for `bytes`. Past the limit the status is `out_of_memory`, with no
+  /// native code.
+  status grow(heap& short_heap, std::size_t bytes);
+
+  /// How much must be given back before `bytes` more are within the limit.
+  [[nodiscard]] std::size_t shortfall(std::size_t bytes) const noexcept;
+
+  /// Gives back what a heap has evicted, and returns the bytes. Where freeing waits for the device,
+  /// the reaper does it, and the bytes stay reserved until `freed`.
+  std::size_t give_back(std::vector<extent> evicted);
+  void freed(std::size_t bytes) noexcept;
+
+  /// The bytes that the reaper has yet to free.
+  [[nodiscard]] std::size_t leaving_bytes() const noexcept { return leaving_bytes_; }
+
+  void unreserve(const std::vector<extent>& ranges);
+
+  /// Gives back all that `doomed` has, used or not. @pre The device is idle.
+  void close(heap& doomed);
+
+private:
+  status add_segment(heap& short_heap, std::size_t bytes);
+  status add_range(heap& short_heap, std::size_t bytes);
+  [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
+  void count_reserved(std::size_t bytes) noexcept;
+  void release_now(const std::vector<extent>& memory);
+  driver& call() noexcept;
+
+  device_state& device_;
+  memory_kind kind_;
+  memory_account& account_;
+  heap_layout layout_;
+  std::size_t leaving_bytes_ = 0;
+};
+
+} // namespace troupe::detail

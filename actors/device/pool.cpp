@@ -1,0 +1,151 @@
+#include "actors/device/pool.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t everything = std::numeric_limits<std::size_t>::max();
+
+} // namespace
+
+pool::pool(device_state& device, memory_kind kind)
+    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {}
+
+heap_slot& pool::add_heap(reuse_rule rule, timeline* line) {
+  return *slots_.emplace_back(
+      &account_.heaps.emplace<heap_slot>(device_, kind_, rule, line, source_.layout()));
+}
+
+pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool may_wait) {
+  // Before any rounding, which would wrap the largest sizes round to small ones.
+  if (bytes > account_.limit_bytes)
+    return refusal(errc::out_of_memory, bytes, "that is more than the limit");
+
+  heap* own = recall(slot);
+  if (own == nullptr)
+    return delay::borrower;
+  if (block* cached = own->allocate_any_fit(round_up(bytes, granule)))
+    return cached;
+
+  const status grown = source_.grow(*own, round_up(bytes, granule));
+  if (grown.code == status::out_of_memory)
+    return allocate_under_pressure(*own, bytes, may_wait, grown);
+  return take_growth(*own, bytes, grown);
+}
+
+pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool may_wait,
+                                            status grown) {
+  const auto heaps = recall_all();
+  if (!heaps)
+    return delay::borrower;
+
+  // Recalling may have brought blocks back to this heap too.
+  const std::size_t size = round_up(bytes, granule);
+  if (block* cached = own.allocate_any_fit(size))
+    return cached;
+
+  // A request that no eviction could serve leaves the caches as they are.
+  if (account_.snapshot().live_bytes + size > account_.limit_bytes)
+    return refusal(errc::out_of_memory, bytes, "it does not fit beside the live buffers");
+
+  // First just enough, sparing the pages that the block would lie on. Then all, which can also
+  // open up a tighter place.
+  const auto plan = own.plan_growth(size);
+  const std::size_t missing =
+      plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
+  const bool driver_refused = grown.native_code != 0;
+  evict(*heaps, driver_refused ? missing : source_.shortfall(missing),
+        plan ? plan->place : extent{});
+  grown = source_.grow(own, size);
+  if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0) {
+    evict(*heaps, everything, {});
+    grown = source_.grow(own, size);
+  }
+  if (grown.code != status::out_of_memory)
+    return take_growth(own, bytes, grown);
+  if (source_.leaving_bytes() != 0 && may_wait)
+    return delay::reaper;
+
+  for (heap* lender : *heaps)
+    if (block* idle = lender->allocate_idle(size))
+      return idle;
+
+  if (account_.pending_blocks != 0 || source_.leaving_bytes() != 0 ||
+      std::ranges::any_of(*heaps, &heap::has_busy_memory))
+    return refusal(errc::would_block, bytes, "queued work still holds memory that may serve it");
+  if (grown.native_code != 0)
+    return refusal(errc::out_of_memory, bytes, "the driver has no more [" + grown.text() + "]");
+  return refusal(errc::out_of_memory, bytes,
+                 fmt::format("memory comes in {} of {}, and live buffers hold part of each",
+                             source_.layout().paged ? "pages" : "segments that are multiples",
+                             format_bytes(source_.layout().unit_bytes)));
+}
+
+heap* pool::recall(heap_slot& slot) {
+  recalled_.push_back(&slot);
+  return slot.recall();
+}
+
+std::optional<std::vector<heap*>> pool::recall_all(const timeline* only) {
+  std::vector<heap*> heaps;
+  for (heap_slot* slot : slots_)
+    if (only == nullptr || slot->line == only)
+      heaps.push_back(recall(*slot));
+  if (std::ranges::find(heaps, nullptr) != heaps.end())
+    return std::nullopt;
+  return heaps;
+}
+
+void pool::lend() noexcept {
+  for (heap_slot* slot : recalled_)
+    slot->lend();
+  recalled_.clear();
+}
+
+std::size_t pool::trim(const std::vector<heap*>& heaps) {
+  std::size_t bytes = 0;
+  for (heap* each : heaps) {
+    bytes += source_.give_back(each->evict(everything));
+    source_.unreserve(each->take_empty_ranges());
+  }
+  return bytes;
+}
+
+std::size_t pool::close() {
+  std::size_t buffers = 0;
+  for (heap_slot* slot : slots_) {
+    heap& doomed = *slot->recall();
+    buffers += slot->close();
+    source_.close(doomed);
+  }
+  recalled_.clear();
+  return buffers;
+}
+
+void pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep) {
+  for (heap* each : heaps)
+    if (wanted_bytes != 0)
+      wanted_bytes -= std::min(wanted_bytes, source_.give_back(each->evict(wanted_bytes, keep)));
+}
+
+pool::attempt pool::take_growth(heap& own, std::size_t bytes, const status& grown) {
+  if (!grown)
+    return device_.fail(grown, "allocating " + format_bytes(bytes));
+  return own.allocate_any_fit(round_up(bytes, granule));
+}
+
+error pool::refusal(errc code, std::size_t bytes, const std::string& reason) const {
+  const place where = device_.place_of(kind_);
+  const memory_stats now = account_.snapshot();
+  return {code,
+          fmt::format("cannot allocate {} on {}: {} (limit {}, live {}, pending {}, cached {})",
+                      format_bytes(bytes), to_string(where), reason, format_bytes(now.limit_bytes),
+                      format_bytes(now.live_bytes), format_bytes(now.pending_bytes),
+                      format_bytes(now.cached_bytes))};
+}
+
+} // namespace troupe::detail

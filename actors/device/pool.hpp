@@ -1,0 +1,62 @@
+#pragma once
+
+#include "actors/device/heap_slot.hpp"
+#include "actors/device/memory_source.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace troupe::detail {
+
+/// All the heaps of one kind of memory on one device, and the policy that moves memory among them.
+/// The device actor's.
+class pool {
+public:
+  /// What a request must wait for before it is tried again.
+  enum class delay { borrower, reaper };
+
+  using attempt = std::variant<block*, error, delay>;
+
+  pool(device_state& device, memory_kind kind);
+
+  heap_slot& add_heap(reuse_rule rule, timeline* line);
+
+  /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
+  /// memory, and a part of some other heap. With `may_wait` it may answer `delay::reaper`.
+  attempt allocate(heap_slot& slot, std::size_t bytes, bool may_wait);
+
+  /// The slot's heap, held until `lend`. Null while it is borrowed.
+  heap* recall(heap_slot& slot);
+
+  /// Recalls the heaps of one timeline, or all if `only` is null. Nothing while one is borrowed.
+  std::optional<std::vector<heap*>> recall_all(const timeline* only = nullptr);
+
+  /// Lends what was recalled.
+  void lend() noexcept;
+
+  /// Gives back the idle memory of recalled heaps, and returns the bytes.
+  std::size_t trim(const std::vector<heap*>& heaps);
+
+  /// Gives back everything. Returns how many buffers are still out.
+  /// @pre Every heap is recalled, and the device is idle.
+  std::size_t close();
+
+  memory_source& source() noexcept { return source_; }
+
+private:
+  attempt allocate_under_pressure(heap& own, std::size_t bytes, bool may_wait, status grown);
+  void evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep);
+  attempt take_growth(heap& own, std::size_t bytes, const status& grown);
+  [[nodiscard]] error refusal(errc code, std::size_t bytes, const std::string& reason) const;
+
+  device_state& device_;
+  memory_kind kind_;
+  memory_account& account_;
+  memory_source source_;
+  std::vector<heap_slot*> slots_;
+  std::vector<heap_slot*> recalled_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "actors/device/pool.hpp"
+#include "actors/protocol/state.hpp"
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+namespace troupe::detail {
+
+/// Starts the actor for a stream, which takes over `native`.
+using stream_starter =
+    std::function<std::shared_ptr<address<stream_message>>(stream_state&, native_stream native)>;
+
+/// A device's streams, from opening to closed. The device actor's.
+class stream_table {
+public:
+  static constexpr std::size_t max_open = 1024;
+
+  stream_table(device_state& device, pool& memory, stream_starter start)
+      : device_(device), memory_(memory), start_(std::move(start)) {}
+
+  /// A stream with one handle. It inherits the cache of a closed one, if there is any.
+  stream_state& open();
+
+  void closed(stream_state& stream);
+
+  /// Closes every stream for good, and answers when the last has drained.
+  void close_all(promise<void> answer);
+
+  /// Whether any command has been issued and has not finished.
+  [[nodiscard]] bool busy() const noexcept;
+
+private:
+  stream_state& add_place();
+  void answer_if_all_closed();
+
+  device_state& device_;
+  pool& memory_;
+  stream_starter start_;
+  std::unordered_set<stream_state*> running_;
+  std::vector<stream_state*> drained_;
+  bool closing_ = false;
+  std::optional<promise<void>> all_closed_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "actors/protocol/outcome.hpp"
+#include "actors/protocol/stamp.hpp"
+#include "troupe/fwd.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace troupe::detail {
+
+struct home;
+
+/// Every block's size and address is a multiple of this.
+inline constexpr std::size_t granule = 256;
+
+/// @pre `unit` is a power of two, and the result fits.
+constexpr std::size_t round_up(std::size_t bytes, std::size_t unit) noexcept {
+  return (bytes + unit - 1) & ~(unit - 1);
+}
+
+/// A run of addresses.
+struct extent {
+  std::byte* begin = nullptr;
+  std::byte* end = nullptr;
+
+  [[nodiscard]] bool empty() const noexcept { return begin >= end; }
+  [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end - begin); }
+
+  [[nodiscard]] extent within(extent other) const noexcept {
+    return {std::max(begin, other.begin), std::min(end, other.end)};
+  }
+
+  /// The shortest run that covers both.
+  [[nodiscard]] extent hull(extent other) const noexcept {
+    if (empty() || other.empty())
+      return empty() ? other : *this;
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
+};
+
+/// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
+/// live, and to the release actor while pending.
+struct block {
+  enum state_type : std::uint8_t { used, free, unmapped };
+
+  // Fixed while the block is used.
+  extent memory;
+  std::byte* base = nullptr; ///< The start of its segment or address range.
+  detail::home* home = nullptr;
+
+  /// The command on the home's timeline that earlier owners' work ends with, or zero. Whatever
+  /// touches the memory must come after it.
+  std::uint64_t ready_after = 0;
+
+  /// Links it into a bin while free, and into a `return_list` once dropped.
+  block* next = nullptr;
+
+  // The heap's.
+  block* previous = nullptr; ///< In its bin.
+  block* below = nullptr;    ///< Its neighbours by address.
+  block* above = nullptr;
+  extent busy; ///< The part of a free block that `ready_after` is about.
+  state_type state = used;
+  std::uint8_t tier = 0;
+
+  // The buffer's.
+  bool temporary = false; ///< Returns by way of the release actor, however it was used.
+  std::uint32_t stream_generation = 0;
+  stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.
+  std::size_t requested_bytes = 0;
+  stamp_set users; ///< The last write, and the accesses since.
+  std::shared_ptr<const outcome> writer;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "actors/protocol/progress.hpp"
+#include "devices/driver.hpp"
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+namespace troupe::detail {
+
+/// The events of one stream's unfinished commands, published so that other streams can wait for
+/// them without asking the stream's actor.
+class event_ring {
+public:
+  /// The most commands that may be issued and unfinished. CUDA itself blocks at about this depth.
+  static constexpr std::uint64_t capacity = 1024;
+
+  explicit event_ring(const progress& finished) noexcept : finished_(finished) {}
+
+  /// Records an event after command `number`, and then publishes it. For the stream's actor.
+  /// If that fails, `event` is null.
+  status record(driver& gpu, native_stream stream, std::uint64_t number, native_event& event);
+
+  /// Orders `follower` after command `number`. For any actor. @pre The command is issued.
+  status order_after(driver& gpu, native_stream follower, std::uint64_t number);
+
+  /// @pre Every stream of the device has closed.
+  void destroy_events(driver& gpu) noexcept;
+
+private:
+  void recycle();
+
+  const progress& finished_;
+  std::array<std::atomic<native_event>, capacity> published_{};
+  std::atomic<unsigned> borrowers_{0};
+
+  std::deque<std::pair<std::uint64_t, native_event>> recorded_;
+  std::vector<native_event> spare_;
+};
+
+} // namespace troupe::detail

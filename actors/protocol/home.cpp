@@ -1,0 +1,38 @@
+#include "actors/protocol/home.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// The last command of the heap's timeline that every new owner of a block is sure to come after.
+std::uint64_t horizon(const home& heap) noexcept {
+  switch (heap.rule) {
+  case reuse_rule::in_stream_order:
+    return heap.line->submitted();
+  case reuse_rule::once_issued:
+    return heap.line->issued.value();
+  default:
+    return 0;
+  }
+}
+
+} // namespace
+
+bool settle(block& dropped) noexcept {
+  const home& heap = *dropped.home;
+  std::uint64_t ready_after = dropped.ready_after;
+  bool ordered = true;
+  dropped.users.for_each([&](stamp user) {
+    if (has_finished(user) || dropped.memory.empty())
+      return;
+    const std::uint64_t follower = heap.line != nullptr ? heap.line->follower_of(user) : 0;
+    ordered = ordered && follower != 0 && follower <= horizon(heap);
+    ready_after = std::max(ready_after, follower);
+  });
+  if (ordered) {
+    dropped.ready_after = ready_after;
+    dropped.users.clear();
+  }
+  return ordered;
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "actors/protocol/block.hpp"
+#include "actors/protocol/return_list.hpp"
+#include "actors/protocol/timeline.hpp"
+#include "devices/driver.hpp"
+
+#include <atomic>
+#include <cstddef>
+
+namespace troupe::detail {
+
+/// When a heap may hand out a block again that commands were using.
+enum class reuse_rule {
+  /// At once: new owners are ordered after them. For a GPU stream's buffers.
+  in_stream_order,
+  /// Once they are issued: the new owner may be the running task, which is ahead of the queue.
+  once_issued,
+  /// Once they have finished: the new owner may be the host.
+  once_finished,
+};
+
+/// What everyone may know of a heap: where its blocks go back to, and when.
+struct home {
+  home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept
+      : device(device), kind(kind), rule(rule), line(line) {}
+
+  device_state& device;
+  const memory_kind kind;
+  const reuse_rule rule;
+  timeline* const line; ///< Null for pinned memory, which belongs to no stream.
+
+  return_list returns; ///< Blocks that may be reused, for whoever holds the heap next.
+  std::atomic<std::size_t> used_bytes{0};    ///< Out of the heap. Written by its holder.
+  std::atomic<std::size_t> dropped_bytes{0}; ///< The part of that which is on its way back.
+};
+
+/// Decides whether a dropped block may go back to its heap now. If so, its users are forgotten and
+/// `ready_after` stands for them.
+bool settle(block& dropped) noexcept;
+
+} // namespace troupe::detail

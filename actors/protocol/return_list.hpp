@@ -1,0 +1,53 @@
+#pragma once
+
+#include "actors/protocol/block.hpp"
+
+#include <atomic>
+#include <utility>
+
+namespace troupe::detail {
+
+/// A mailbox for dropped blocks. It links through their own records, so a drop cannot fail.
+/// Any thread pushes, and one at a time takes.
+class return_list {
+public:
+  enum class push_result { first, joined, closed };
+
+  push_result push(block& dropped) noexcept {
+    block* head = head_.load(std::memory_order_relaxed);
+    do {
+      if (head == closed_mark())
+        return push_result::closed;
+      dropped.next = head;
+    } while (!head_.compare_exchange_weak(head, &dropped, std::memory_order_acq_rel));
+    return head == nullptr ? push_result::first : push_result::joined;
+  }
+
+  /// Hands each block to `fn`.
+  template <class Fn>
+  void take(Fn fn) {
+    const block* head = head_.load(std::memory_order_relaxed);
+    if (head != nullptr && head != closed_mark())
+      walk(head_.exchange(nullptr, std::memory_order_acq_rel), fn);
+  }
+
+  /// Takes the last blocks, and refuses later ones. @pre It is open.
+  template <class Fn>
+  void close(Fn fn) {
+    walk(head_.exchange(closed_mark(), std::memory_order_acq_rel), fn);
+  }
+
+private:
+  template <class Fn>
+  static void walk(block* chain, Fn& fn) {
+    while (chain != nullptr)
+      fn(*std::exchange(chain, chain->next));
+  }
+
+  /// An address that no block has.
+  block* closed_mark() noexcept { return reinterpret_cast<block*>(this); }
+
+  std::atomic<block*> head_{nullptr};
+};
+
+} // namespace troupe::detail

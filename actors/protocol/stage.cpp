@@ -1,0 +1,153 @@
+#include "actors/protocol/stage.hpp"
+
+#include "actors/protocol/messages.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#include <pthread.h>
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+namespace troupe::detail {
+namespace {
+
+thread_local bool actor_thread = false;
+
+/// Carries a move-only message. CAF wants a copy constructor, but calls it only for a message that
+/// has several receivers, and ours have one.
+template <class Message>
+struct parcel {
+  explicit parcel(Message&& from) noexcept : message(std::move(from)) {}
+  parcel(parcel&&) noexcept = default;
+  parcel(const parcel&) : message(impossible_copy()) {}
+
+  [[noreturn]] static Message impossible_copy() { std::terminate(); }
+
+  Message message;
+};
+
+} // namespace
+} // namespace troupe::detail
+
+template <class Message>
+struct caf::allowed_unsafe_message_type<troupe::detail::parcel<Message>> : std::true_type {};
+
+namespace troupe::detail {
+namespace {
+
+// A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
+void note_sent([[maybe_unused]] void* actor) noexcept {
+#ifdef __SANITIZE_THREAD__
+  __tsan_release(actor);
+#endif
+}
+
+void note_received([[maybe_unused]] void* actor) noexcept {
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(actor);
+#endif
+}
+
+template <class Message>
+using handle = caf::typed_actor<caf::reacts_to<parcel<Message>>, caf::reacts_to<caf::close_atom>>;
+
+template <class Message>
+class shell final : public handle<Message>::base {
+public:
+  shell(caf::actor_config& settings, const char* name, const logger* log, receiver<Message>* logic)
+      : handle<Message>::base(settings), name_(name), log_(*log), logic_(logic) {}
+
+  [[nodiscard]] const char* name() const override { return name_; }
+
+  typename handle<Message>::behavior_type make_behavior() override {
+    actor_thread = true;
+    pthread_setname_np(pthread_self(), name_);
+    logic_->start();
+    return {
+        [this](parcel<Message>& arrived) {
+          note_received(this->ctrl());
+          // Taken out so that it is destroyed here, and an exception would end the actor.
+          Message message = std::move(arrived.message);
+          log_.guard(name_, [&] { logic_->receive(std::move(message)); });
+        },
+        [this](caf::close_atom) {
+          note_received(this->ctrl());
+          logic_.reset();
+          this->quit();
+        },
+    };
+  }
+
+private:
+  const char* name_;
+  const logger& log_;
+  std::unique_ptr<receiver<Message>> logic_;
+};
+
+template <class Message>
+class mailbox final : public receiver<Message> {
+public:
+  explicit mailbox(handle<Message> actor) noexcept : actor_(std::move(actor)) {}
+
+  ~mailbox() override { post(caf::close_atom::value); }
+
+  void receive(Message&& message) override { post(parcel<Message>{std::move(message)}); }
+
+private:
+  template <class Content>
+  void post(Content content) {
+    note_sent(caf::actor_cast<caf::actor_control_block*>(actor_));
+    caf::anon_send(actor_, std::move(content));
+  }
+
+  handle<Message> actor_;
+};
+
+/// Every actor is detached, so the scheduler only has to stay asleep, which work stealing does not.
+struct idle_scheduler : caf::actor_system_config {
+  idle_scheduler() {
+    set("scheduler.policy", caf::atom("sharing"));
+    set("scheduler.max-threads", 1);
+  }
+};
+
+} // namespace
+
+struct stage::system {
+  idle_scheduler settings;
+  caf::actor_system actors{settings};
+};
+
+stage::stage(const logger& log) : log_(log), system_(std::make_unique<system>()) {}
+
+stage::~stage() = default;
+
+template <class Message>
+std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
+                                                std::unique_ptr<receiver<Message>> logic) {
+  return std::make_unique<mailbox<Message>>(
+      system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.release()));
+}
+
+template <class Message>
+using owned = std::unique_ptr<receiver<Message>>;
+
+template owned<job> stage::spawn(const char*, owned<job>);
+template owned<directory_message> stage::spawn(const char*, owned<directory_message>);
+template owned<device_message> stage::spawn(const char*, owned<device_message>);
+template owned<stream_message> stage::spawn(const char*, owned<stream_message>);
+template owned<watcher_message> stage::spawn(const char*, owned<watcher_message>);
+template owned<release_message> stage::spawn(const char*, owned<release_message>);
+
+bool on_actor_thread() noexcept {
+  return actor_thread;
+}
+
+} // namespace troupe::detail

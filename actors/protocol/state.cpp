@@ -1,0 +1,78 @@
+#include "actors/protocol/state.hpp"
+
+namespace troupe::detail {
+
+stream_state::stream_state(device_state& device)
+    : device(device), line(device.driver->traits().asynchronous ? device.driver.get() : nullptr) {}
+
+void stream_state::open(std::shared_ptr<address<stream_message>> new_actor) noexcept {
+  actor = std::move(new_actor);
+  line.reopen();
+  handles_ = (std::uint64_t{generation() + 1} << 32) + 1;
+}
+
+bool stream_state::retain(std::uint32_t wanted_generation) noexcept {
+  std::uint64_t word = handles_;
+  do {
+    if (word >> 32 != wanted_generation || (word & count_mask) == 0)
+      return false;
+  } while (!handles_.compare_exchange_weak(word, word + 1));
+  return true;
+}
+
+void stream_state::release() noexcept {
+  if ((--handles_ & count_mask) == 0)
+    close();
+}
+
+void stream_state::close() noexcept {
+  // A copy, since the next generation may begin before `send` returns.
+  const auto closing = actor;
+  closing->send(finish_stream{line.close()});
+}
+
+memory_stats memory_account::snapshot() const noexcept {
+  const auto less = [](std::size_t whole, std::size_t part) {
+    return whole - std::min(whole, part);
+  };
+  memory_stats now{.limit_bytes = limit_bytes,
+                   .reserved_bytes = reserved_bytes,
+                   .peak_reserved_bytes = peak_reserved_bytes,
+                   .pending_bytes = pending_bytes,
+                   .pending_blocks = pending_blocks,
+                   .driver_calls = driver_calls};
+  heaps.for_each(
+      [&](const home& heap) { now.live_bytes += less(heap.used_bytes, heap.dropped_bytes); });
+  now.cached_bytes = less(now.reserved_bytes, now.live_bytes + now.pending_bytes);
+  return now;
+}
+
+device_state::device_state(runtime_state& runtime, place where,
+                           std::unique_ptr<detail::driver> driver)
+    : runtime(runtime), where(where), driver(std::move(driver)) {}
+
+error device_state::fail(const status& result, std::string_view doing) {
+  if (result.code != status::lost)
+    return result.as_error(std::string{doing} + " on " + to_string(where));
+  lose(result);
+  return *lost.get();
+}
+
+void device_state::lose(const status& result) {
+  const error why{errc::device_lost, to_string(where) + " is lost: " + result.text()};
+  if (lost.set(why))
+    runtime.log.write(log_level::error, why.what());
+}
+
+void runtime_state::outlive_orphans() noexcept {
+  for_orphans_ = shared_from_this();
+  forget_orphans(still_counting);
+}
+
+void runtime_state::forget_orphans(std::uint64_t count) noexcept {
+  if (orphans_.fetch_sub(count) == count) {
+    const auto last_share = std::move(for_orphans_);
+  }
+}
+
+} // namespace troupe::detail

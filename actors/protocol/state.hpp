@@ -1,0 +1,151 @@
+#pragma once
+
+#include "actors/protocol/address.hpp"
+#include "actors/protocol/grow_only_list.hpp"
+#include "actors/protocol/home.hpp"
+#include "actors/protocol/log.hpp"
+#include "actors/protocol/messages.hpp"
+#include "actors/protocol/stage.hpp"
+#include "actors/protocol/timeline.hpp"
+#include "troupe/config.hpp"
+#include "troupe/stats.hpp"
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+
+// What the public handles point to: addresses, constants, and figures that actors publish. All of
+// it lasts until the runtime, its handles and its buffers have gone.
+
+namespace troupe::detail {
+
+/// The actor that runs continuations.
+class callbacks : public address<job> {};
+
+/// A place for one stream at a time; each new one is a new generation.
+struct stream_state {
+  explicit stream_state(device_state& device);
+
+  [[nodiscard]] std::uint32_t generation() const noexcept {
+    return static_cast<std::uint32_t>(handles_.load(std::memory_order_relaxed) >> 32);
+  }
+
+  [[nodiscard]] bool has_handles() const noexcept { return (handles_ & count_mask) != 0; }
+
+  /// Begins a generation with one handle. For the device actor.
+  void open(std::shared_ptr<address<stream_message>> new_actor) noexcept;
+
+  /// Counts another handle, unless that generation has closed.
+  bool retain(std::uint32_t wanted_generation) noexcept;
+
+  /// Closes the stream with its last handle.
+  void release() noexcept;
+
+  /// Refuses new commands, and lets the actor stop once it has issued the rest.
+  void close() noexcept;
+
+  device_state& device;
+  timeline line;
+  home* buffers = nullptr;
+  home* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
+  std::shared_ptr<address<stream_message>> actor;
+
+private:
+  static constexpr std::uint64_t count_mask = 0xffff'ffff;
+
+  std::atomic<std::uint64_t> handles_{0}; // The generation, above the count.
+};
+
+/// The figures for one kind of memory on one device.
+struct memory_account {
+  [[nodiscard]] memory_stats snapshot() const noexcept;
+
+  std::size_t limit_bytes = 0;
+  grow_only_list<home> heaps;
+  std::atomic<std::size_t> reserved_bytes{0};
+  std::atomic<std::size_t> peak_reserved_bytes{0};
+  std::atomic<std::uint64_t> driver_calls{0};
+  std::atomic<std::size_t> pending_bytes{0};
+  std::atomic<std::size_t> pending_blocks{0};
+};
+
+struct device_state {
+  device_state(runtime_state& runtime, place where, std::unique_ptr<detail::driver> driver);
+
+  memory_account& account(memory_kind kind) noexcept {
+    return kind == memory_kind::pinned ? pinned_memory : main_memory;
+  }
+
+  [[nodiscard]] place place_of(memory_kind kind) const noexcept {
+    return {where.kind, where.index, kind == memory_kind::pinned};
+  }
+
+  /// The error for a driver call that failed while troupe was `doing` something. A fault marks the
+  /// device as lost, and the error is then the first fault's.
+  error fail(const status& result, std::string_view doing);
+
+  /// Marks the device as lost, because troupe can no longer tell what it is doing.
+  void lose(const status& result);
+
+  runtime_state& runtime;
+  const place where;
+  const std::unique_ptr<detail::driver> driver;
+  bool virtual_memory = false;
+
+  memory_account main_memory;
+  memory_account pinned_memory;
+  home* pinned_heap = nullptr;
+  return_list dropped; ///< Blocks on their way to the release actor.
+
+  grow_only_list<stream_state> streams;
+  std::atomic<stream_state*> default_stream{nullptr}; ///< Counts as one of its handles.
+
+  first_error lost;
+  std::atomic<bool> memory_closed{false};
+
+  address<device_message> actor;
+  address<release_message> release;
+  address<job> reaper;
+};
+
+struct runtime_state : std::enable_shared_from_this<runtime_state> {
+  explicit runtime_state(config from) : settings(std::move(from)) {}
+
+  /// A future whose continuation runs on the callback actor.
+  template <class T>
+  std::pair<promise<T>, future<T>> make_promise() {
+    auto state = std::make_shared<future_state<T>>();
+    state->continue_on(continuations);
+    return {promise<T>{state}, future<T>{state}};
+  }
+
+  // A buffer holds no reference to this state, which would cost every allocation two contended
+  // writes. Instead a shutdown counts the buffers that are left, and the state outlives those.
+
+  void add_orphans(std::size_t buffers) noexcept { orphans_ += buffers; }
+  void outlive_orphans() noexcept;
+  void orphan_dropped() noexcept { forget_orphans(1); }
+
+  const config settings;
+  const logger log{settings};
+  grow_only_list<backend> backends;
+  grow_only_list<device_state> devices;
+
+  std::unique_ptr<stage> actors = std::make_unique<stage>(log);
+  address<directory_message> directory;
+  const std::shared_ptr<callbacks> continuations = std::make_shared<callbacks>();
+
+  std::atomic_flag stopping;
+  future_core stopped;
+
+private:
+  /// Keeps the count above zero until every device has added its share.
+  static constexpr std::uint64_t still_counting = std::uint64_t{1} << 62;
+
+  void forget_orphans(std::uint64_t count) noexcept;
+
+  std::atomic<std::uint64_t> orphans_{still_counting};
+  std::shared_ptr<runtime_state> for_orphans_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,179 @@
+#include "actors/stream/stream_actor.hpp"
+
+#include "actors/stream/watcher.hpp"
+#include "troupe/task.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// The first cause travels unchanged down a chain of readers.
+error inherit(const error& cause) {
+  if (cause.code() == errc::dependency_failed)
+    return cause;
+  return {errc::dependency_failed, std::string{"an input was not written: "} + cause.what(),
+          cause.cause()};
+}
+
+} // namespace
+
+stream_actor::stream_actor(stream_state& stream, native_stream native,
+                           std::shared_ptr<address<stream_message>> self)
+    : stream_(stream), device_(stream.device), driver_(*stream.device.driver), native_(native),
+      self_(std::move(self)), next_(stream.line.submitted() + 1) {}
+
+std::shared_ptr<address<stream_message>> stream_actor::spawn(stream_state& stream,
+                                                             native_stream native) {
+  auto self = std::make_shared<address<stream_message>>();
+  self->open(stream.device.runtime.actors->spawn<stream_message>(
+      "troupe-stream", std::make_unique<stream_actor>(stream, native, self)));
+  return self;
+}
+
+void stream_actor::receive(stream_message&& message) {
+  if (retired_)
+    return;
+  std::visit([this](auto& each) { handle(std::move(each)); }, message);
+
+  while (!parked_ && !queue_.empty() && queue_.begin()->first == next_ &&
+         can_issue(queue_.begin()->second)) {
+    issue(std::move(queue_.extract(queue_.begin()).mapped()));
+    ++next_;
+  }
+  if (last_ && next_ > *last_)
+    retire();
+}
+
+void stream_actor::handle(command submitted) {
+  const std::uint64_t number = submitted.result->command.number;
+  queue_.emplace_hint(queue_.end(), number, std::move(submitted));
+}
+
+void stream_actor::handle(fence_passed) {
+  parked_ = false;
+}
+
+void stream_actor::handle(finish_stream finishing) {
+  last_ = finishing.last;
+}
+
+bool stream_actor::can_issue(const command& head) {
+  // On one GPU the device does the waiting, once there is an event to wait for.
+  for (const auto [other, number] : head.waits)
+    if (!passed(other->shares_events_with(stream_.line) ? other->issued : other->finished, number))
+      return false;
+  return next_ <= event_ring::capacity ||
+         passed(stream_.line.finished, next_ - event_ring::capacity);
+}
+
+/// Parks the queue until the fence has passed, if it has not.
+bool stream_actor::passed(progress& fence, std::uint64_t number) {
+  if (fence.reached(number))
+    return true;
+  parked_ = true;
+  fence.when(number, [self = self_] { self->send(fence_passed{}); });
+  return false;
+}
+
+// A command that fails or is skipped takes every other step, since later ones rely on its waits.
+void stream_actor::issue(command head) {
+  // Every time, because a task may leave another device current.
+  if (const status active = driver_.activate(); !active)
+    device_.lose(active);
+  issue_waits(head);
+
+  if (const std::optional<error> failure = run(head)) {
+    head.result->failure.set(*failure);
+    device_.runtime.log.write(log_level::info, failure->what());
+  }
+
+  if (!driver_.traits().asynchronous) {
+    stream_.line.issued.advance(next_);
+    return finish(std::move(head));
+  }
+  native_event event = record_event(head);
+  stream_.line.issued.advance(next_);
+  if (!watcher_)
+    watcher_ = device_.runtime.actors->spawn<watcher_message>("troupe-watcher",
+                                                              std::make_unique<watcher>(stream_));
+  watcher_->receive(watch_command{std::move(head), event});
+}
+
+void stream_actor::issue_waits(const command& head) {
+  for (const auto [other, number] : head.waits) {
+    if (!other->shares_events_with(stream_.line))
+      continue;
+    // Running on without the wait would corrupt data, so the device counts as lost instead.
+    if (const status ordered = other->events.order_after(driver_, native_, number); !ordered)
+      device_.lose(ordered);
+  }
+}
+
+std::optional<error> stream_actor::run(command& head) {
+  if (const error* why = device_.lost.get())
+    return *why;
+  for (const auto& input : head.inputs)
+    if (const error* why = input->failure.get())
+      return inherit(*why);
+  return head.body ? run_body(head) : std::nullopt;
+}
+
+std::optional<error> stream_actor::run_body(command& head) {
+  task_state state{stream_, native_, resources_, head.result->command};
+  task context{state};
+  std::exception_ptr thrown;
+  running_task = &state;
+  try {
+    head.body(context);
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  running_task = nullptr;
+
+  // Taken even after a throw, or the next task would get the blame.
+  if (const status launched = driver_.take_launch_error(); !launched) {
+    const error why = device_.fail(launched, "launching work");
+    if (!thrown)
+      thrown = std::make_exception_ptr(why);
+  }
+  if (!thrown)
+    return std::nullopt;
+  if (const error* why = device_.lost.get())
+    return *why;
+  return error{errc::task_failed,
+               "a task on " + to_string(device_.where) + " failed: " + describe(thrown), thrown};
+}
+
+native_event stream_actor::record_event(const command& head) {
+  native_event event = nullptr;
+  if (stream_.line.events.record(driver_, native_, next_, event))
+    return event;
+
+  // With no event to hand out, the command must be done before anyone hears that it was issued.
+  if (const status drained = driver_.wait_for_stream(native_); !drained) {
+    device_.lose(drained);
+    head.result->failure.set(*device_.lost.get());
+  }
+  return nullptr;
+}
+
+// The watcher passes this on when the last command has finished. Destroying a library's handle
+// waits for the whole device, so that is the reaper's work.
+void stream_actor::retire() {
+  retired_ = true;
+  job destroy = [&stream = stream_, native = native_, resources = std::move(resources_)]() mutable {
+    while (!resources.empty())
+      resources.pop_back();
+    (void)stream.device.driver->destroy_stream(native); // Fails only on a lost device.
+    stream.device.actor.send(stream_closed{&stream});
+  };
+  job hand_over = [&reaper = device_.reaper, destroy = std::move(destroy)]() mutable {
+    reaper.send(std::move(destroy));
+  };
+  if (watcher_)
+    watcher_->receive(std::move(hand_over));
+  else
+    hand_over();
+  self_->close();
+}
+
+} // namespace troupe::detail

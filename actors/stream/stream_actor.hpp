@@ -1,0 +1,53 @@
+#pragma once
+
+#include "actors/protocol/state.hpp"
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+
+namespace troupe::detail {
+
+/// Owns a native stream and its resources, and issues commands to it in the order of their numbers.
+/// A command whose dependency is not ready parks the head of the queue, never the actor.
+class stream_actor final : public receiver<stream_message> {
+public:
+  stream_actor(stream_state& stream, native_stream native,
+               std::shared_ptr<address<stream_message>> self);
+
+  /// Starts one on a thread of its own.
+  static std::shared_ptr<address<stream_message>> spawn(stream_state& stream, native_stream native);
+
+  void receive(stream_message&& message) override;
+
+private:
+  void handle(command submitted);
+  void handle(fence_passed);
+  void handle(finish_stream finishing);
+
+  bool can_issue(const command& head);
+  bool passed(progress& fence, std::uint64_t number);
+  void issue(command head);
+  void issue_waits(const command& head);
+  std::optional<error> run(command& head);
+  std::optional<error> run_body(command& head);
+  native_event record_event(const command& head);
+  void retire();
+
+  stream_state& stream_;
+  device_state& device_;
+  driver& driver_;
+  native_stream native_;
+  resource_list resources_;
+  std::shared_ptr<address<stream_message>> self_;
+  std::unique_ptr<receiver<watcher_message>> watcher_; // Started with the first command.
+
+  std::map<std::uint64_t, command> queue_; // Callers that race can arrive out of order.
+  std::uint64_t next_;
+  std::optional<std::uint64_t> last_;
+  bool parked_ = false;
+  bool retired_ = false;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,45 @@
+#include "actors/stream/watcher.hpp"
+
+#include <algorithm>
+
+namespace troupe::detail {
+
+void watcher::start() {
+  if (const status active = stream_.device.driver->activate(); !active)
+    stream_.device.lose(active);
+}
+
+void watcher::receive(watcher_message&& message) {
+  if (auto* watched = std::get_if<watch_command>(&message))
+    watch(*watched);
+  else
+    std::get<job>(message)();
+}
+
+void watcher::watch(watch_command& watched) {
+  device_state& device = stream_.device;
+  if (watched.event != nullptr) {
+    if (const status done = device.driver->wait_for_event(watched.event); !done) {
+      device.lose(done);
+      watched.issued.result->failure.set(*device.lost.get());
+    }
+  }
+
+  // What it waited for is done too, but those streams' watchers may not have said so yet, and
+  // nobody should see an effect finish before its cause.
+  if (!std::ranges::all_of(watched.issued.waits, has_finished)) {
+    ask<void>([&](promise<void> published) {
+      when_finished(watched.issued.waits,
+                    [published = std::move(published)]() mutable { published.succeed(); });
+    });
+  }
+  finish(std::move(watched.issued));
+}
+
+void finish(command done) {
+  const stamp position = done.result->command;
+  done = {};
+  position.line->finished.advance(position.number);
+}
+
+} // namespace troupe::detail

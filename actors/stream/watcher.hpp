@@ -1,0 +1,25 @@
+#pragma once
+
+#include "actors/protocol/state.hpp"
+
+namespace troupe::detail {
+
+/// Sleeps on a stream's events, in order, and publishes each command as finished. Unlike a host
+/// function, a wait on an event also ends when the device faults.
+class watcher final : public receiver<watcher_message> {
+public:
+  explicit watcher(stream_state& stream) noexcept : stream_(stream) {}
+
+  void start() override;
+  void receive(watcher_message&& message) override;
+
+private:
+  void watch(watch_command& watched);
+
+  stream_state& stream_;
+};
+
+/// Destroys a command that the device is through with, and then publishes that.
+void finish(command done);
+
+} // namespace troupe::detail

@@ -1,0 +1,69 @@
+# The objects are a target of their own, so that unit tests can reach what libtroupe.so hides.
+add_library(troupe_objects OBJECT
+  devices/backends.cpp
+  devices/cpu/cpu.cpp
+  devices/driver.cpp
+  devices/shared_library.cpp
+
+  actors/protocol/event_ring.cpp
+  actors/protocol/home.cpp
+  actors/protocol/log.cpp
+  actors/protocol/progress.cpp
+  actors/protocol/stage.cpp
+  actors/protocol/state.cpp
+  actors/protocol/timeline.cpp
+
+  actors/device/device_actor.cpp
+  actors/device/drop.cpp
+  actors/device/heap.cpp
+  actors/device/heap_slot.cpp
+  actors/device/memory_source.cpp
+  actors/device/pool.cpp
+  actors/device/stream_table.cpp
+  actors/release/pending_blocks.cpp
+  actors/release/release_actor.cpp
+  actors/stream/stream_actor.cpp
+  actors/stream/watcher.cpp
+
+  runtime/access.cpp
+  runtime/allocation.cpp
+  runtime/allocator.cpp
+  runtime/buffer.cpp
+  runtime/completion.cpp
+  runtime/device.cpp
+  runtime/directory.cpp
+  runtime/error.cpp
+  runtime/future.cpp
+  runtime/mark.cpp
+  runtime/memory_size.cpp
+  runtime/place.cpp
+  runtime/runtime.cpp
+  runtime/settings.cpp
+  runtime/stream.cpp
+  runtime/submission.cpp
+  runtime/task.cpp
+  runtime/transfers.cpp)
+target_include_directories(troupe_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(troupe_objects
+  PUBLIC spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE troupe_caf)
+set_target_properties(troupe_objects PROPERTIES
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+
+if(TROUPE_HAS_CUDA)
+  target_sources(troupe_objects PRIVATE devices/cuda/api.cpp devices/cuda/cuda.cpp)
+  target_compile_definitions(troupe_objects PRIVATE TROUPE_WITH_CUDA)
+  target_link_libraries(troupe_objects PRIVATE troupe_cuda_headers)
+endif()
+
+add_library(troupe SHARED)
+add_library(troupe::troupe ALIAS troupe)
+target_link_libraries(troupe PRIVATE troupe_objects)
+target_compile_features(troupe PUBLIC cxx_std_20)
+target_include_directories(troupe PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(troupe PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "actors/protocol/state.hpp"
+#include "troupe/buffer.hpp"
+
+#include <cstddef>
+#include <optional>
+
+namespace troupe::detail {
+
+struct allocation_options {
+  bool by_pointer = false; ///< It will be freed by its address.
+  bool or_null = false;    ///< For want of memory, return null rather than throw.
+};
+
+/// A block from `heap`, by the shortcut if that serves and from the device actor otherwise.
+block* allocate(home& heap, std::size_t bytes, allocation_options options = {});
+
+/// A buffer that knows its stream. With `or_null` it may be empty.
+buffer allocate_buffer(stream_state& stream, std::size_t bytes, allocation_options options = {});
+
+std::optional<buffer> try_allocate_buffer(stream_state& stream, std::size_t bytes);
+
+/// Gives back the idle memory of one stream, or of the whole device if `only` is null.
+future<std::size_t> trim(device_state& device, stream_state* only);
+
+} // namespace troupe::detail

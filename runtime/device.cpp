@@ -1,0 +1,108 @@
+#include "troupe/device.hpp"
+
+#include "runtime/allocation.hpp"
+#include "runtime/completion.hpp"
+#include "runtime/handles.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::device_state;
+using detail::handles;
+using detail::stream_state;
+
+/// A new stream with one counted handle.
+stream_state& open_stream(device_state& device) {
+  return *detail::request<detail::open_stream>(device.actor);
+}
+
+/// Opened on first use. Not counted, so another thread may replace and close it; its heap stays.
+stream_state& default_stream_of(device_state& device) {
+  stream_state* current = device.default_stream.load(std::memory_order_acquire);
+  if (current != nullptr)
+    return *current;
+  stream_state& opened = open_stream(device);
+  if (device.default_stream.compare_exchange_strong(current, &opened))
+    return opened;
+  opened.release();
+  return *current;
+}
+
+} // namespace
+
+place device::place() const {
+  return state().where;
+}
+
+device_properties device::properties() const {
+  const detail::driver_traits& traits = state().driver->traits();
+  return {traits.name, traits.memory_bytes, state().virtual_memory};
+}
+
+stream device::make_stream() const {
+  return handles::make_stream(open_stream(state()));
+}
+
+stream device::default_stream() const {
+  for (;;) {
+    stream_state& current = default_stream_of(state());
+    if (!current.retain(current.generation()))
+      continue;
+    // It may have been replaced, closed and opened for someone else in between.
+    stream handle = handles::make_stream(current);
+    if (state().default_stream == &current)
+      return handle;
+  }
+}
+
+void device::set_default_stream(const stream& replacement) const {
+  stream_state& next = handles::state_of(replacement);
+  if (&next.device != &state())
+    throw error{errc::invalid_argument,
+                "the default stream of " + to_string(place()) + " must be one of its own streams"};
+  next.retain(next.generation());
+  if (stream_state* previous = state().default_stream.exchange(&next))
+    previous->release();
+}
+
+buffer device::allocate(std::size_t bytes) const {
+  return allocate_buffer(default_stream_of(state()), bytes);
+}
+
+std::optional<buffer> device::try_allocate(std::size_t bytes) const {
+  return try_allocate_buffer(default_stream_of(state()), bytes);
+}
+
+buffer device::allocate_pinned(std::size_t bytes) const {
+  return handles::make_buffer(*detail::allocate(*state().pinned_heap, bytes));
+}
+
+future<void> device::sync() const {
+  std::vector<detail::stamp> commands;
+  state().streams.for_each([&](stream_state& each) {
+    commands.push_back({&each.line, each.line.submitted()});
+  });
+  return after(state().runtime, std::move(commands), verdict_of(state()));
+}
+
+future<void> device::drain() const {
+  auto [answer, drained] = state().runtime.make_promise<void>();
+  state().release.send(detail::drain_blocks{std::move(answer)});
+  return std::move(drained);
+}
+
+future<std::size_t> device::trim() const {
+  return detail::trim(state(), nullptr);
+}
+
+device_stats device::stats() const {
+  return {state().main_memory.snapshot(), state().pinned_memory.snapshot()};
+}
+
+device_state& device::state() const {
+  if (state_ == nullptr)
+    throw error{errc::invalid_argument, "the device handle is empty"};
+  return *state_;
+}
+
+} // namespace troupe

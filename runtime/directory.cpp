@@ -1,0 +1,107 @@
+#include "runtime/directory.hpp"
+
+#include "actors/device/device_actor.hpp"
+#include "actors/protocol/job_runner.hpp"
+#include "actors/release/release_actor.hpp"
+#include "actors/stream/stream_actor.hpp"
+#include "devices/cpu/cpu.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+namespace troupe::detail {
+namespace {
+
+/// 64 TiB. It leaves room to round and to double a request without overflow.
+constexpr std::size_t max_limit = free_bins::max_bytes / 4;
+
+void apply_settings(device_state& device, const config& settings) {
+  memory_size limit = settings.limit;
+  for (const auto& [name, own_limit] : settings.limits)
+    if (place::parse(name) == device.where)
+      limit = own_limit;
+
+  const driver_traits& traits = device.driver->traits();
+  const std::size_t bytes = std::min(limit.bytes_of(traits.memory_bytes), max_limit);
+  device.main_memory.limit_bytes = bytes;
+  device.pinned_memory.limit_bytes =
+      std::min(settings.pinned_limit.bytes_of(host_memory_bytes()), max_limit);
+  device.virtual_memory =
+      settings.virtual_memory && traits.page_bytes != 0 && traits.page_bytes <= bytes;
+}
+
+} // namespace
+
+void directory::receive(directory_message&& message) {
+  if (!closed_)
+    std::visit([this](auto& each) { handle(std::move(each)); }, message);
+}
+
+void directory::handle(open_device wanted) {
+  try {
+    const auto known = devices_.find(wanted.where);
+    wanted.answer.succeed(known != devices_.end() ? known->second : &open(wanted.where));
+  } catch (const error& why) {
+    wanted.answer.fail({errc::no_such_device,
+                        fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
+  }
+}
+
+void directory::handle(list_devices wanted) {
+  std::vector<place> found;
+  for (const backend_entry& entry : backends()) {
+    try {
+      for (int index = 0; index < load(entry).device_count(); ++index)
+        found.push_back({entry.kind, index});
+    } catch (const error& why) {
+      runtime_.log.write(log_level::info, fmt::format("no {} device: {}", entry.name, why.what()));
+    }
+  }
+  wanted.answer.succeed(std::move(found));
+}
+
+void directory::handle(close_directory closing) {
+  closed_ = true;
+  std::vector<device_state*> opened;
+  for (const auto& [where, device] : devices_)
+    opened.push_back(device);
+  closing.answer.succeed(std::move(opened));
+}
+
+backend& directory::load(const backend_entry& entry) {
+  backend*& loaded = backends_[entry.kind];
+  if (loaded == nullptr)
+    loaded = &runtime_.backends.add(std::shared_ptr{entry.load(runtime_.settings)});
+  return *loaded;
+}
+
+device_state& directory::open(place where) {
+  const backend_entry& entry = backends()[static_cast<std::size_t>(where.kind)];
+  backend& library = load(entry);
+  if (where.index < 0 || where.index >= library.device_count())
+    throw error{errc::no_such_device,
+                fmt::format("the {} devices are numbered from 0 to {}, and this is {}", entry.name,
+                            library.device_count() - 1, where.index)};
+
+  device_state& device = runtime_.devices.emplace(runtime_, where, library.open(where.index));
+  apply_settings(device, runtime_.settings);
+  start_actors(device);
+  devices_.emplace(where, &device);
+  runtime_.log.write(log_level::info,
+                     fmt::format("opened {} ({}): limit {}, heaps over {}", to_string(where),
+                                 device.driver->traits().name,
+                                 format_bytes(device.main_memory.limit_bytes),
+                                 device.virtual_memory ? "virtual memory" : "segments"));
+  return device;
+}
+
+void directory::start_actors(device_state& device) {
+  stage& actors = *runtime_.actors;
+  device.reaper.open(
+      actors.spawn<job>("troupe-reaper", std::make_unique<job_runner>(device.driver.get())));
+  device.release.open(
+      actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device)));
+  device.actor.open(actors.spawn<device_message>(
+      "troupe-device", std::make_unique<device_actor>(device, stream_actor::spawn)));
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "actors/protocol/state.hpp"
+#include "devices/backends.hpp"
+
+#include <map>
+
+namespace troupe::detail {
+
+/// The actor that loads back ends and opens devices, each once. No caller's thread ever makes a
+/// driver call, so none has its current device changed.
+class directory final : public receiver<directory_message> {
+public:
+  explicit directory(runtime_state& runtime) noexcept : runtime_(runtime) {}
+
+  void receive(directory_message&& message) override;
+
+private:
+  void handle(open_device wanted);
+  void handle(list_devices wanted);
+  void handle(close_directory closing);
+
+  backend& load(const backend_entry& entry);
+  device_state& open(place where);
+  void start_actors(device_state& device);
+
+  runtime_state& runtime_;
+  std::map<device_kind, backend*> backends_;
+  std::map<place, device_state*> devices_;
+  bool closed_ = false;
+};
+
+} // namespace troupe::detail

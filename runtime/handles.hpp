@@ -1,0 +1,63 @@
+#pragma once
+
+#include "actors/protocol/state.hpp"
+#include "troupe/access.hpp"
+#include "troupe/buffer.hpp"
+#include "troupe/device.hpp"
+#include "troupe/mark.hpp"
+#include "troupe/stream.hpp"
+
+#include <memory>
+
+namespace troupe::detail {
+
+/// The way in and out of the public handles.
+struct handles {
+  static buffer make_buffer(block& allocated) noexcept {
+    buffer made;
+    made.block_ = &allocated;
+    return made;
+  }
+
+  static device make_device(device_state& state) {
+    device made;
+    made.state_ = {state.runtime.shared_from_this(), &state};
+    return made;
+  }
+
+  /// Takes over one counted handle.
+  static stream make_stream(stream_state& counted) {
+    // The deleter's share keeps the state there for `release`.
+    const auto release = [runtime = counted.device.runtime.shared_from_this()](
+                             stream_state* state) { state->release(); };
+    stream made;
+    made.state_ = {&counted, release};
+    return made;
+  }
+
+  static mark make_mark(runtime_state& runtime, std::shared_ptr<const outcome> result) noexcept {
+    mark made;
+    made.runtime_ = runtime.shared_from_this();
+    made.outcome_ = std::move(result);
+    return made;
+  }
+
+  /// The same access, for a command that leaves part of its range as it was.
+  static access in_part(access declared) noexcept {
+    if (declared.mode_ == access_mode::overwrite)
+      declared.mode_ = access_mode::write;
+    return declared;
+  }
+
+  static block* block_of(const buffer& handle) noexcept { return handle.block_; }
+  static block& block_of(const access& declared) noexcept { return *declared.block_; }
+  static stream_state& state_of(const stream& handle) { return handle.state(); }
+  static const runtime_state* runtime_of(const mark& handle) noexcept {
+    return handle.runtime_.get();
+  }
+  static const std::shared_ptr<const outcome>& outcome_of(const mark& handle) noexcept {
+    return handle.outcome_;
+  }
+};
+
+} // namespace troupe::detail

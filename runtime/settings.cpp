@@ -1,0 +1,120 @@
+#include "runtime/settings.hpp"
+
+#include "runtime/text.hpp"
+#include "troupe/error.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <unistd.h>
+
+#include <array>
+#include <set>
+
+namespace troupe {
+namespace {
+
+constexpr std::size_t most_backlog = std::size_t{1} << 24;
+constexpr std::string_view limit_prefix = "TROUPE_LIMIT_";
+
+/// Puts the name of a setting in front of whatever is wrong with it.
+template <class Fn>
+void blame(std::string_view setting, Fn check) {
+  try {
+    check();
+  } catch (const error& why) {
+    throw error{errc::invalid_argument, fmt::format("{}: {}", setting, why.what())};
+  }
+}
+
+[[noreturn]] void refuse(std::string_view value, std::string_view expected) {
+  throw error{errc::invalid_argument, fmt::format(R"("{}" is not {})", value, expected)};
+}
+
+bool parse_switch(std::string_view value) {
+  const std::string word = detail::folded(value);
+  if (word == "1" || word == "on" || word == "true" || word == "yes")
+    return true;
+  if (word == "0" || word == "off" || word == "false" || word == "no")
+    return false;
+  refuse(value, "on or off (nor 1 or 0, true or false, yes or no)");
+}
+
+log_level parse_level(std::string_view value) {
+  constexpr std::array names{"debug", "info", "warning", "error", "off"};
+  const std::string word = detail::folded(value);
+  const auto* found = std::ranges::find(names, word == "warn" ? "warning" : word);
+  if (found == names.end())
+    refuse(value, "debug, info, warning, error or off");
+  return static_cast<log_level>(found - names.begin());
+}
+
+std::size_t parse_backlog(std::string_view value) {
+  const auto count = detail::to_number<std::size_t>(value);
+  if (!count || *count < 1 || *count > most_backlog)
+    refuse(value, fmt::format("a number from 1 to {}", most_backlog));
+  return *count;
+}
+
+/// `device` is the end of a variable's name, such as "CUDA_1".
+void set_device_limit(config& settings, std::string device, std::string_view value) {
+  std::ranges::replace(device, '_', ':');
+  const place where = place::parse(device);
+  std::erase_if(settings.limits, [&](const auto& old) { return place::parse(old.first) == where; });
+  settings.limits.emplace(to_string(where), memory_size::parse(value));
+}
+
+void apply(config& settings, std::string_view name, std::string_view value) {
+  if (name == "TROUPE_DEVICE")
+    settings.device = to_string(place::parse(value));
+  else if (name == "TROUPE_LIMIT")
+    settings.limit = memory_size::parse(value);
+  else if (name.starts_with(limit_prefix))
+    set_device_limit(settings, std::string{name.substr(limit_prefix.size())}, value);
+  else if (name == "TROUPE_PINNED_LIMIT")
+    settings.pinned_limit = memory_size::parse(value);
+  else if (name == "TROUPE_RELEASE_THRESHOLD")
+    settings.release_threshold = memory_size::parse(value);
+  else if (name == "TROUPE_MAX_BACKLOG")
+    settings.max_backlog = parse_backlog(value);
+  else if (name == "TROUPE_SHORTCUT")
+    settings.shortcut = parse_switch(value);
+  else if (name == "TROUPE_VIRTUAL_MEMORY")
+    settings.virtual_memory = parse_switch(value);
+  else if (name == "TROUPE_CUDA_LIBRARY")
+    settings.cuda_library = value;
+  else if (name == "TROUPE_LOG_LEVEL")
+    settings.log_level = parse_level(value);
+}
+
+} // namespace
+
+config config::from_env() {
+  return from_env({});
+}
+
+config config::from_env(config base) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    const std::string_view name = variable.substr(0, variable.find('='));
+    if (name == variable)
+      continue;
+    if (const auto value = detail::trimmed(variable.substr(name.size() + 1)); !value.empty())
+      blame(name, [&] { apply(base, name, value); });
+  }
+  return base;
+}
+
+void detail::validate(const config& settings) {
+  blame("config::device", [&] { place::parse(settings.device); });
+  blame("config::max_backlog", [&] { parse_backlog(std::to_string(settings.max_backlog)); });
+  blame("config::limits", [&] {
+    std::set<place> seen;
+    for (const auto& [name, limit] : settings.limits)
+      if (!seen.insert(place::parse(name)).second)
+        refuse(name, "the only name given for its device");
+  });
+  if (settings.log_level < log_level::debug || settings.log_level > log_level::off)
+    throw error{errc::invalid_argument, "config::log_level: not one of the levels"};
+}
+
+} // namespace troupe

@@ -1,0 +1,158 @@
+// The commands that troupe supplies itself: copy, fill, upload and download.
+
+#include "troupe/stream.hpp"
+
+#include "runtime/allocation.hpp"
+#include "runtime/handles.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <cstring>
+
+namespace troupe {
+namespace {
+
+using detail::device_state;
+using detail::handles;
+
+// Larger transfers, and those that find this much pinned memory in use, go straight from or to
+// ordinary memory. That is slower and may block the stream's thread, but it locks no more pages.
+constexpr std::size_t max_staged_bytes = std::size_t{64} << 20;
+constexpr std::size_t max_staging_in_use = std::size_t{256} << 20;
+
+/// Pinned memory for one transfer, or an empty buffer if it should do without.
+buffer try_stage(device_state& device, std::size_t bytes) {
+  const detail::home& heap = *device.pinned_heap;
+  if (!device.driver->traits().asynchronous || bytes == 0 || bytes > max_staged_bytes ||
+      heap.used_bytes + bytes > max_staging_in_use)
+    return {};
+  detail::block* staging = detail::allocate(*device.pinned_heap, bytes, {.or_null = true});
+  return staging != nullptr ? handles::make_buffer(*staging) : buffer{};
+}
+
+void copy_bytes(device_state& device, task& context, void* to, const void* from,
+                std::size_t bytes) {
+  if (bytes == 0)
+    return;
+  if (const auto queued = device.driver->copy(context.native_stream(), to, from, bytes); !queued)
+    throw device.fail(queued, "copying " + format_bytes(bytes));
+}
+
+void check_source(const char* operation, const access& from) {
+  if (from.mode() == access_mode::overwrite)
+    throw error{errc::invalid_argument,
+                fmt::format("{}: the source must be a read, a write or a use", operation)};
+}
+
+/// An access that writes only the first `bytes` of `to`, and so clears no failure if that is a
+/// part.
+access destination(const char* operation, const access& to, std::size_t bytes) {
+  if (to.mode() == access_mode::read)
+    throw error{
+        errc::invalid_argument,
+        fmt::format("{}: the destination must be a write, an overwrite or a use", operation)};
+  if (bytes > to.size_bytes())
+    throw error{errc::invalid_argument,
+                fmt::format("{}: {} bytes do not fit in a destination of {} bytes", operation,
+                            bytes, to.size_bytes())};
+  return bytes < to.size_bytes() ? handles::in_part(to) : to;
+}
+
+/// What a download's command and its completion share.
+struct landing {
+  void* values = nullptr;
+  buffer staging;
+};
+
+} // namespace
+
+mark stream::copy(const access& to, const access& from) const {
+  check_source("copy", from);
+  const std::size_t bytes = from.size_bytes();
+  const std::array accesses{destination("copy", to, bytes), from};
+
+  const auto extent_of = [bytes](const access& side) {
+    auto* begin = static_cast<std::byte*>(side.data());
+    return detail::extent{begin, begin + bytes};
+  };
+  if (!extent_of(to).within(extent_of(from)).empty())
+    throw error{errc::invalid_argument, "copy: the source and the destination overlap"};
+
+  return enqueue([&device = state().device, to = to.data(), from = from.data(),
+                  bytes](task& context) { copy_bytes(device, context, to, from, bytes); },
+                 accesses);
+}
+
+mark stream::fill(const access& to, std::uint8_t byte) const {
+  device_state& device = state().device;
+  const std::array accesses{destination("fill", to, to.size_bytes())};
+  const device_state& owner = handles::block_of(to).home->device;
+  if (device.driver->traits().asynchronous && !owner.driver->traits().asynchronous)
+    throw error{errc::not_supported, fmt::format("fill: a stream on {} cannot set memory on {}",
+                                                 to_string(device.where), to_string(owner.where))};
+
+  return enqueue(
+      [&device, to = to.data(), bytes = to.size_bytes(), byte](task& context) {
+        if (bytes == 0)
+          return;
+        if (const auto queued = device.driver->fill(context.native_stream(), to, byte, bytes);
+            !queued)
+          throw device.fail(queued, "filling " + format_bytes(bytes));
+      },
+      accesses);
+}
+
+mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
+                          std::shared_ptr<void> owner) const {
+  device_state& device = state().device;
+  const std::array accesses{destination("upload", to, from.size())};
+
+  // The closure keeps the source, and is destroyed only when the copy has finished.
+  buffer staging = owner ? buffer{} : try_stage(device, from.size());
+  if (void* pinned = staging.data()) {
+    std::memcpy(pinned, from.data(), from.size());
+    from = {static_cast<const std::byte*>(pinned), from.size()};
+  } else if (!owner) {
+    const auto kept = std::make_shared<std::vector<std::byte>>(from.begin(), from.end());
+    from = *kept;
+    owner = kept;
+  }
+  return enqueue(
+      [&device, to = to.data(), from, staging = std::move(staging), owner = std::move(owner)](
+          task& context) { copy_bytes(device, context, to, from.data(), from.size()); },
+      accesses);
+}
+
+void stream::download_bytes(const access& from, std::shared_ptr<detail::future_core> result,
+                            detail::callable<void*&> make_room) const {
+  check_source("download", from);
+  device_state& device = state().device;
+  const std::size_t bytes = from.size_bytes();
+  result->continue_on(device.runtime.continuations);
+
+  // Room is made only when the command's turn comes, so a long queue of downloads holds no memory.
+  const auto target = std::make_shared<landing>();
+  const mark copied = enqueue(
+      [&device, from = from.data(), bytes, target, result,
+       make_room = std::move(make_room)](task& context) mutable {
+        make_room(target->values);
+        target->staging = try_stage(device, bytes);
+        copy_bytes(device, context, target->staging ? target->staging.data() : target->values, from,
+                   bytes);
+      },
+      std::array{from});
+
+  const auto& outcome = handles::outcome_of(copied);
+  detail::when_finished({outcome->command}, [outcome, bytes, target, result = std::move(result)] {
+    const error* why = outcome->failure.get();
+    if (const void* staged = target->staging.data(); staged != nullptr && why == nullptr)
+      std::memcpy(target->values, staged, bytes);
+    target->staging = {};
+    if (why != nullptr)
+      result->fail(*why);
+    else
+      result->succeed();
+  });
+}
+
+} // namespace troupe
