@@ -1,0 +1,25 @@
+add_library(troupe_conformance OBJECT
+  allocation_test.cpp
+  failure_test.cpp
+  lifetime_test.cpp
+  ordering_test.cpp
+  pressure_test.cpp
+  random_test.cpp
+  shutdown_test.cpp
+  task_test.cpp
+  transfer_test.cpp)
+target_link_libraries(troupe_conformance PUBLIC troupe_test_support)
+
+add_executable(troupe_conformance_tests on_simulator.cpp)
+target_link_libraries(troupe_conformance_tests
+  PRIVATE troupe_conformance troupe_sim GTest::gtest_main)
+gtest_discover_tests(troupe_conformance_tests NO_PRETTY_VALUES)
+
+if(TROUPE_HAS_CUDA)
+  target_link_libraries(troupe_conformance_tests PRIVATE troupe_standin_cudart)
+
+  add_executable(troupe_gpu_tests on_hardware.cpp)
+  target_link_libraries(troupe_gpu_tests PRIVATE troupe_conformance troupe_test_support CUDA::cudart)
+  add_test(NAME conformance_on_a_real_gpu COMMAND troupe_gpu_tests)
+  set_tests_properties(conformance_on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)
+endif()

@@ -1,0 +1,25 @@
+// Runs the suite on the CPU, and on the CUDA back end over the stand-in library.
+
+#include "tests/conformance/conformance.hpp"
+#include "tests/support/simulated.hpp"
+
+namespace troupe::testing {
+
+void conformance::SetUp() {
+#ifndef TROUPE_WITH_CUDA
+  if (place::parse(std::get<0>(GetParam())).kind == device_kind::cuda)
+    GTEST_SKIP() << "troupe was built without the CUDA Toolkit";
+#endif
+  reset_simulator();
+  start();
+}
+
+void conformance::TearDown() {
+  stop();
+  expect_simulator_clean();
+}
+
+TROUPE_RUN_CONFORMANCE_ON(cpu, "cpu");
+TROUPE_RUN_CONFORMANCE_ON(cuda_standin, "cuda:0");
+
+} // namespace troupe::testing

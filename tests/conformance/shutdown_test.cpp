@@ -1,0 +1,81 @@
+#include "tests/conformance/conformance.hpp"
+
+#include <thread>
+
+namespace troupe::testing {
+namespace {
+
+TEST_P(conformance, shutdown_finishes_what_was_submitted) {
+  const gate begun;
+  s1.submit([begun](task&) { begun.wait(); });
+  const buffer data = filled(s1, kib, 7);
+  future<bytes> seen = s2.download<std::uint8_t>(data);
+
+  // From a task it only begins, so the commands above are still queued when it does.
+  dev.make_stream().submit([&, begun](task&) {
+    rt->shutdown();
+    begun.open();
+  });
+  begun.wait();
+  rt->shutdown();
+  ASSERT_TRUE(seen.ready());
+  EXPECT_EQ(seen.get(), bytes(kib, 7));
+}
+
+TEST_P(conformance, handles_outlive_the_runtime) {
+  buffer data = filled(s1, kib, 1);
+  buffer pinned = dev.allocate_pinned(kib);
+  const allocator memory = s1.allocator();
+  void* pointer = memory.allocate(kib);
+  const mark done = s2.copy(pinned, data);
+  rt.reset();
+
+  EXPECT_EQ(data.data(), nullptr);
+  EXPECT_EQ(data.size(), kib);
+  EXPECT_TRUE(done.finished());
+  EXPECT_EQ(dev.stats().reserved_bytes, 0U);
+  EXPECT_ERROR(s1.allocate(kib), shut_down, "");
+  EXPECT_ERROR(s1.try_allocate(kib), shut_down, "");
+  EXPECT_ERROR(s1.fill(data, 1), shut_down, "");
+  EXPECT_ERROR(s1.upload(data, bytes(kib)), shut_down, "");
+  EXPECT_ERROR(dev.make_stream(), shut_down, "");
+  EXPECT_ERROR(dev.trim().get(), shut_down, "");
+  EXPECT_ERROR(dev.drain().get(), shut_down, "");
+  memory.deallocate(pointer);
+
+  bool continued = false;
+  done.sync().then([&](future<void> result) { continued = result.error() == nullptr; });
+  EXPECT_TRUE(continued);
+}
+
+TEST_P(conformance, a_buffer_may_be_the_last_to_go) {
+  const place where = dev.place();
+  const buffer last = filled(s1, kib, 1);
+  stop();
+  EXPECT_EQ(last.place(), where);
+  EXPECT_FALSE(last.stream());
+  EXPECT_TRUE(last.idle().ready());
+}
+
+TEST_P(conformance, threads_may_allocate_submit_and_drop_through_a_shutdown) {
+  std::vector<std::jthread> threads;
+  for (const stream& own : {s1, s2, s2}) {
+    const gate running;
+    threads.emplace_back([own, other = s1, running] {
+      const auto work_until_refused = [&] {
+        for (;; running.open()) {
+          buffer data = filled(own, kib, 1);
+          (void)own.allocate(kib);
+          other.fill(data, 2).sync().get();
+          own.fill(data, 3);
+        }
+      };
+      EXPECT_ERROR(work_until_refused(), shut_down, "");
+    });
+    running.wait();
+  }
+  stop();
+}
+
+} // namespace
+} // namespace troupe::testing

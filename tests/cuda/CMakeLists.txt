@@ -1,0 +1,10 @@
+if(NOT TROUPE_HAS_CUDA)
+  add_test(NAME cuda_back_end COMMAND ${CMAKE_COMMAND} -E echo "Skipped: no CUDA Toolkit")
+  set_tests_properties(cuda_back_end PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+  return()
+endif()
+
+add_executable(troupe_cuda_tests devices_test.cpp driver_failure_test.cpp)
+target_link_libraries(troupe_cuda_tests
+  PRIVATE troupe_test_support troupe_standin_cudart troupe_standin_cublas GTest::gtest_main)
+gtest_discover_tests(troupe_cuda_tests)

@@ -1,0 +1,136 @@
+#include "tests/cuda/cuda_backend.hpp"
+
+#include <thread>
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST_F(cuda_backend, says_why_it_found_no_gpu) {
+  reset_simulator({.driver_version = 0});
+  EXPECT_ERROR(open(), no_such_device, "cannot open cuda:0: no NVIDIA driver is installed");
+  EXPECT_THAT(rt->devices(), ElementsAre(place{}));
+  rt.reset();
+  reset_simulator({.device_count = 0});
+  EXPECT_ERROR(open(), no_such_device, "shows no GPU");
+  rt.reset();
+  reset_simulator();
+  EXPECT_ERROR(open("cuda:2"), no_such_device, "numbered from 0 to 1");
+  EXPECT_ERROR(open("cuda:0", {.cuda_library = "libabsent.so"}), no_such_device, "libabsent.so");
+  EXPECT_ERROR(open("cuda:0", {.cuda_library = "libc.so.6"}), no_such_device, "has no function");
+}
+
+TEST_F(cuda_backend, touches_only_the_device_in_use) {
+  const device gpu = open("cuda:1");
+  EXPECT_EQ(rt->devices().size(), 3U);
+  buffer data = filled(gpu.make_stream(), kib, 1);
+  std::thread{[&] {
+    data = {};
+    gpu.trim().get();
+    rt->shutdown();
+  }}.join();
+  EXPECT_FALSE(sim::in_use(0).touched);
+  EXPECT_EQ(sim::in_use(1), sim::usage{.touched = true});
+}
+
+TEST_F(cuda_backend, a_task_finds_its_device_current_whatever_the_last_one_did) {
+  const stream s = open("cuda:1").make_stream();
+  int current = -1;
+  s.submit([](task&) { cudaSetDevice(0); });
+  s.submit([&](task&) { cudaGetDevice(&current); }).sync().get();
+  EXPECT_EQ(current, 1);
+}
+
+TEST_F(cuda_backend, limits_are_shares_of_the_device_and_can_differ) {
+  const device first =
+      open("cuda:0", {.limit = memory_size::percent(25), .limits = {{"CUDA:1", mib}}});
+  EXPECT_EQ(first.stats().limit_bytes, first.properties().memory_bytes / 4);
+  EXPECT_EQ(rt->device("cuda:1").stats().limit_bytes, mib);
+}
+
+TEST_F(cuda_backend, uses_segments_where_the_driver_has_no_virtual_memory) {
+  reset_simulator({.virtual_memory = false});
+  const device gpu = open();
+  EXPECT_FALSE(gpu.properties().virtual_memory);
+  (void)gpu.allocate(kib);
+  EXPECT_EQ(sim::calls("cudaMalloc"), 1U);
+}
+
+TEST_F(cuda_backend, a_stream_is_refused_memory_that_it_cannot_reach) {
+  const stream first = open().make_stream();
+  const stream host = rt->device("cpu").make_stream();
+  buffer on_first = first.allocate(kib);
+  buffer on_host = host.allocate(kib);
+  EXPECT_ERROR(host.fill(on_first, 1), not_supported, "cpu cannot access a buffer on cuda:0");
+  EXPECT_ERROR(rt->device("cuda:1").make_stream().fill(on_first, 1), not_supported, "cuda:1");
+  EXPECT_ERROR(first.fill(on_host, 1), not_supported, "cannot set memory on cpu");
+  EXPECT_ERROR(host.submit(cuda::blas).sync().get(), task_failed, "a CUDA stream is needed");
+}
+
+TEST_F(cuda_backend, each_stream_has_one_cublas_handle_bound_to_it) {
+  const device gpu = open();
+  const stream io = gpu.make_stream();
+  const stream compute = gpu.make_stream();
+  buffer a = io.allocate(4 * sizeof(float));
+  buffer c = compute.allocate(4 * sizeof(float));
+  io.upload(a, std::array{1.F, 2.F, 3.F, 4.F});
+  for (int round = 0; round < 3; ++round) {
+    compute.submit(
+        [](task& t, view<const float> in, view<float> out) {
+          const float one = 1;
+          const float zero = 0;
+          cuda::check(cublasSgemm(cuda::blas(t), CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 2, &one, in.data(),
+                                  2, in.data(), 2, &zero, out.data(), 2),
+                      "cublasSgemm");
+        },
+        read<float>(a), overwrite<float>(c));
+  }
+  EXPECT_THAT(io.download<float>(c).get(), ElementsAre(7, 10, 15, 22));
+  EXPECT_EQ(sim::in_use(0).blas_handles, 1U);
+}
+
+TEST_F(cuda_backend, events_are_reused) {
+  const stream s = open().make_stream();
+  for (int round = 0; round < 100; ++round)
+    s.submit([](task&) {}).sync().get();
+  EXPECT_EQ(sim::in_use(0).events, 1U);
+}
+
+TEST_F(cuda_backend, a_free_that_waits_for_the_device_holds_up_nobody) {
+  const device gpu = open("cuda:0", {.virtual_memory = false});
+  const stream busy = gpu.make_stream();
+  const stream other = gpu.make_stream();
+  (void)other.allocate(4 * mib);
+  const gate launched;
+  const hold held{busy};
+  busy.submit([launched](task&) { launched.open(); });
+  launched.wait();
+
+  future<std::size_t> trimmed = gpu.trim();
+  sim::await_calls("cudaFree", 1);
+  EXPECT_EQ(contents(other, filled(other, kib, 1)), bytes(kib, 1));
+  EXPECT_FALSE(trimmed.ready());
+  held.release();
+  EXPECT_EQ(trimmed.get(), 4 * mib);
+}
+
+TEST_F(cuda_backend, the_simulator_catches_an_access_that_was_not_declared) {
+  const device gpu = open();
+  buffer data = gpu.allocate(kib);
+  sim::pause();
+  const gate launched;
+  gpu.make_stream().fill(data, 1);
+  gpu.make_stream().submit([to = data.data(), launched](task& t) {
+    launch_fill(t, to, 2, kib);
+    launched.open();
+  });
+  launched.wait();
+  sim::await_calls("cudaEventRecord", 2);
+  sim::resume();
+  gpu.sync().get();
+  EXPECT_THAT(sim::take_violations(), ::testing::SizeIs(1));
+}
+
+} // namespace
+} // namespace troupe::testing

@@ -1,0 +1,84 @@
+#include "tests/cuda/cuda_backend.hpp"
+
+namespace troupe::testing {
+namespace {
+
+TEST_F(cuda_backend, a_failed_allocation_drops_the_cache_retries_and_leaves_no_error) {
+  for (const bool paged : {true, false}) {
+    rt.reset();
+    reset_simulator({.memory_bytes = 16 * mib});
+    const device gpu = open("cuda:0", {.limit = 64 * mib, .virtual_memory = paged});
+    const stream s = gpu.make_stream();
+    (void)gpu.allocate(10 * mib);
+
+    cudaError_t last_error = cudaErrorUnknown;
+    s.submit([&](task& t) {
+       launch_fill(t, t.temporary(12 * mib), 1, kib);
+       last_error = cudaPeekAtLastError();
+     })
+        .sync()
+        .get();
+    EXPECT_EQ(last_error, cudaSuccess);
+    EXPECT_EQ(gpu.stats().reserved_bytes, 12 * mib);
+    EXPECT_EQ(sim::in_use(0).device_bytes, 12 * mib);
+    EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());
+  }
+}
+
+TEST_F(cuda_backend, a_full_device_is_out_of_memory_with_the_drivers_words) {
+  reset_simulator({.memory_bytes = 16 * mib});
+  const device gpu = open("cuda:0", {.limit = 64 * mib});
+  EXPECT_ERROR(gpu.allocate(20 * mib), out_of_memory, "cuMemCreate");
+  EXPECT_EQ(sim::in_use(0).device_bytes, 0U);
+  EXPECT_TRUE(gpu.try_allocate(16 * mib));
+}
+
+TEST_F(cuda_backend, other_refusals_are_kept_apart_from_out_of_memory) {
+  const device gpu = open();
+  sim::fail_call("cuMemMap", cudaErrorInvalidValue, 1);
+  EXPECT_ERROR(gpu.default_stream().try_allocate(8 * mib), driver_failed, "cuMemMap");
+  sim::fail_call("cudaStreamCreateWithFlags", cudaErrorInvalidValue);
+  EXPECT_ERROR(gpu.make_stream(), driver_failed, "making a stream on cuda:0");
+  EXPECT_EQ(gpu.stats().reserved_bytes, 0U);
+  EXPECT_TRUE(gpu.make_stream().try_allocate(8 * mib));
+}
+
+TEST_F(cuda_backend, a_refused_launch_fails_its_own_task_alone) {
+  const stream s = open().make_stream();
+  buffer data = s.allocate(kib);
+  sim::fail_call("cudaMemsetAsync", cudaErrorInvalidValue);
+  const mark refused = s.submit(
+      [](task& t, view<std::byte> to) { launch_fill(t, to.data(), 1, kib); }, overwrite(data));
+  s.fill(data, 2);
+  EXPECT_ERROR(refused.sync().get(), task_failed, "cudaErrorInvalidValue");
+  EXPECT_EQ(contents(s, data), bytes(kib, 2));
+}
+
+TEST_F(cuda_backend, order_holds_when_there_is_no_event_to_be_had) {
+  const device gpu = open();
+  sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation);
+  const buffer data = filled(gpu.make_stream(), kib, 3);
+  EXPECT_EQ(contents(gpu.make_stream(), data), bytes(kib, 3));
+  EXPECT_EQ(sim::calls("cudaStreamSynchronize"), 1U);
+}
+
+TEST_F(cuda_backend, a_fault_fails_that_devices_work_and_no_other) {
+  const device gpu = open("cuda:1", {.log_level = log_level::off});
+  const stream s = gpu.make_stream();
+  sim::pause();
+  buffer data = filled(s, kib, 1);
+  future<bytes> seen = gpu.make_stream().download<std::uint8_t>(data);
+  sim::await_calls("cudaEventSynchronize", 2);
+  sim::raise_fault(1);
+  sim::resume();
+
+  EXPECT_ERROR(seen.get(), device_lost, "cuda:1 is lost");
+  EXPECT_ERROR(s.sync().get(), device_lost, "cudaErrorIllegalAddress");
+  EXPECT_ERROR(s.fill(data, 2), device_lost, "cudaErrorIllegalAddress");
+  EXPECT_ERROR(s.allocate(64 * mib), device_lost, "cudaErrorIllegalAddress");
+  const stream healthy = rt->device("cuda:0").make_stream();
+  EXPECT_EQ(contents(healthy, filled(healthy, kib, 4)), bytes(kib, 4));
+}
+
+} // namespace
+} // namespace troupe::testing

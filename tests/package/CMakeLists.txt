@@ -1,0 +1,9 @@
+# A sanitized library cannot be loaded by a program that was built without the sanitizer.
+if(TROUPE_SANITIZE)
+  return()
+endif()
+
+add_test(NAME the_readme_example_builds_against_an_install
+  COMMAND ${CMAKE_COMMAND}
+    -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/use_install.cmake)

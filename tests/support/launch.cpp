@@ -1,0 +1,49 @@
+#include "tests/support/launch.hpp"
+
+#include <cstring>
+
+#ifdef TROUPE_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
+// A CUDA call that fails leaves its error for the runtime, which then fails the task.
+
+namespace troupe::testing {
+
+void launch_fill([[maybe_unused]] task& t, void* to, std::uint8_t value, std::size_t count) {
+#ifdef TROUPE_WITH_CUDA
+  if (t.place().kind == device_kind::cuda) {
+    cudaMemsetAsync(to, value, count, static_cast<cudaStream_t>(t.native_stream()));
+    return;
+  }
+#endif
+  std::memset(to, value, count);
+}
+
+void launch_copy([[maybe_unused]] task& t, void* to, const void* from, std::size_t count) {
+#ifdef TROUPE_WITH_CUDA
+  if (t.place().kind == device_kind::cuda) {
+    cudaMemcpyAsync(to, from, count, cudaMemcpyDefault,
+                    static_cast<cudaStream_t>(t.native_stream()));
+    return;
+  }
+#endif
+  std::memcpy(to, from, count);
+}
+
+void launch_wait([[maybe_unused]] task& t, const gate& until) {
+#ifdef TROUPE_WITH_CUDA
+  if (t.place().kind == device_kind::cuda) {
+    const auto wait = [](void* copy) {
+      std::unique_ptr<gate> {
+        static_cast<gate*>(copy)
+        } -> wait();
+    };
+    cudaLaunchHostFunc(static_cast<cudaStream_t>(t.native_stream()), wait, new gate{until});
+    return;
+  }
+#endif
+  until.wait();
+}
+
+} // namespace troupe::testing

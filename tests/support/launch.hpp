@@ -1,0 +1,49 @@
+#pragma once
+
+// Work that a task can launch on any back end, real or simulated.
+
+#include "tests/support/gate.hpp"
+#include "troupe/troupe.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace troupe::testing {
+
+using bytes = std::vector<std::uint8_t>;
+
+void launch_fill(task& t, void* to, std::uint8_t value, std::size_t count);
+void launch_copy(task& t, void* to, const void* from, std::size_t count);
+
+/// Work that lasts until the gate opens. On the CPU this call itself blocks.
+void launch_wait(task& t, const gate& until);
+
+/// Keeps a stream from finishing what is submitted after this, until it is released or destroyed.
+class hold {
+public:
+  explicit hold(const stream& held) {
+    held.submit([until = gate_](task& t) { launch_wait(t, until); });
+  }
+
+  hold(const hold&) = delete;
+  hold& operator=(const hold&) = delete;
+  ~hold() { release(); }
+
+  void release() const { gate_.open(); }
+
+private:
+  gate gate_;
+};
+
+inline buffer filled(const stream& on, std::size_t count, std::uint8_t value) {
+  buffer made = on.allocate(count);
+  on.fill(made, value);
+  return made;
+}
+
+inline bytes contents(const stream& on, const buffer& source) {
+  return on.download<std::uint8_t>(source).get();
+}
+
+} // namespace troupe::testing

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "tests/sim/control.hpp"
+
+#include <gmock/gmock.h>
+
+#include <iostream>
+
+namespace troupe::testing {
+
+inline void reset_simulator(const sim::settings& machine = {}) {
+  sim::reset(machine);
+  std::cout << "TROUPE_SIM_SEED=" << sim::seed() << std::endl;
+}
+
+/// After a shutdown: nothing was misused, and nothing is still held.
+inline void expect_simulator_clean() {
+  EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());
+  const sim::usage left = sim::in_use(0);
+  EXPECT_EQ(left.device_bytes, 0U);
+  EXPECT_EQ(left.pinned_bytes, 0U);
+  EXPECT_EQ(left.address_ranges, 0U);
+  EXPECT_EQ(left.streams, 0U);
+  EXPECT_EQ(left.events, 0U);
+  EXPECT_EQ(left.blas_handles, 0U);
+}
+
+} // namespace troupe::testing

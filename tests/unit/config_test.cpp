@@ -1,0 +1,100 @@
+#include "tests/support/expect.hpp"
+#include "troupe/troupe.hpp"
+
+#include <cstdlib>
+
+namespace troupe::testing {
+namespace {
+
+/// Reads the settings with just these variables set.
+config read_with(std::vector<std::string> variables) {
+  std::vector<char*> pointers;
+  pointers.reserve(variables.size() + 1);
+  for (std::string& each : variables)
+    pointers.push_back(each.data());
+  pointers.push_back(nullptr);
+  const auto restore = [](char** old) { environ = old; };
+  const std::unique_ptr<char*, decltype(restore)> old{std::exchange(environ, pointers.data())};
+  return config::from_env({.max_backlog = 5});
+}
+
+TEST(memory_size_test, reads_sizes_as_people_type_them) {
+  const std::vector<std::pair<const char*, std::size_t>> sizes{{"4096", 4096},
+                                                               {"512MiB", 512 * mib},
+                                                               {"1.5 GB", 1'500'000'000},
+                                                               {"1.5gib", 1536 * mib},
+                                                               {" 2 G\r\n", 2048 * mib},
+                                                               {"64k", 64 * kib},
+                                                               {"3Mi", 3 * mib},
+                                                               {"10 kB", 10'000},
+                                                               {"7 bytes", 7},
+                                                               {".5MiB", 512 * kib},
+                                                               {"80%", 800},
+                                                               {"12.5 %", 125},
+                                                               {"0", 0},
+                                                               {"100%", 1000},
+                                                               {"18446744073709551615", SIZE_MAX}};
+  for (const auto& [text, expected] : sizes)
+    EXPECT_EQ(memory_size::parse(text).bytes_of(1000), expected) << text;
+}
+
+TEST(memory_size_test, refuses_what_it_would_have_to_guess) {
+  for (const char* text :
+       {"", "lots", "-1", "1,5GB", "1.2.3", "5 parsecs", "1e9", "GiB", "nan", "1 GiB x"})
+    EXPECT_ERROR(memory_size::parse(text), invalid_argument, "write it like") << text;
+  EXPECT_ERROR(memory_size::parse("0.8"), invalid_argument, "a fraction needs a unit");
+  EXPECT_ERROR(memory_size::parse("101%"), invalid_argument, "0% to 100%");
+  EXPECT_ERROR(memory_size::parse("18446744073709551616"), invalid_argument, "64 bits");
+  EXPECT_ERROR(memory_size::parse("99999999TiB"), invalid_argument, "64 bits");
+}
+
+TEST(memory_size_test, writes_sizes_for_people) {
+  EXPECT_EQ(format_bytes(1023), "1023 B");
+  EXPECT_EQ(format_bytes(1536 * mib), "1.50 GiB");
+  EXPECT_EQ(format_bytes(mib - 1), "1.00 MiB");
+}
+
+TEST(place_test, reads_and_writes_names) {
+  EXPECT_EQ(place::parse(" CUDA:1 "), (place{device_kind::cuda, 1}));
+  EXPECT_EQ(to_string(place::parse("cuda")), "cuda:0");
+  EXPECT_EQ(to_string(place::parse("cpu:0")), "cpu");
+  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:x", "cuda:99999999999"})
+    EXPECT_ERROR(place::parse(name), invalid_argument, "cpu or cuda") << name;
+}
+
+TEST(config_test, variables_lie_over_the_base) {
+  const config read =
+      read_with({"TROUPE_DEVICE=CUDA", "TROUPE_LIMIT=80%", "TROUPE_LIMIT_CUDA_1=1GiB",
+                 "TROUPE_PINNED_LIMIT=2k", "TROUPE_RELEASE_THRESHOLD=3k", "TROUPE_SHORTCUT=Off",
+                 "TROUPE_VIRTUAL_MEMORY=0", "TROUPE_CUDA_LIBRARY=/opt/Cuda.so",
+                 "TROUPE_LOG_LEVEL=INFO", "TROUPE_MAX_BACKLOG= "});
+  EXPECT_EQ(read.device, "cuda:0");
+  EXPECT_EQ(read.limit.bytes_of(100), 80U);
+  EXPECT_EQ(read.limits.at("cuda:1").bytes_of(0), 1024 * mib);
+  EXPECT_EQ(read.pinned_limit.bytes_of(0), 2 * kib);
+  EXPECT_EQ(read.release_threshold.bytes_of(0), 3 * kib);
+  EXPECT_FALSE(read.shortcut || read.virtual_memory);
+  EXPECT_EQ(read.cuda_library, "/opt/Cuda.so");
+  EXPECT_EQ(read.log_level, log_level::info);
+  EXPECT_EQ(read.max_backlog, 5U);
+  EXPECT_EQ(read_with({"TROUPE_MAX_BACKLOG=9"}).max_backlog, 9U);
+}
+
+TEST(config_test, a_bad_value_names_its_variable) {
+  for (const std::string name :
+       {"TROUPE_DEVICE", "TROUPE_LIMIT", "TROUPE_LIMIT_CPU", "TROUPE_PINNED_LIMIT",
+        "TROUPE_RELEASE_THRESHOLD", "TROUPE_MAX_BACKLOG", "TROUPE_SHORTCUT",
+        "TROUPE_VIRTUAL_MEMORY", "TROUPE_LOG_LEVEL"})
+    EXPECT_ERROR(read_with({name + "={banana}"}), invalid_argument, name + ": \"{banana}\"");
+  EXPECT_ERROR(read_with({"TROUPE_LIMIT_TPU=1"}), invalid_argument, "TROUPE_LIMIT_TPU");
+}
+
+TEST(config_test, a_bad_field_is_named_when_the_runtime_starts) {
+  EXPECT_ERROR(runtime({.device = "gpu"}), invalid_argument, "config::device");
+  EXPECT_ERROR(runtime({.max_backlog = 0}), invalid_argument, "config::max_backlog");
+  EXPECT_ERROR(runtime({.limits = {{"cuda", 1}, {"cuda:0", 2}}}), invalid_argument,
+               "config::limits");
+}
+
+} // namespace
+} // namespace troupe::testing

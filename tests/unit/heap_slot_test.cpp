@@ -1,0 +1,52 @@
+#include "actors/device/heap_slot.hpp"
+
+#include "actors/protocol/state.hpp"
+#include "devices/cpu/cpu.hpp"
+
+#include <gtest/gtest.h>
+
+namespace troupe::detail {
+namespace {
+
+/// One slot over one segment, with the test in the device actor's place.
+struct bench {
+  explicit bench(bool shortcut)
+      : runtime(std::make_shared<runtime_state>(config{.shortcut = shortcut})) {
+    slot.recall()->add_region({memory.data(), memory.data() + memory.size()}, granule);
+    slot.lend();
+  }
+
+  std::shared_ptr<runtime_state> runtime;
+  device_state device{*runtime, {}, load_cpu({})->open(0)};
+  heap_slot slot{device, memory_kind::main, reuse_rule::once_finished, nullptr, {4096, false}};
+  std::array<std::byte, 4096> memory{};
+};
+
+TEST(heap_slot_test, a_lent_heap_serves_callers_until_it_is_short) {
+  bench on{true};
+  EXPECT_NE(on.slot.try_allocate(2048, false), nullptr);
+  EXPECT_NE(on.slot.try_allocate(2000, false), nullptr);
+  EXPECT_EQ(on.slot.try_allocate(1, false), nullptr);
+  EXPECT_EQ(on.slot.used_bytes, 4096U);
+}
+
+TEST(heap_slot_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
+  bench on{true};
+  block* taken = on.slot.try_allocate(granule, false);
+  const heap* held = on.slot.recall();
+  EXPECT_EQ(on.slot.try_allocate(granule, false), nullptr);
+  on.slot.free(*taken);
+  EXPECT_EQ(held->used_bytes(), granule);
+  EXPECT_EQ(on.slot.dropped_bytes, granule);
+  EXPECT_EQ(on.slot.recall()->used_bytes(), 0U);
+  EXPECT_EQ(on.slot.dropped_bytes, 0U);
+}
+
+TEST(heap_slot_test, nothing_is_lent_with_the_shortcut_off) {
+  bench off{false};
+  EXPECT_EQ(off.slot.try_allocate(granule, false), nullptr);
+  EXPECT_NE(off.slot.recall()->allocate(granule), nullptr);
+}
+
+} // namespace
+} // namespace troupe::detail
