@@ -54,7 +54,7 @@ std::string with_plain_spaces(std::string_view text) {
   // The lone A0 is the no-break space of Windows-1252. It is also a byte of the one in UTF-8.
   for (const std::string_view mark : {"\u00a0", "\u202f", "\u2009", "\u2019", "\xa0", "'", "_"})
     for (std::size_t at = 0; (at = plain.find(mark, at)) != absent;)
-      plain.replace(at, mark.size(), " ");
+      plain.replace(at, mark.size(), 1, ' ');
   return plain;
 }
 
