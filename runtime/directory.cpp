@@ -96,8 +96,7 @@ device_state& directory::open(place where) {
 
 void directory::start_actors(device_state& device) {
   stage& actors = *runtime_.actors;
-  device.reaper.open(
-      actors.spawn<job>("troupe-reaper", std::make_unique<job_runner>(device.driver.get())));
+  device.reaper.open(actors.spawn<job>("troupe-reaper", std::make_unique<job_runner>(&device)));
   device.release.open(
       actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device)));
   device.actor.open(actors.spawn<device_message>(

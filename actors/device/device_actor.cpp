@@ -10,11 +10,6 @@ device_actor::device_actor(device_state& device, stream_starter start_stream)
   device.pinned_heap = &pinned_.add_heap(reuse_rule::once_finished, nullptr);
 }
 
-void device_actor::start() {
-  if (const status active = device_.driver->activate(); !active)
-    device_.lose(active);
-}
-
 void device_actor::receive(device_message&& message) {
   std::visit([this](auto& each) { handle(std::move(each)); }, message);
 }

@@ -16,7 +16,7 @@ class device_actor final : public receiver<device_message> {
 public:
   device_actor(device_state& device, stream_starter start_stream);
 
-  void start() override;
+  void start() override { device_.activate(); }
   void receive(device_message&& message) override;
 
 private:

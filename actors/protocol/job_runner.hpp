@@ -1,8 +1,6 @@
 #pragma once
 
-#include "actors/protocol/address.hpp"
-#include "devices/driver.hpp"
-#include "troupe/detail/callable.hpp"
+#include "actors/protocol/state.hpp"
 
 namespace troupe::detail {
 
@@ -11,17 +9,17 @@ namespace troupe::detail {
 class job_runner final : public receiver<job> {
 public:
   /// The jobs run with `device` current, unless it is null.
-  explicit job_runner(driver* device = nullptr) noexcept : device_(device) {}
+  explicit job_runner(device_state* device = nullptr) noexcept : device_(device) {}
 
   void start() override {
     if (device_ != nullptr)
-      (void)device_->activate(); // If this fails, so do the jobs' own calls.
+      device_->activate();
   }
 
   void receive(job&& work) override { work(); }
 
 private:
-  driver* device_;
+  device_state* device_;
 };
 
 } // namespace troupe::detail

@@ -5,6 +5,7 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/logger.hpp>
 #include <caf/send.hpp>
 #include <caf/typed_actor.hpp>
 #include <caf/typed_event_based_actor.hpp>
@@ -118,6 +119,12 @@ struct idle_scheduler : caf::actor_system_config {
   }
 };
 
+/// CAF leaves a share of its logger with each thread that starts a system or spawns an actor, and
+/// the system's destructor waits for every share. Without this, only that thread could end it.
+void leave_no_share_on_this_thread() {
+  caf::logger::set_current_actor_system(nullptr);
+}
+
 } // namespace
 
 struct stage::system {
@@ -125,15 +132,18 @@ struct stage::system {
   caf::actor_system actors{settings};
 };
 
-stage::stage(const logger& log) : log_(log), system_(std::make_unique<system>()) {}
+stage::stage(const logger& log) : log_(log), system_(std::make_unique<system>()) {
+  leave_no_share_on_this_thread();
+}
 
 stage::~stage() = default;
 
 template <class Message>
 std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
                                                 std::unique_ptr<receiver<Message>> logic) {
-  return std::make_unique<mailbox<Message>>(
-      system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.release()));
+  auto actor = system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.release());
+  leave_no_share_on_this_thread();
+  return std::make_unique<mailbox<Message>>(std::move(actor));
 }
 
 template <class Message>

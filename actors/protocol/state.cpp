@@ -51,6 +51,11 @@ device_state::device_state(runtime_state& runtime, place where,
                            std::unique_ptr<detail::driver> driver)
     : runtime(runtime), where(where), driver(std::move(driver)) {}
 
+void device_state::activate() {
+  if (const status active = driver->activate(); !active)
+    lose(active);
+}
+
 error device_state::fail(const status& result, std::string_view doing) {
   if (result.code != status::lost)
     return result.as_error(std::string{doing} + " on " + to_string(where));

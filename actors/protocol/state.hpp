@@ -80,6 +80,9 @@ struct device_state {
     return {where.kind, where.index, kind == memory_kind::pinned};
   }
 
+  /// Makes the device current on this thread. If that fails, the device is lost.
+  void activate();
+
   /// The error for a driver call that failed while troupe was `doing` something. A fault marks the
   /// device as lost, and the error is then the first fault's.
   error fail(const status& result, std::string_view doing);

@@ -76,9 +76,6 @@ bool stream_actor::passed(progress& fence, std::uint64_t number) {
 
 // A command that fails or is skipped takes every other step, since later ones rely on its waits.
 void stream_actor::issue(command head) {
-  // Every time, because a task may leave another device current.
-  if (const status active = driver_.activate(); !active)
-    device_.lose(active);
   issue_waits(head);
 
   if (const std::optional<error> failure = run(head)) {
@@ -135,6 +132,7 @@ std::optional<error> stream_actor::run_body(command& head) {
     if (!thrown)
       thrown = std::make_exception_ptr(why);
   }
+  device_.activate(); // The task may have left another device current.
   if (!thrown)
     return std::nullopt;
   if (const error* why = device_.lost.get())

@@ -19,6 +19,7 @@ public:
   /// Starts one on a thread of its own.
   static std::shared_ptr<address<stream_message>> spawn(stream_state& stream, native_stream native);
 
+  void start() override { device_.activate(); }
   void receive(stream_message&& message) override;
 
 private:

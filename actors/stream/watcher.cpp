@@ -4,11 +4,6 @@
 
 namespace troupe::detail {
 
-void watcher::start() {
-  if (const status active = stream_.device.driver->activate(); !active)
-    stream_.device.lose(active);
-}
-
 void watcher::receive(watcher_message&& message) {
   if (auto* watched = std::get_if<watch_command>(&message))
     watch(*watched);

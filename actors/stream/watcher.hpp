@@ -10,7 +10,7 @@ class watcher final : public receiver<watcher_message> {
 public:
   explicit watcher(stream_state& stream) noexcept : stream_(stream) {}
 
-  void start() override;
+  void start() override { stream_.device.activate(); }
   void receive(watcher_message&& message) override;
 
 private:

@@ -3,6 +3,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <thread>
+
 namespace troupe::testing {
 namespace {
 
@@ -41,6 +43,13 @@ TEST(runtime_test, assigning_over_a_runtime_shuts_it_down) {
   EXPECT_TRUE(rt.device().allocate(1));
   rt.shutdown();
   EXPECT_ERROR(rt.device(), shut_down, "");
+}
+
+TEST(runtime_test, any_thread_may_end_it) {
+  runtime rt;
+  const device cpu = rt.device();
+  std::thread{[&] { rt.shutdown(); }}.join();
+  EXPECT_ERROR(cpu.make_stream(), shut_down, "");
 }
 
 TEST(runtime_test, the_number_of_open_streams_is_bounded) {
