@@ -55,7 +55,6 @@ public:
 
   /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.
   /// Commands that were submitted still run.
-  // NOLINTNEXTLINE(modernize-use-nodiscard): most callers do not care who came first.
   bool cancel() const { return state().fail({errc::cancelled, "the wait was cancelled"}); }
 
 private:

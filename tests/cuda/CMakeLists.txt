@@ -7,4 +7,4 @@ endif()
 add_executable(troupe_cuda_tests devices_test.cpp driver_failure_test.cpp)
 target_link_libraries(troupe_cuda_tests
   PRIVATE troupe_test_support troupe_standin_cudart troupe_standin_cublas GTest::gtest_main)
-gtest_discover_tests(troupe_cuda_tests)
+gtest_discover_tests(troupe_cuda_tests PROPERTIES LABELS reads_environment)

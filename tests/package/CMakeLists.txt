@@ -1,3 +1,5 @@
+add_test(NAME the_structure_check_can_fail COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/structure_test.sh)
+
 # A sanitized library cannot be loaded by a program that was built without the sanitizer.
 if(TROUPE_SANITIZE)
   return()
