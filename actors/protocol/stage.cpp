@@ -21,12 +21,28 @@ namespace {
 
 thread_local bool actor_thread = false;
 
+// A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
+void note_sent([[maybe_unused]] void* parcel) noexcept {
+#ifdef __SANITIZE_THREAD__
+  __tsan_release(parcel);
+#endif
+}
+
+void note_received([[maybe_unused]] void* parcel) noexcept {
+#ifdef __SANITIZE_THREAD__
+  __tsan_acquire(parcel);
+#endif
+}
+
+/// The last message that an actor gets.
+struct stop {};
+
 /// Carries a move-only message. CAF wants a copy constructor, but calls it only for a message that
 /// has several receivers, and ours have one.
 template <class Message>
 struct parcel {
   explicit parcel(Message&& from) noexcept : message(std::move(from)) {}
-  parcel(parcel&&) noexcept = default;
+  parcel(parcel&& other) noexcept : message(std::move(other.message)) { note_sent(this); }
   parcel(const parcel&) : message(impossible_copy()) {}
 
   [[noreturn]] static Message impossible_copy() { std::terminate(); }
@@ -43,21 +59,8 @@ struct caf::allowed_unsafe_message_type<troupe::detail::parcel<Message>> : std::
 namespace troupe::detail {
 namespace {
 
-// A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
-void note_sent([[maybe_unused]] void* actor) noexcept {
-#ifdef __SANITIZE_THREAD__
-  __tsan_release(actor);
-#endif
-}
-
-void note_received([[maybe_unused]] void* actor) noexcept {
-#ifdef __SANITIZE_THREAD__
-  __tsan_acquire(actor);
-#endif
-}
-
 template <class Message>
-using handle = caf::typed_actor<caf::reacts_to<parcel<Message>>, caf::reacts_to<caf::close_atom>>;
+using handle = caf::typed_actor<caf::reacts_to<parcel<Message>>, caf::reacts_to<parcel<stop>>>;
 
 template <class Message>
 class shell final : public handle<Message>::base {
@@ -73,13 +76,13 @@ public:
     logic_->start();
     return {
         [this](parcel<Message>& arrived) {
-          note_received(this->ctrl());
+          note_received(&arrived);
           // Taken out so that it is destroyed here, and an exception would end the actor.
           Message message = std::move(arrived.message);
           log_.guard(name_, [&] { logic_->receive(std::move(message)); });
         },
-        [this](caf::close_atom) {
-          note_received(this->ctrl());
+        [this](parcel<stop>& arrived) {
+          note_received(&arrived);
           logic_.reset();
           this->quit();
         },
@@ -97,17 +100,13 @@ class mailbox final : public receiver<Message> {
 public:
   explicit mailbox(handle<Message> actor) noexcept : actor_(std::move(actor)) {}
 
-  ~mailbox() override { post(caf::close_atom::value); }
+  ~mailbox() override { caf::anon_send(actor_, parcel<stop>{stop{}}); }
 
-  void receive(Message&& message) override { post(parcel<Message>{std::move(message)}); }
-
-private:
-  template <class Content>
-  void post(Content content) {
-    note_sent(caf::actor_cast<caf::actor_control_block*>(actor_));
-    caf::anon_send(actor_, std::move(content));
+  void receive(Message&& message) override {
+    caf::anon_send(actor_, parcel<Message>{std::move(message)});
   }
 
+private:
   handle<Message> actor_;
 };
 
