@@ -32,10 +32,11 @@ const std::error_category& error_category() noexcept {
 }
 
 error::error(errc code, const std::string& message, std::exception_ptr cause)
-    : std::system_error(make_error_code(code)), message_(message), cause_(std::move(cause)) {}
+    : std::system_error(make_error_code(code)), message_(std::make_shared<std::string>(message)),
+      cause_(std::move(cause)) {}
 
 const char* error::what() const noexcept {
-  return message_.what();
+  return message_->c_str();
 }
 
 } // namespace troupe

@@ -3,7 +3,7 @@
 #include "troupe/fwd.hpp"
 
 #include <exception>
-#include <stdexcept>
+#include <memory>
 #include <string>
 #include <system_error>
 
@@ -37,13 +37,17 @@ class TROUPE_API error : public std::system_error {
 public:
   error(errc code, const std::string& message, std::exception_ptr cause = nullptr);
 
+  // There is no move, which would leave an error without its message.
+  error(const error&) noexcept = default;
+  error& operator=(const error&) noexcept = default;
+
   [[nodiscard]] const char* what() const noexcept override;
 
   /// What the task threw, for `task_failed` and `dependency_failed`; otherwise null.
   [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
 
 private:
-  std::runtime_error message_; // A string whose copy cannot throw.
+  std::shared_ptr<const std::string> message_; // Shared, so that a copy cannot throw.
   std::exception_ptr cause_;
 };
 
