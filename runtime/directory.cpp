@@ -96,11 +96,14 @@ device_state& directory::open(place where) {
 
 void directory::start_actors(device_state& device) {
   stage& actors = *runtime_.actors;
-  device.reaper.open(actors.spawn<job>("troupe-reaper", std::make_unique<job_runner>(&device)));
-  device.release.open(
-      actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device)));
+  // No address opens until all three have started; if one cannot, the others stop again.
+  auto reaper = actors.spawn<job>("troupe-reaper", std::make_unique<job_runner>(&device));
+  auto release =
+      actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device));
   device.actor.open(actors.spawn<device_message>(
       "troupe-device", std::make_unique<device_actor>(device, stream_actor::spawn)));
+  device.release.open(std::move(release));
+  device.reaper.open(std::move(reaper));
 }
 
 } // namespace troupe::detail

@@ -52,6 +52,11 @@ pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool m
   if (account_.snapshot().live_bytes + size > account_.limit_bytes)
     return refusal(errc::out_of_memory, bytes, "it does not fit beside the live buffers");
 
+  // Judged before the attempts below, since work that finishes during them would be missed by both.
+  const bool work_holds_memory =
+      std::ranges::any_of(slots_, [](const heap_slot* slot) { return slot->dropped_bytes != 0; }) ||
+      std::ranges::any_of(*heaps, &heap::has_busy_memory);
+
   // First just enough, sparing the pages that the block would lie on. Then all, which can also
   // open up a tighter place.
   const auto plan = own.plan_growth(size);
@@ -74,8 +79,7 @@ pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool m
     if (block* idle = lender->allocate_idle(size))
       return idle;
 
-  if (account_.pending_blocks != 0 || source_.leaving_bytes() != 0 ||
-      std::ranges::any_of(*heaps, &heap::has_busy_memory))
+  if (work_holds_memory || source_.leaving_bytes() != 0)
     return refusal(errc::would_block, bytes, "queued work still holds memory that may serve it");
   if (grown.native_code != 0)
     return refusal(errc::out_of_memory, bytes, "the driver has no more [" + grown.text() + "]");

@@ -23,7 +23,12 @@ stream_state& stream_table::open() {
     throw device_.fail(made, "making a stream");
 
   stream_state& stream = *drained_.back();
-  stream.open(start_(stream, native));
+  try {
+    stream.open(start_(stream, native));
+  } catch (...) {
+    (void)device_.driver->destroy_stream(native);
+    throw;
+  }
   drained_.pop_back();
   running_.insert(&stream);
   return stream;

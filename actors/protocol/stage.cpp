@@ -140,9 +140,19 @@ stage::~stage() = default;
 template <class Message>
 std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
                                                 std::unique_ptr<receiver<Message>> logic) {
-  auto actor = system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.release());
-  leave_no_share_on_this_thread();
-  return std::make_unique<mailbox<Message>>(std::move(actor));
+  try {
+    auto actor = system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.get());
+    (void)logic.release(); // The shell's now, and destroyed when it is told to stop.
+    leave_no_share_on_this_thread();
+    return std::make_unique<mailbox<Message>>(std::move(actor));
+  } catch (const std::system_error& refused) {
+    leave_no_share_on_this_thread();
+    // CAF counts the actor and its thread before it tries, and would wait for both at the end.
+    system_->actors.registry().dec_running();
+    system_->actors.dec_detached_threads();
+    throw error{errc::out_of_memory,
+                std::string{"cannot start the thread "} + name + ": " + refused.what()};
+  }
 }
 
 template <class Message>

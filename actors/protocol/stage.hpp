@@ -17,7 +17,8 @@ public:
 
   /// Starts a typed actor, on a thread of its own, that feeds `logic` with the messages given to
   /// the mailbox returned. Destroying the mailbox stops the actor, which then destroys `logic`.
-  /// `Message` is one of the protocols in messages.hpp.
+  /// `Message` is one of the protocols in messages.hpp. Throws `out_of_memory` if the system has no
+  /// thread to give.
   template <class Message>
   std::unique_ptr<receiver<Message>> spawn(const char* name,
                                            std::unique_ptr<receiver<Message>> logic);

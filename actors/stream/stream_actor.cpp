@@ -90,8 +90,7 @@ void stream_actor::issue(command head) {
   native_event event = record_event(head);
   stream_.line.issued.advance(next_);
   if (!watcher_)
-    watcher_ = device_.runtime.actors->spawn<watcher_message>("troupe-watcher",
-                                                              std::make_unique<watcher>(stream_));
+    watcher_ = watcher::spawn(stream_);
   watcher_->receive(watch_command{std::move(head), event});
 }
 

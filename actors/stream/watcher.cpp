@@ -4,6 +4,17 @@
 
 namespace troupe::detail {
 
+std::unique_ptr<receiver<watcher_message>> watcher::spawn(stream_state& stream) {
+  runtime_state& runtime = stream.device.runtime;
+  try {
+    return runtime.actors->spawn<watcher_message>("troupe-watcher",
+                                                  std::make_unique<watcher>(stream));
+  } catch (const error& why) {
+    runtime.log.write(log_level::warning, why.what());
+    return std::make_unique<watcher>(stream);
+  }
+}
+
 void watcher::receive(watcher_message&& message) {
   if (auto* watched = std::get_if<watch_command>(&message))
     watch(*watched);

@@ -10,6 +10,10 @@ class watcher final : public receiver<watcher_message> {
 public:
   explicit watcher(stream_state& stream) noexcept : stream_(stream) {}
 
+  /// Starts one on a thread of its own. If there is no thread to be had, the watcher returned waits
+  /// on its caller's, which is slower but just as safe.
+  static std::unique_ptr<receiver<watcher_message>> spawn(stream_state& stream);
+
   void start() override { stream_.device.activate(); }
   void receive(watcher_message&& message) override;
 

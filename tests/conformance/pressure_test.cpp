@@ -138,5 +138,21 @@ TEST_P(conformance, allocate_refuses_to_wait_for_queued_work) {
   EXPECT_TRUE(s2.try_allocate(12 * mib));
 }
 
+TEST_P(conformance, work_that_finishes_during_a_request_never_makes_it_out_of_memory) {
+  start({.limit = 16 * mib});
+  for (int round = 0; round < 500; ++round) {
+    const stream& on = round % 2 == 0 ? s1 : s2;
+    buffer block;
+    try {
+      block = on.allocate(12 * mib);
+    } catch (const error& why) {
+      ASSERT_EQ(why.code(), errc::would_block) << why.what();
+      dev.sync().get();
+      block = on.allocate(12 * mib);
+    }
+    on.fill(write(block, {0, kib}), 1);
+  }
+}
+
 } // namespace
 } // namespace troupe::testing

@@ -1,5 +1,7 @@
 #include "tests/cuda/cuda_backend.hpp"
 
+#include <pthread.h>
+
 namespace troupe::testing {
 namespace {
 
@@ -60,6 +62,39 @@ TEST_F(cuda_backend, order_holds_when_there_is_no_event_to_be_had) {
   const buffer data = filled(gpu.make_stream(), kib, 3);
   EXPECT_EQ(contents(gpu.make_stream(), data), bytes(kib, 3));
   EXPECT_EQ(sim::calls("cudaStreamSynchronize"), 1U);
+}
+
+/// While it lasts, no thread can start: the default stack is larger than the address space.
+class thread_shortage {
+public:
+  thread_shortage() {
+    pthread_getattr_default_np(&usual_);
+    pthread_attr_t huge;
+    pthread_attr_init(&huge);
+    pthread_attr_setstacksize(&huge, std::size_t{1} << 60);
+    pthread_setattr_default_np(&huge);
+  }
+
+  ~thread_shortage() {
+    pthread_setattr_default_np(&usual_);
+    pthread_attr_destroy(&usual_);
+  }
+
+private:
+  pthread_attr_t usual_{};
+};
+
+TEST_F(cuda_backend, running_out_of_threads_is_an_error_and_open_streams_go_on) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
+#endif
+  const device gpu = open("cuda:0", {.log_level = log_level::off});
+  const stream s = gpu.make_stream();
+  const thread_shortage shortage;
+  EXPECT_ERROR(gpu.make_stream(), out_of_memory, "cannot start the thread troupe-stream");
+  EXPECT_ERROR(rt->device("cpu"), no_such_device, "cannot start the thread");
+  EXPECT_EQ(contents(s, filled(s, kib, 5)), bytes(kib, 5));
+  rt->shutdown();
 }
 
 TEST_F(cuda_backend, a_fault_fails_that_devices_work_and_no_other) {

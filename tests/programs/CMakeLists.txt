@@ -49,4 +49,4 @@ target_compile_definitions(troupe_program_tests PRIVATE
   FAULTY_CUDART="${faulty_cudart}"
   HAS_CUBLAS=${has_cublas})
 
-gtest_discover_tests(troupe_program_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+gtest_discover_tests(troupe_program_tests NO_PRETTY_VALUES PROPERTIES LABELS reads_environment)
