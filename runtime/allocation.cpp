@@ -19,7 +19,7 @@ void send_after_releases(device_state& device, Request request) {
 
 [[gnu::noinline]] block* ask_for_block(home& heap, std::size_t bytes, allocation_options options) {
   future<block*> answer = ask<block*>([&](promise<block*> granted) {
-    send_after_releases(heap.device, allocate_block{&heap, bytes, options.by_pointer,
+    send_after_releases(heap.device, allocate_block{&heap, bytes, options.purpose,
                                                     running_task != nullptr, std::move(granted)});
   });
   const error* why = answer.error();
@@ -31,7 +31,7 @@ void send_after_releases(device_state& device, Request request) {
 } // namespace
 
 block* allocate(home& heap, std::size_t bytes, allocation_options options) {
-  block* allocated = heap_slot::of(heap).try_allocate(bytes, options.by_pointer);
+  block* allocated = heap_slot::of(heap).try_allocate(bytes, options.purpose);
   if (allocated == nullptr)
     allocated = ask_for_block(heap, bytes, options);
   if (allocated != nullptr) {
@@ -42,9 +42,17 @@ block* allocate(home& heap, std::size_t bytes, allocation_options options) {
 }
 
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, allocation_options options) {
-  block* allocated = allocate(*stream.buffers, bytes, options);
+  // A GPU task that allocates on its own stream may launch work on the block, ahead of the queue.
+  const task_state* task = running_task;
+  const bool runs_ahead =
+      task != nullptr && &task->stream == &stream && stream.device.driver->traits().asynchronous;
+  block* allocated = allocate(runs_ahead ? *stream.scratch : *stream.buffers, bytes, options);
   if (allocated == nullptr)
     return {};
+  if (runs_ahead) {
+    allocated->users.raise(task->result->command);
+    allocated->writer = task->result;
+  }
   allocated->stream = &stream;
   allocated->stream_generation = stream.generation();
   return handles::make_buffer(*allocated);

@@ -9,8 +9,8 @@
 namespace troupe::detail {
 
 struct allocation_options {
-  bool by_pointer = false; ///< It will be freed by its address.
-  bool or_null = false;    ///< For want of memory, return null rather than throw.
+  block_purpose purpose = block_purpose::buffer;
+  bool or_null = false; ///< For want of memory, return null rather than throw.
 };
 
 /// A block from `heap`, by the shortcut if that serves and from the device actor otherwise.

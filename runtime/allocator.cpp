@@ -11,7 +11,8 @@ void* allocator::allocate(std::size_t bytes) const {
     throw error{errc::invalid_argument, "the allocator was moved from"};
   if (bytes == 0)
     return nullptr;
-  return detail::allocate(*state_->scratch, bytes, {.by_pointer = true})->memory.begin;
+  return detail::allocate(*state_->scratch, bytes, {.purpose = detail::block_purpose::pointer})
+      ->memory.begin;
 }
 
 void allocator::deallocate(void* pointer) const noexcept {
@@ -22,7 +23,8 @@ void allocator::deallocate(void* pointer) const noexcept {
   const bool from_task = task != nullptr && &task->stream == state_.get();
   detail::stamp last_use{&state_->line, state_->line.submitted()};
   if (from_task) // On the CPU the work so far is done, and on a GPU it is part of this command.
-    last_use.number = state_->device.driver->traits().asynchronous ? task->command.number : 0;
+    last_use.number =
+        state_->device.driver->traits().asynchronous ? task->result->command.number : 0;
 
   const detail::free_pointer freed{state_->scratch, pointer, last_use, from_task};
   if (detail::block* found = nullptr; detail::heap_slot::of(*freed.heap).try_claim(pointer, found))

@@ -27,7 +27,7 @@ public:
 
 const std::error_category& error_category() noexcept {
   // Never destroyed, because a runtime in a static may report errors until the process ends.
-  static const auto& instance = *new category;
+  static const auto& instance = *new category; // NOLINT(bugprone-unhandled-exception-at-new)
   return instance;
 }
 

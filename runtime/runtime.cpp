@@ -35,8 +35,11 @@ void stop(runtime_state& state) {
     state.continuations->send([reached = std::move(reached)]() mutable { reached.succeed(); });
   });
 
-  for (device_state* device : devices)
+  for (device_state* device : devices) {
+    if (!device->stagers.close())
+      device->stagers_left.wait();
     request<detail::close_memory>(device->release);
+  }
 
   for (device_state* device : devices) {
     device->release.close();

@@ -16,14 +16,13 @@ void* task::native_stream() const noexcept {
 void* task::temporary(std::size_t bytes) {
   if (bytes == 0)
     return nullptr;
-  detail::block& scratch = *detail::allocate(*state_.stream.scratch, bytes);
+  detail::block& scratch =
+      *detail::allocate(*state_.stream.scratch, bytes, {.purpose = detail::block_purpose::work});
   state_.temporaries.push_back(detail::handles::make_buffer(scratch));
 
   // On the CPU the work ends with the body, and the block goes straight back to its heap.
-  if (state_.stream.device.driver->traits().asynchronous) {
-    scratch.users.raise(state_.command);
-    scratch.temporary = true;
-  }
+  if (state_.stream.device.driver->traits().asynchronous)
+    scratch.users.raise(state_.result->command);
   return scratch.memory.begin;
 }
 

@@ -7,6 +7,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace troupe {
@@ -22,12 +23,25 @@ constexpr std::size_t max_staging_in_use = std::size_t{256} << 20;
 
 /// Pinned memory for one transfer, or an empty buffer if it should do without.
 buffer try_stage(device_state& device, std::size_t bytes) {
-  const detail::home& heap = *device.pinned_heap;
   if (!device.driver->traits().asynchronous || bytes == 0 || bytes > max_staged_bytes ||
-      heap.used_bytes + bytes > max_staging_in_use)
+      device.pinned_memory.snapshot().live_bytes + bytes > max_staging_in_use)
     return {};
-  detail::block* staging = detail::allocate(*device.pinned_heap, bytes, {.or_null = true});
+  detail::block* staging = detail::allocate(
+      *device.pinned_heap, bytes, {.purpose = detail::block_purpose::work, .or_null = true});
   return staging != nullptr ? handles::make_buffer(*staging) : buffer{};
+}
+
+/// Copies `source` to pinned memory if it can, and then points it there.
+buffer try_stage_copy(device_state& device, std::span<const std::byte>& source) {
+  buffer staging = try_stage(device, source.size());
+  if (!staging || !device.stagers.enter())
+    return {};
+  auto* pinned = static_cast<std::byte*>(staging.data());
+  std::ranges::copy(source, pinned);
+  source = {pinned, source.size()};
+  if (device.stagers.leave())
+    device.stagers_left.succeed();
+  return staging;
 }
 
 void copy_bytes(device_state& device, task& context, void* to, const void* from,
@@ -58,10 +72,17 @@ access destination(const char* operation, const access& to, std::size_t bytes) {
   return bytes < to.size_bytes() ? handles::in_part(to) : to;
 }
 
-/// What a download's command and its completion share.
+/// Where a download arrives. It is part of the command's closure, and so is destroyed when the
+/// device has finished the copy, before anyone hears of that.
 struct landing {
+  ~landing() {
+    if (staging)
+      std::memcpy(values, staging.data(), staging.size());
+  }
+
+  std::shared_ptr<detail::future_core> owner; ///< Of `values`.
   void* values = nullptr;
-  buffer staging;
+  buffer staging{};
 };
 
 } // namespace
@@ -108,11 +129,8 @@ mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
   const std::array accesses{destination("upload", to, from.size())};
 
   // The closure keeps the source, and is destroyed only when the copy has finished.
-  buffer staging = owner ? buffer{} : try_stage(device, from.size());
-  if (void* pinned = staging.data()) {
-    std::memcpy(pinned, from.data(), from.size());
-    from = {static_cast<const std::byte*>(pinned), from.size()};
-  } else if (!owner) {
+  buffer staging = owner ? buffer{} : try_stage_copy(device, from);
+  if (!owner && !staging) {
     const auto kept = std::make_shared<std::vector<std::byte>>(from.begin(), from.end());
     from = *kept;
     owner = kept;
@@ -131,9 +149,10 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
   result->continue_on(device.runtime.continuations);
 
   // Room is made only when the command's turn comes, so a long queue of downloads holds no memory.
-  const auto target = std::make_shared<landing>();
+  auto target = std::make_unique<landing>();
+  target->owner = result;
   const mark copied = enqueue(
-      [&device, from = from.data(), bytes, target, result,
+      [&device, from = from.data(), bytes, target = std::move(target),
        make_room = std::move(make_room)](task& context) mutable {
         make_room(target->values);
         target->staging = try_stage(device, bytes);
@@ -143,12 +162,8 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
       std::array{from});
 
   const auto& outcome = handles::outcome_of(copied);
-  detail::when_finished({outcome->command}, [outcome, bytes, target, result = std::move(result)] {
-    const error* why = outcome->failure.get();
-    if (const void* staged = target->staging.data(); staged != nullptr && why == nullptr)
-      std::memcpy(target->values, staged, bytes);
-    target->staging = {};
-    if (why != nullptr)
+  detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {
+    if (const error* why = outcome->failure.get())
       result->fail(*why);
     else
       result->succeed();

@@ -70,7 +70,7 @@ device_actor::verdict device_actor::serve(allocate_block& wanted) {
 
   heap_slot& slot = heap_slot::of(*wanted.heap);
   const pool::attempt result =
-      pool_of(slot.kind).allocate(slot, wanted.bytes, wanted.may_wait || !streams_.busy());
+      pool_of(slot.kind).allocate(slot, wanted.bytes, {wanted.from_task, streams_.busy()});
   if (const auto* wait = std::get_if<pool::delay>(&result))
     return *wait;
 
@@ -79,8 +79,7 @@ device_actor::verdict device_actor::serve(allocate_block& wanted) {
     return {};
   }
   block* granted = std::get<block*>(result);
-  if (wanted.by_pointer)
-    slot.remember_pointer(*granted);
+  slot.hand_out(*granted, wanted.purpose);
   lend(); // Before the answer, so that the caller's next allocation finds the heap in its slot.
   wanted.answer.succeed(granted);
   return {};

@@ -38,7 +38,7 @@ bool defer(block& dropped) noexcept {
 void drop(block& dropped) noexcept {
   if (!dropped.users.empty()) {
     dropped.writer.reset();
-    const bool must_wait = std::exchange(dropped.temporary, false) || !settle(dropped);
+    const bool must_wait = dropped.purpose == block_purpose::work || !settle(dropped);
     if (must_wait && defer(dropped))
       return;
   }

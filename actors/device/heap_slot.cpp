@@ -40,7 +40,7 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
     : home(device, kind, rule, line), word_(device.runtime.settings.shortcut ? 0 : recalled),
       heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
 
-block* heap_slot::try_allocate(std::size_t bytes, bool by_pointer) {
+block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
   const loan held{*this};
@@ -48,14 +48,14 @@ block* heap_slot::try_allocate(std::size_t bytes, bool by_pointer) {
     return nullptr;
   take_returns();
   block* allocated = heap_.allocate(round_up(bytes, granule));
-  if (by_pointer && allocated != nullptr)
-    remember_pointer(*allocated);
+  if (allocated != nullptr)
+    hand_out(*allocated, purpose);
   return allocated;
 }
 
 void heap_slot::free(block& settled) noexcept {
   if (const loan held{*this})
-    return heap_.free(settled);
+    return take_back(settled);
 
   dropped_bytes += settled.memory.size();
   if (returns.push(settled) == return_list::push_result::closed)
@@ -85,8 +85,12 @@ void heap_slot::lend() noexcept {
     word_.fetch_and(~recalled, std::memory_order_release);
 }
 
-void heap_slot::remember_pointer(block& allocated) {
-  by_pointer_.emplace(allocated.memory.begin, &allocated);
+void heap_slot::hand_out(block& allocated, block_purpose purpose) {
+  allocated.purpose = purpose;
+  if (purpose == block_purpose::pointer)
+    by_pointer_.emplace(allocated.memory.begin, &allocated);
+  else if (purpose == block_purpose::work)
+    of(*allocated.home).work_bytes_ += allocated.memory.size();
 }
 
 block* heap_slot::claim(void* pointer) noexcept {
@@ -95,7 +99,7 @@ block* heap_slot::claim(void* pointer) noexcept {
 }
 
 std::size_t heap_slot::close() noexcept {
-  returns.close([this](block& returned) { take_back(returned); });
+  returns.close([this](block& returned) { take_returned(returned); });
   used_bytes = 0;
   return heap_.used_blocks() - by_pointer_.size();
 }
@@ -123,15 +127,21 @@ void heap_slot::put_back() noexcept {
   device.actor.send(heap_returned{});
 }
 
-void heap_slot::take_back(block& returned) noexcept {
+void heap_slot::take_back(block& settled) noexcept {
+  if (settled.purpose == block_purpose::work)
+    work_bytes_ -= settled.memory.size();
+  heap_.free(settled);
+}
+
+void heap_slot::take_returned(block& returned) noexcept {
   const std::size_t bytes = returned.memory.size();
-  heap_.free(returned);
+  take_back(returned);
   publish();
   dropped_bytes -= bytes;
 }
 
 void heap_slot::take_returns() noexcept {
-  returns.take([this](block& returned) { take_back(returned); });
+  returns.take([this](block& returned) { take_returned(returned); });
 }
 
 void heap_slot::publish() noexcept {

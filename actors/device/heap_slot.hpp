@@ -27,7 +27,7 @@ public:
   // For any thread.
 
   /// Null if the heap could not be borrowed, or is short.
-  block* try_allocate(std::size_t bytes, bool by_pointer);
+  block* try_allocate(std::size_t bytes, block_purpose purpose);
 
   /// Cannot fail, and never waits. @pre `settle` has agreed.
   void free(block& settled) noexcept;
@@ -46,7 +46,12 @@ public:
 
   // For whoever holds the heap.
 
-  void remember_pointer(block& allocated);
+  /// Notes what a block that was requested here is for. @pre Its own heap is held too.
+  void hand_out(block& allocated, block_purpose purpose);
+
+  /// The bytes that will come back without any help from the user.
+  [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_; }
+
   block* claim(void* pointer) noexcept;
 
   /// Takes no block back from now on. Returns how many buffers are still out.
@@ -60,12 +65,14 @@ private:
 
   bool try_borrow() noexcept;
   void put_back() noexcept;
-  void take_back(block& returned) noexcept;
+  void take_back(block& settled) noexcept;
+  void take_returned(block& returned) noexcept;
   void take_returns() noexcept;
   void publish() noexcept;
 
   std::atomic<unsigned> word_;
   heap heap_;
+  std::size_t work_bytes_ = 0;
   std::unordered_map<void*, block*> by_pointer_;
 };
 

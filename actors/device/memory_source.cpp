@@ -70,7 +70,7 @@ std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
 
 std::size_t memory_source::give_back(std::vector<extent> evicted) {
   const std::size_t bytes = total(evicted);
-  if (layout_.paged || !device_.driver->traits().free_waits) {
+  if (!frees_by_reaper()) {
     release_now(evicted);
   } else if (bytes != 0) {
     leaving_bytes_ += bytes;

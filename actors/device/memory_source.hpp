@@ -28,6 +28,10 @@ public:
   std::size_t give_back(std::vector<extent> evicted);
   void freed(std::size_t bytes) noexcept;
 
+  [[nodiscard]] bool frees_by_reaper() const noexcept {
+    return !layout_.paged && device_.driver->traits().free_waits;
+  }
+
   /// The bytes that the reaper has yet to free.
   [[nodiscard]] std::size_t leaving_bytes() const noexcept { return leaving_bytes_; }
 

@@ -10,6 +10,13 @@ namespace {
 
 constexpr std::size_t everything = std::numeric_limits<std::size_t>::max();
 
+block* borrow_idle(const std::vector<heap*>& lenders, std::size_t bytes) {
+  for (heap* lender : lenders)
+    if (block* idle = lender->allocate_idle(bytes))
+      return idle;
+  return nullptr;
+}
+
 } // namespace
 
 pool::pool(device_state& device, memory_kind kind)
@@ -20,7 +27,7 @@ heap_slot& pool::add_heap(reuse_rule rule, timeline* line) {
       &account_.heaps.emplace<heap_slot>(device_, kind_, rule, line, source_.layout()));
 }
 
-pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool may_wait) {
+pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, circumstances now) {
   // Before any rounding, which would wrap the largest sizes round to small ones.
   if (bytes > account_.limit_bytes)
     return refusal(errc::out_of_memory, bytes, "that is more than the limit");
@@ -33,11 +40,11 @@ pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool may_wait) 
 
   const status grown = source_.grow(*own, round_up(bytes, granule));
   if (grown.code == status::out_of_memory)
-    return allocate_under_pressure(*own, bytes, may_wait, grown);
+    return allocate_under_pressure(*own, bytes, now, grown);
   return take_growth(*own, bytes, grown);
 }
 
-pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool may_wait,
+pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, circumstances now,
                                             status grown) {
   const auto heaps = recall_all();
   if (!heaps)
@@ -48,36 +55,31 @@ pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool m
   if (block* cached = own.allocate_any_fit(size))
     return cached;
 
+  // Judged before the attempts below, since work that finishes during them would be missed by both.
+  // A task's own temporaries will not come back in time to help it.
+  std::size_t work_bytes = 0;
+  bool work_holds_memory = std::ranges::any_of(*heaps, &heap::has_busy_memory);
+  for (const heap_slot* slot : slots_) {
+    work_bytes += now.from_task ? 0 : slot->work_bytes();
+    work_holds_memory = work_holds_memory || work_bytes != 0 || slot->dropped_bytes != 0;
+  }
+
   // A request that no eviction could serve leaves the caches as they are.
-  if (account_.snapshot().live_bytes + size > account_.limit_bytes)
+  if (account_.snapshot().live_bytes + size > account_.limit_bytes + work_bytes)
     return refusal(errc::out_of_memory, bytes, "it does not fit beside the live buffers");
 
-  // Judged before the attempts below, since work that finishes during them would be missed by both.
-  const bool work_holds_memory =
-      std::ranges::any_of(slots_, [](const heap_slot* slot) { return slot->dropped_bytes != 0; }) ||
-      std::ranges::any_of(*heaps, &heap::has_busy_memory);
+  // A segment that the reaper cannot free yet would serve nobody, so here borrowing comes first.
+  if (source_.frees_by_reaper() && now.device_busy)
+    if (block* idle = borrow_idle(*heaps, size))
+      return idle;
 
-  // First just enough, sparing the pages that the block would lie on. Then all, which can also
-  // open up a tighter place.
-  const auto plan = own.plan_growth(size);
-  const std::size_t missing =
-      plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
-  const bool driver_refused = grown.native_code != 0;
-  evict(*heaps, driver_refused ? missing : source_.shortfall(missing),
-        plan ? plan->place : extent{});
-  grown = source_.grow(own, size);
-  if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0) {
-    evict(*heaps, everything, {});
-    grown = source_.grow(own, size);
-  }
+  grown = grow_in_place_of_idle_memory(own, size, *heaps, grown.native_code != 0);
   if (grown.code != status::out_of_memory)
     return take_growth(own, bytes, grown);
-  if (source_.leaving_bytes() != 0 && may_wait)
+  if (source_.leaving_bytes() != 0 && (now.from_task || !now.device_busy))
     return delay::reaper;
-
-  for (heap* lender : *heaps)
-    if (block* idle = lender->allocate_idle(size))
-      return idle;
+  if (block* idle = borrow_idle(*heaps, size))
+    return idle;
 
   if (work_holds_memory || source_.leaving_bytes() != 0)
     return refusal(errc::would_block, bytes, "queued work still holds memory that may serve it");
@@ -87,6 +89,22 @@ pool::attempt pool::allocate_under_pressure(heap& own, std::size_t bytes, bool m
                  fmt::format("memory comes in {} of {}, and live buffers hold part of each",
                              source_.layout().paged ? "pages" : "segments that are multiples",
                              format_bytes(source_.layout().unit_bytes)));
+}
+
+status pool::grow_in_place_of_idle_memory(heap& own, std::size_t size,
+                                          const std::vector<heap*>& heaps, bool driver_refused) {
+  // First just enough, sparing the pages that the block would lie on. Then all, which can also
+  // open up a tighter place.
+  const auto plan = own.plan_growth(size);
+  const std::size_t missing =
+      plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
+  evict(heaps, driver_refused ? missing : source_.shortfall(missing),
+        plan ? plan->place : extent{});
+  const status grown = source_.grow(own, size);
+  if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0 &&
+      evict(heaps, everything, {}))
+    return source_.grow(own, size);
+  return grown;
 }
 
 heap* pool::recall(heap_slot& slot) {
@@ -130,10 +148,13 @@ std::size_t pool::close() {
   return buffers;
 }
 
-void pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep) {
+/// Returns whether there was anything to give back.
+bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep) {
+  std::size_t evicted = 0;
   for (heap* each : heaps)
-    if (wanted_bytes != 0)
-      wanted_bytes -= std::min(wanted_bytes, source_.give_back(each->evict(wanted_bytes, keep)));
+    if (evicted < wanted_bytes)
+      evicted += source_.give_back(each->evict(wanted_bytes - evicted, keep));
+  return evicted != 0;
 }
 
 pool::attempt pool::take_growth(heap& own, std::size_t bytes, const status& grown) {

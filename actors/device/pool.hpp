@@ -19,13 +19,18 @@ public:
 
   using attempt = std::variant<block*, error, delay>;
 
+  struct circumstances {
+    bool from_task;   ///< A task would rather wait for the device than fail.
+    bool device_busy; ///< A driver call that waits for the device would wait for queued work.
+  };
+
   pool(device_state& device, memory_kind kind);
 
   heap_slot& add_heap(reuse_rule rule, timeline* line);
 
   /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
-  /// memory, and a part of some other heap. With `may_wait` it may answer `delay::reaper`.
-  attempt allocate(heap_slot& slot, std::size_t bytes, bool may_wait);
+  /// memory, and a part of some other heap.
+  attempt allocate(heap_slot& slot, std::size_t bytes, circumstances now);
 
   /// The slot's heap, held until `lend`. Null while it is borrowed.
   heap* recall(heap_slot& slot);
@@ -46,8 +51,10 @@ public:
   memory_source& source() noexcept { return source_; }
 
 private:
-  attempt allocate_under_pressure(heap& own, std::size_t bytes, bool may_wait, status grown);
-  void evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep);
+  attempt allocate_under_pressure(heap& own, std::size_t bytes, circumstances now, status grown);
+  status grow_in_place_of_idle_memory(heap& own, std::size_t size, const std::vector<heap*>& heaps,
+                                      bool driver_refused);
+  bool evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep);
   attempt take_growth(heap& own, std::size_t bytes, const status& grown);
   [[nodiscard]] error refusal(errc code, std::size_t bytes, const std::string& reason) const;
 

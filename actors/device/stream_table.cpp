@@ -50,7 +50,7 @@ void stream_table::close_all(promise<void> answer) {
 
 bool stream_table::busy() const noexcept {
   return std::ranges::any_of(running_, [](const stream_state* stream) {
-    return !stream->line.finished.reached(stream->line.issued.value());
+    return !stream->line.finished.reached(stream->line.submitted());
   });
 }
 

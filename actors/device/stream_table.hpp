@@ -31,7 +31,7 @@ public:
   /// Closes every stream for good, and answers when the last has drained.
   void close_all(promise<void> answer);
 
-  /// Whether any command has been issued and has not finished.
+  /// Whether any command has yet to finish.
   [[nodiscard]] bool busy() const noexcept;
 
 private:

@@ -41,6 +41,12 @@ struct extent {
   }
 };
 
+enum class block_purpose : std::uint8_t {
+  buffer,
+  pointer, ///< It will be freed by its address.
+  work,    ///< A temporary or staging, which is freed when its command is done.
+};
+
 /// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
 /// live, and to the release actor while pending.
 struct block {
@@ -67,7 +73,7 @@ struct block {
   std::uint8_t tier = 0;
 
   // The buffer's.
-  bool temporary = false; ///< Returns by way of the release actor, however it was used.
+  block_purpose purpose = block_purpose::buffer;
   std::uint32_t stream_generation = 0;
   stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.
   std::size_t requested_bytes = 0;

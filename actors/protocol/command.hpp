@@ -29,7 +29,7 @@ struct task_state {
   stream_state& stream;
   native_stream native;
   resource_list& resources;
-  stamp command;
+  const std::shared_ptr<outcome>& result;
   std::vector<buffer> temporaries{};
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/protocol/block.hpp"
 #include "actors/protocol/command.hpp"
 #include "actors/protocol/promise.hpp"
 #include "actors/protocol/stamp.hpp"
@@ -15,15 +16,13 @@
 
 namespace troupe::detail {
 
-struct home;
-
 // To the device actor. The first two go by way of the release actor while blocks are pending.
 
 struct allocate_block {
   home* heap;
   std::size_t bytes;
-  bool by_pointer; ///< It will be freed by its address.
-  bool may_wait;   ///< The caller is a task, which may wait for a driver call that waits for work.
+  block_purpose purpose;
+  bool from_task;
   promise<block*> answer;
 };
 

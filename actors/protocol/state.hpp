@@ -103,6 +103,10 @@ struct device_state {
   grow_only_list<stream_state> streams;
   std::atomic<stream_state*> default_stream{nullptr}; ///< Counts as one of its handles.
 
+  turnstile stagers{
+      true}; ///< Callers that are copying into pinned memory, which must outlast them.
+  future_core stagers_left;
+
   first_error lost;
   std::atomic<bool> memory_closed{false};
 

@@ -114,7 +114,7 @@ std::optional<error> stream_actor::run(command& head) {
 }
 
 std::optional<error> stream_actor::run_body(command& head) {
-  task_state state{stream_, native_, resources_, head.result->command};
+  task_state state{stream_, native_, resources_, head.result};
   task context{state};
   std::exception_ptr thrown;
   running_task = &state;

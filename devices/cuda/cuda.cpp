@@ -27,6 +27,8 @@ public:
     require(TROUPE_CALL(cuDeviceGetName, name.data(), name.size() - 1, device));
     require(TROUPE_CALL(cuDeviceGetAttribute, &has_virtual_memory,
                         CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device));
+    require(
+        TROUPE_CALL(cuDeviceGetAttribute, &integrated_, CU_DEVICE_ATTRIBUTE_INTEGRATED, device));
     if (has_virtual_memory != 0)
       require(TROUPE_CALL(cuMemGetAllocationGranularity, &traits_.page_bytes, &page_,
                           CU_MEM_ALLOC_GRANULARITY_MINIMUM));
@@ -61,6 +63,8 @@ public:
 
   // Each page is a mapping of its own, because CUDA unmaps only whole mappings.
   status map(void* address, std::size_t bytes) override {
+    if (const status room = check_room(bytes); !room)
+      return room;
     const auto start = std::bit_cast<CUdeviceptr>(address);
     status result;
     std::size_t mapped = 0;
@@ -148,6 +152,20 @@ private:
       throw error{errc::no_such_device, result.text()};
   }
 
+  /// Spares a large request that cannot fit from first taking every free page, one by one. A GPU
+  /// that shares the host's memory can have more to give than it reports as free.
+  status check_room(std::size_t bytes) {
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    if (integrated_ != 0 || bytes < 32 * traits_.page_bytes)
+      return {};
+    const status asked = TROUPE_CALL(cudaMemGetInfo, &free_bytes, &total_bytes);
+    if (!asked || bytes <= free_bytes)
+      return asked;
+    return {status::out_of_memory, cudaErrorMemoryAllocation, "cudaMemGetInfo",
+            "too little is free"};
+  }
+
   /// Releases the handle at once: the page lives on until it is unmapped.
   status map_page(CUdeviceptr address) {
     CUmemGenericAllocationHandle handle = 0;
@@ -160,6 +178,7 @@ private:
 
   const cuda_api& api_;
   int index_;
+  int integrated_ = 0;
   CUmemAllocationProp page_{};
   driver_traits traits_{.name = {}, .asynchronous = true, .free_waits = true};
 };

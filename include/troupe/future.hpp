@@ -45,7 +45,8 @@ public:
   }
 
   /// Hands this future, once ready, to `fn`. Continuations run one at a time on the runtime's
-  /// callback thread, or on the caller's after shutdown. What `fn` throws is logged.
+  /// callback thread, and what they throw is logged. With no runtime to do that, as after shutdown
+  /// or for an empty mark, `fn` runs on the caller's thread.
   template <std::invocable<future> Fn>
   void then(Fn fn) {
     detail::future_core& core = state();

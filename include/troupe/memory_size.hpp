@@ -2,6 +2,7 @@
 
 #include "troupe/fwd.hpp"
 
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -12,6 +13,10 @@ namespace troupe {
 class TROUPE_API memory_size {
 public:
   constexpr memory_size(std::size_t bytes) noexcept : bytes_(bytes) {}
+
+  /// 0.8 would be no bytes at all. For a share, use `percent`.
+  template <std::floating_point Number>
+  memory_size(Number) = delete;
 
   /// A share of the device. Throws `invalid_argument` unless it is from 0 to 100.
   static memory_size percent(double share);

@@ -22,6 +22,7 @@ struct TROUPE_API place {
   /// Whether host code may dereference addresses in this place.
   [[nodiscard]] bool on_host() const noexcept { return pinned || kind == device_kind::cpu; }
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that a defaulted <=> compares with.
   friend auto operator<=>(const place&, const place&) = default;
 };
 

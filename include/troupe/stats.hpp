@@ -15,7 +15,10 @@ struct memory_stats {
   std::size_t pending_bytes = 0;       ///< Dropped, and queued until the device is through.
   std::size_t cached_bytes = 0;        ///< Free for later allocations.
   std::size_t pending_blocks = 0;      ///< The length of that queue.
-  std::uint64_t driver_calls = 0;      ///< Requests to take or return memory or address ranges.
+
+  /// Requests to take or return a segment, an address range or a run of pages. CUDA makes a few
+  /// calls for each page of a run.
+  std::uint64_t driver_calls = 0;
 };
 
 /// The device's own memory, and the pinned host memory that belongs to it.

@@ -43,7 +43,8 @@ public:
 
   /// A buffer that any stream may use at once. May wait for the driver, never for queued work.
   /// Throws `would_block` if memory that such work still holds may serve it later, and
-  /// `out_of_memory` otherwise.
+  /// `out_of_memory` otherwise. A task may touch it directly only if it runs on this stream and
+  /// made this call; other work must declare an access.
   [[nodiscard]] buffer allocate(std::size_t bytes) const;
 
   /// Returns nothing where `allocate` throws `would_block` or `out_of_memory`.
@@ -84,9 +85,9 @@ public:
   /// way. If the call throws, a moved source is lost.
   template <host_data Range>
   mark upload(const access& to, Range&& from) const {
-    if constexpr (std::is_class_v<Range> && !std::is_const_v<Range> &&
-                  !std::ranges::view<std::remove_cvref_t<Range>> &&
-                  !std::ranges::borrowed_range<Range>) {
+    // What has nothing to destroy owns nothing: it is an array, or a span by some other name.
+    if constexpr (!std::is_reference_v<Range> && !std::is_const_v<Range> &&
+                  !std::is_trivially_destructible_v<Range> && !std::ranges::view<Range>) {
       auto owner = std::make_shared<Range>(std::forward<Range>(from));
       const auto bytes = bytes_of(*owner);
       return upload_bytes(to, bytes, std::move(owner));

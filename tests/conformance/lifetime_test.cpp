@@ -177,5 +177,39 @@ TEST_P(conformance, pending_blocks_are_released_together_past_the_threshold) {
   stop();
 }
 
+TEST_P(conformance, a_span_by_another_name_is_staged_too) {
+  struct borrowed {
+    [[nodiscard]] const std::uint8_t* begin() const { return source->data(); }
+    [[nodiscard]] const std::uint8_t* end() const { return source->data() + source->size(); }
+    const bytes* source;
+  };
+  bytes source(kib, 1);
+  buffer data = s1.allocate(kib);
+  const hold held{s1};
+  s1.upload(data, borrowed{&source});
+  source[0] = 99;
+  held.release();
+  EXPECT_EQ(contents(s1, data), bytes(kib, 1));
+}
+
+TEST_P(conformance, a_task_may_work_on_a_buffer_that_it_allocates_on_its_own_stream) {
+  const gate start_task;
+  buffer input = filled(s1, kib, 7);
+  buffer output;
+  const gate allocated;
+  s1.submit([&, start_task, allocated](task& t) {
+    start_task.wait();
+    output = s1.allocate(kib);
+    launch_fill(t, output.data(), 9, kib);
+    allocated.open();
+  });
+  future<bytes> seen = s1.download<std::uint8_t>(input);
+  input = {};
+  start_task.open();
+  allocated.wait();
+  EXPECT_EQ(contents(s2, output), bytes(kib, 9));
+  EXPECT_EQ(seen.get(), bytes(kib, 7));
+}
+
 } // namespace
 } // namespace troupe::testing

@@ -154,5 +154,32 @@ TEST_P(conformance, work_that_finishes_during_a_request_never_makes_it_out_of_me
   }
 }
 
+TEST_P(conformance, idle_memory_serves_at_once_while_an_unrelated_stream_is_busy) {
+  start({.limit = 64 * mib, .pinned_limit = 64 * mib});
+  (void)s1.allocate(64 * mib);
+  (void)dev.allocate_pinned(64 * mib);
+  const hold held{dev.make_stream()};
+  EXPECT_TRUE(s2.try_allocate(32 * mib));
+  EXPECT_TRUE(s1.try_allocate(64 * mib));
+  EXPECT_NO_THROW((void)dev.allocate_pinned(kib));
+}
+
+TEST_P(conformance, a_running_tasks_temporary_makes_others_wait_rather_than_give_up) {
+  start({.limit = 64 * mib});
+  const gate taken;
+  const gate finish;
+  s1.submit([taken, finish](task& t) {
+    (void)t.temporary(48 * mib);
+    EXPECT_ERROR(t.temporary(32 * mib), out_of_memory, "beside the live buffers");
+    taken.open();
+    finish.wait();
+  });
+  taken.wait();
+  EXPECT_ERROR(s2.allocate(32 * mib), would_block, "queued work");
+  finish.open();
+  s1.sync().get();
+  EXPECT_TRUE(s2.try_allocate(32 * mib));
+}
+
 } // namespace
 } // namespace troupe::testing

@@ -77,5 +77,22 @@ TEST_P(conformance, threads_may_allocate_submit_and_drop_through_a_shutdown) {
   stop();
 }
 
+TEST_P(conformance, a_transfer_that_races_a_shutdown_is_whole_or_refused) {
+  const bytes source(32 * mib, 7);
+  buffer data = filled(s1, source.size(), 7);
+  const gate running;
+  const std::jthread mover{[&] {
+    const auto move_until_refused = [&] {
+      for (;; running.open()) {
+        s1.upload(data, source);
+        EXPECT_EQ(s1.download(read<std::uint8_t>(data, {0, kib})).get(), bytes(kib, 7));
+      }
+    };
+    EXPECT_ERROR(move_until_refused(), shut_down, "");
+  }};
+  running.wait();
+  rt->shutdown();
+}
+
 } // namespace
 } // namespace troupe::testing

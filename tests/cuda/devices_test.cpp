@@ -132,5 +132,41 @@ TEST_F(cuda_backend, the_simulator_catches_an_access_that_was_not_declared) {
   EXPECT_THAT(sim::take_violations(), ::testing::SizeIs(1));
 }
 
+TEST_F(cuda_backend, allocate_does_not_wait_for_a_free_behind_a_running_tasks_work) {
+  const device gpu = open("cuda:0", {.limit = 64 * mib, .virtual_memory = false});
+  const stream s = gpu.make_stream();
+  (void)s.allocate(32 * mib);
+  const gate launched;
+  const gate finish;
+  gpu.make_stream().submit([launched, finish](task& t) {
+    launch_wait(t, finish);
+    launched.open();
+    finish.wait();
+  });
+  launched.wait();
+  EXPECT_ERROR(s.allocate(48 * mib), would_block, "queued work");
+  finish.open();
+  gpu.sync().get();
+  EXPECT_TRUE(s.try_allocate(48 * mib));
+}
+
+TEST_F(cuda_backend, staging_counts_as_work_and_resumes_when_pinned_memory_is_dropped) {
+  const device gpu = open("cuda:0", {.pinned_limit = 256 * mib});
+  const stream s = gpu.make_stream();
+  buffer data = s.allocate(mib);
+  {
+    const hold held{s};
+    const buffer large = gpu.allocate_pinned(256 * mib);
+    s.copy(write(data), read(large, {0, mib}));
+  }
+  gpu.drain().get();
+
+  const bytes source(mib);
+  const hold held{s};
+  s.upload(data, source);
+  EXPECT_EQ(gpu.stats().pinned.live_bytes, mib);
+  EXPECT_ERROR(gpu.allocate_pinned(256 * mib), would_block, "queued work");
+}
+
 } // namespace
 } // namespace troupe::testing

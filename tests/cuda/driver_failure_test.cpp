@@ -115,5 +115,15 @@ TEST_F(cuda_backend, a_fault_fails_that_devices_work_and_no_other) {
   EXPECT_EQ(contents(healthy, filled(healthy, kib, 4)), bytes(kib, 4));
 }
 
+TEST_F(cuda_backend, a_large_request_that_cannot_fit_takes_no_page) {
+  const device gpu = open();
+  const buffer kept = gpu.allocate(2 * mib);
+  EXPECT_ERROR(gpu.allocate(gpu.stats().limit_bytes - kib), out_of_memory, "beside the live");
+  const runtime other;
+  EXPECT_ERROR(other.device("cuda:0").allocate(gpu.stats().limit_bytes), out_of_memory,
+               "too little is free");
+  EXPECT_EQ(sim::calls("cuMemCreate"), 1U);
+}
+
 } // namespace
 } // namespace troupe::testing

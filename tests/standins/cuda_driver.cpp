@@ -49,9 +49,12 @@ CUresult get_device(CUdevice* device, int index) {
 CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return driver_call("cuDeviceGetAttribute", [&](call& c) {
     c.check_device(device);
-    if (attribute != CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
+    if (attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)
+      required(value) = c.settings().virtual_memory ? 1 : 0;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED)
+      required(value) = 0;
+    else
       refuse("the simulator has no attribute " + std::to_string(attribute));
-    required(value) = c.settings().virtual_memory ? 1 : 0;
   });
 }
 

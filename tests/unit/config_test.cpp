@@ -48,6 +48,9 @@ TEST(memory_size_test, refuses_what_it_would_have_to_guess) {
   EXPECT_ERROR(memory_size::parse("99999999TiB"), invalid_argument, "64 bits");
 }
 
+static_assert(std::is_convertible_v<int, memory_size> &&
+              !std::is_convertible_v<double, memory_size>);
+
 TEST(memory_size_test, writes_sizes_for_people) {
   EXPECT_EQ(format_bytes(1023), "1023 B");
   EXPECT_EQ(format_bytes(1536 * mib), "1.50 GiB");

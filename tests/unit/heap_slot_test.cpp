@@ -24,17 +24,17 @@ struct bench {
 
 TEST(heap_slot_test, a_lent_heap_serves_callers_until_it_is_short) {
   bench on{true};
-  EXPECT_NE(on.slot.try_allocate(2048, false), nullptr);
-  EXPECT_NE(on.slot.try_allocate(2000, false), nullptr);
-  EXPECT_EQ(on.slot.try_allocate(1, false), nullptr);
+  EXPECT_NE(on.slot.try_allocate(2048, block_purpose::buffer), nullptr);
+  EXPECT_NE(on.slot.try_allocate(2000, block_purpose::buffer), nullptr);
+  EXPECT_EQ(on.slot.try_allocate(1, block_purpose::buffer), nullptr);
   EXPECT_EQ(on.slot.used_bytes, 4096U);
 }
 
 TEST(heap_slot_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
   bench on{true};
-  block* taken = on.slot.try_allocate(granule, false);
+  block* taken = on.slot.try_allocate(granule, block_purpose::buffer);
   const heap* held = on.slot.recall();
-  EXPECT_EQ(on.slot.try_allocate(granule, false), nullptr);
+  EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer), nullptr);
   on.slot.free(*taken);
   EXPECT_EQ(held->used_bytes(), granule);
   EXPECT_EQ(on.slot.dropped_bytes, granule);
@@ -44,7 +44,7 @@ TEST(heap_slot_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks
 
 TEST(heap_slot_test, nothing_is_lent_with_the_shortcut_off) {
   bench off{false};
-  EXPECT_EQ(off.slot.try_allocate(granule, false), nullptr);
+  EXPECT_EQ(off.slot.try_allocate(granule, block_purpose::buffer), nullptr);
   EXPECT_NE(off.slot.recall()->allocate(granule), nullptr);
 }
 
