@@ -64,10 +64,6 @@ logger::logger(const config& settings)
 
 logger::~logger() = default;
 
-bool logger::wants(log_level level) const noexcept {
-  return log_->should_log(to_spdlog(level));
-}
-
 void logger::write(log_level level, std::string_view message) const noexcept {
   log_->log(to_spdlog(level), spdlog::string_view_t{message.data(), message.size()});
 }

@@ -22,7 +22,6 @@ public:
   explicit logger(const config& settings);
   ~logger();
 
-  [[nodiscard]] bool wants(log_level level) const noexcept;
   void write(log_level level, std::string_view message) const noexcept;
 
   /// Calls `fn`, and logs what it throws as an error of `who`.
