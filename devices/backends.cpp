@@ -13,10 +13,22 @@ std::unique_ptr<backend> load_cuda(const config&) {
 }
 #endif
 
+#ifndef TROUPE_WITH_HIP
+std::unique_ptr<backend> load_hip(const config&) {
+  throw error{errc::no_such_device, "troupe was built without HIP's headers"};
+}
+#endif
+
+std::unique_ptr<backend> load_xpu(const config&) {
+  throw error{errc::no_such_device, "troupe was built without the XPU back end"};
+}
+
 std::span<const backend_entry> backends() noexcept {
   static constexpr std::array table{
       backend_entry{device_kind::cpu, "cpu", load_cpu},
       backend_entry{device_kind::cuda, "cuda", load_cuda},
+      backend_entry{device_kind::hip, "hip", load_hip},
+      backend_entry{device_kind::xpu, "xpu", load_xpu},
   };
   return table;
 }

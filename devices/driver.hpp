@@ -83,6 +83,19 @@ public:
   virtual status copy(native_stream stream, void* to, const void* from, std::size_t bytes) = 0;
   virtual status fill(native_stream stream, void* to, int byte, std::size_t bytes) = 0;
 
+  // Fast memory. It is a segment like any other unless the device has a separate kind. Then it
+  // may be aligned to as little as 64 bytes.
+  virtual status allocate_fast(std::size_t bytes, void*& address) {
+    return allocate(memory_kind::main, bytes, address);
+  }
+
+  /// Asks the cache to keep a range for the stream's later work, or nothing if there are no bytes.
+  /// `total_bytes` is what all the device's streams now ask for.
+  virtual status keep_in_cache(native_stream, void* /*address*/, std::size_t /*bytes*/,
+                               std::size_t /*total_bytes*/) {
+    return {};
+  }
+
   // The rest is for asynchronous drivers alone.
 
   /// Takes the error that a task's launches left behind on this thread.

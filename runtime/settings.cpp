@@ -106,6 +106,10 @@ void apply(config& settings, std::string_view name, std::string_view value) {
     settings.virtual_memory = parse_switch(value);
   else if (name == "TROUPE_CUDA_LIBRARY")
     settings.cuda_library = value;
+  else if (name == "TROUPE_HIP_LIBRARY")
+    settings.hip_library = value;
+  else if (name == "TROUPE_XPU_LIBRARY")
+    settings.xpu_library = value;
   else if (name == "TROUPE_LOG_LEVEL")
     settings.log_level = parse_level(value);
 }

@@ -59,6 +59,10 @@ struct TROUPE_API config {
   /// The CUDA runtime library to open; empty means the usual one. TROUPE_CUDA_LIBRARY.
   std::string cuda_library{};
 
+  /// The same for HIP and for Kunlun's runtime. TROUPE_HIP_LIBRARY and TROUPE_XPU_LIBRARY.
+  std::string hip_library{};
+  std::string xpu_library{};
+
   /// The least level that is logged. TROUPE_LOG_LEVEL.
   troupe::log_level log_level = troupe::log_level::warning;
 

@@ -26,6 +26,10 @@ struct device_properties {
   bool virtual_memory = false; ///< Whether heaps map pages rather than hold segments.
   int max_priority = 0;        ///< Of a stream.
 
+  /// The most that its streams can have together: an XPU's L3, or what a GPU can keep in its L2
+  /// cache. Zero if it has none, and on the CPU, where fast memory is only an arena.
+  std::size_t fast_memory_bytes = 0;
+
   // The rest is zero on the CPU.
   int compute_major = 0;
   int compute_minor = 0;

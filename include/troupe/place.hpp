@@ -8,7 +8,7 @@
 
 namespace troupe {
 
-enum class device_kind { cpu, cuda };
+enum class device_kind { cpu, cuda, hip, xpu };
 
 /// Names a device, or the pinned host memory that belongs to one.
 struct TROUPE_API place {
@@ -16,7 +16,7 @@ struct TROUPE_API place {
   int index = 0;
   bool pinned = false;
 
-  /// Reads "cpu", "cuda" or "cuda:1", in either case. Throws `invalid_argument`.
+  /// Reads a name such as "cpu", "hip" or "cuda:1", in either case. Throws `invalid_argument`.
   static place parse(std::string_view name);
 
   /// Whether host code may dereference addresses in this place.

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "troupe/fwd.hpp"
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+namespace troupe {
+
+/// A block that is live from `lower` up to, but not including, `upper`.
+struct packing_item {
+  std::int64_t lower = 0;
+  std::int64_t upper = 0;
+  std::size_t bytes = 0;
+  std::uint32_t accesses = 1; ///< Placing it is worth this many times its bytes.
+};
+
+struct packing_options {
+  /// Of every offset. A power of two.
+  std::size_t alignment = 1;
+
+  /// The search ends by then with the best that it has, or as soon as it has placed everything.
+  std::chrono::nanoseconds time_limit = std::chrono::seconds{1};
+
+  /// Ends the search early. Borrowed for the call.
+  const std::stop_token* stop = nullptr;
+};
+
+/// Gives items offsets within `capacity`, so that two that are live together share no byte and
+/// those placed are worth as much as can be found. An item that is left out gets none. Runs on the
+/// calling thread. Throws `invalid_argument`, naming the item.
+TROUPE_API std::vector<std::optional<std::size_t>> pack(std::span<const packing_item> items,
+                                                        std::size_t capacity,
+                                                        const packing_options& options = {});
+
+} // namespace troupe
