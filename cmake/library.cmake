@@ -48,6 +48,7 @@ add_library(troupe_objects OBJECT
   runtime/lifecycle.cpp
   runtime/mark.cpp
   runtime/memory_size.cpp
+  runtime/packing/pack.cpp
   runtime/place.cpp
   runtime/rebinding.cpp
   runtime/recording.cpp

@@ -14,6 +14,7 @@
 #include "troupe/mark.hpp"
 #include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
+#include "troupe/packing.hpp"
 #include "troupe/place.hpp"
 #include "troupe/runtime.hpp"
 #include "troupe/stats.hpp"
