@@ -167,10 +167,13 @@ cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaSuccess; }
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
 
-// It has no graphs and no peers.
+// It has no graphs, no peers and no cache.
 constexpr cudaError_t absent = cudaErrorNotSupported;
+cudaError_t cudaCtxResetPersistingL2Cache() { return absent; }
 cudaError_t cudaDeviceCanAccessPeer(int*, int, int) { return absent; }
 cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return absent; }
+cudaError_t cudaDeviceGetLimit(size_t*, cudaLimit) { return absent; }
+cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return absent; }
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return absent; }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return absent; }
 cudaError_t cudaGraphGetNodes(cudaGraph_t, cudaGraphNode_t*, size_t*) { return absent; }
@@ -181,6 +184,8 @@ cudaError_t cudaMemcpyPeerAsync(void*, int, const void*, int, size_t,
                                 cudaStream_t) { return absent; }
 cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) { return absent; }
 cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t*) { return absent; }
+cudaError_t cudaStreamSetAttribute(cudaStream_t, cudaStreamAttrID,
+                                   const cudaStreamAttrValue*) { return absent; }
 // clang-format on
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

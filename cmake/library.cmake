@@ -73,7 +73,8 @@ if(TROUPE_HAS_CUDA)
   target_sources(troupe_objects PRIVATE
     devices/cuda/api.cpp
     devices/cuda/cuda.cpp
-    devices/cuda/device_facts.cpp)
+    devices/cuda/device_facts.cpp
+    devices/cuda/persisting_cache.cpp)
   target_compile_definitions(troupe_objects PRIVATE TROUPE_WITH_CUDA)
   target_link_libraries(troupe_objects PRIVATE troupe_cuda_headers)
 endif()

@@ -10,9 +10,12 @@
 
 // clang-format off
 #define TROUPE_CUDA_RUNTIME_FUNCTIONS(X) \
+  X(cudaCtxResetPersistingL2Cache)       \
   X(cudaDeviceCanAccessPeer)             \
   X(cudaDeviceEnablePeerAccess)          \
+  X(cudaDeviceGetLimit)                  \
   X(cudaDeviceGetStreamPriorityRange)    \
+  X(cudaDeviceSetLimit)                  \
   X(cudaDriverGetVersion)                \
   X(cudaEventCreateWithFlags)            \
   X(cudaEventDestroy)                    \
@@ -45,6 +48,7 @@
   X(cudaStreamGetFlags)                  \
   X(cudaStreamGetId)                     \
   X(cudaStreamIsCapturing)               \
+  X(cudaStreamSetAttribute)              \
   X(cudaStreamSynchronize)               \
   X(cudaStreamWaitEvent)                 \
   X(cudaThreadExchangeStreamCaptureMode)

@@ -2,6 +2,7 @@
 
 #include "devices/cuda/api.hpp"
 #include "devices/cuda/device_facts.hpp"
+#include "devices/cuda/persisting_cache.hpp"
 
 #include <bit>
 
@@ -109,6 +110,11 @@ public:
 
   status fill(native_stream stream, void* to, int byte, std::size_t bytes) override {
     return TROUPE_CALL(cudaMemsetAsync, to, byte, bytes, as_stream(stream));
+  }
+
+  status keep_in_cache(native_stream stream, void* address, std::size_t bytes,
+                       std::size_t total_bytes) override {
+    return cache_.keep(as_stream(stream), address, bytes, total_bytes);
   }
 
   status take_launch_error() override {
@@ -271,6 +277,7 @@ private:
   const cuda_api& api_;
   int index_;
   const cuda_device_facts facts_;
+  persisting_cache cache_{api_, facts_};
 };
 
 class cuda_backend final : public backend {

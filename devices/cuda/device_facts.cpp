@@ -38,6 +38,12 @@ cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : api_(api)
                           attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
                           attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)};
   integrated = attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
+  if (traits.compute_major >= 8) {
+    traits.fast_memory_bytes =
+        static_cast<std::size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE));
+    max_window_bytes =
+        static_cast<std::size_t>(attribute(CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE));
+  }
 
   page.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   page.location = {CU_MEM_LOCATION_TYPE_DEVICE, index};

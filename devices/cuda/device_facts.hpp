@@ -13,7 +13,8 @@ public:
   driver_traits traits;
   CUcontext context = nullptr; ///< The primary one, which the runtime library keeps.
   CUmemAllocationProp page{};
-  int least_priority = 0; ///< More urgent ones are below it.
+  int least_priority = 0;           ///< More urgent ones are below it.
+  std::size_t max_window_bytes = 0; ///< Of a stream's window on the L2 cache.
   bool integrated = false;
 
 private:

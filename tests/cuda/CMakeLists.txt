@@ -15,3 +15,9 @@ add_executable(troupe_cuda_tests
 target_link_libraries(troupe_cuda_tests
   PRIVATE troupe_test_support troupe_standin_cudart troupe_standin_cublas GTest::gtest_main)
 troupe_add_tests(troupe_cuda_tests LABEL reads_environment)
+
+# It calls the driver's seam, which libtroupe.so hides.
+add_executable(troupe_cuda_driver_tests persisting_cache_test.cpp)
+target_link_libraries(troupe_cuda_driver_tests
+  PRIVATE troupe_objects troupe_standin_cudart GTest::gmock GTest::gtest_main)
+troupe_add_tests(troupe_cuda_driver_tests)

@@ -1,6 +1,7 @@
 # Shared, so that the stand-ins and the test that steers them see one machine.
 add_library(troupe_sim SHARED
   call.cpp
+  call_cache.cpp
   call_capture.cpp
   call_events.cpp
   call_libraries.cpp

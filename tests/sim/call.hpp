@@ -123,6 +123,12 @@ public:
   void synchronize_stream(void* stream);
   void query_stream(void* stream);
 
+  // The current device's L2 cache.
+  std::size_t cache_set_aside();
+  void set_cache_aside(std::size_t bytes);
+  void demote_cache();
+  void set_window(void* stream, cache_window window);
+
   // Work. `copy` blocks if a side is pageable or both are on the host.
   void copy(void* stream, address to, range from);
   void copy_between(void* stream, address to, int to_device, range from, int from_device);

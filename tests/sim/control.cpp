@@ -21,7 +21,7 @@ stream_state& stream_named(const locked& the, void* handle) {
     return the.machine.legacy_stream_of(the.machine.this_thread().device().value_or(0));
   const auto found = the.world.stream_handles.find(handle);
   if (found == the.world.stream_handles.end())
-    throw std::invalid_argument{"only a simulated stream can be held or released"};
+    throw std::invalid_argument{"that is not a simulated stream"};
   return *found->second;
 }
 
@@ -152,6 +152,14 @@ holdings held() {
 
 peer_traffic peer_copies() {
   return locked{}.world.peer_copies;
+}
+
+cache_window window_of(void* stream) {
+  return stream_named(locked{}, stream).window;
+}
+
+cache_state cache_of(int device) {
+  return locked{}.world.device(device).cache;
 }
 
 void* blas_workspace(void* handle) {

@@ -17,6 +17,15 @@ std::uint64_t fresh_seed();
 /// A call that queues work blocks while this many such calls are unfinished on its stream.
 inline constexpr std::size_t queue_depth = 1000;
 
+/// The part of each device's L2 cache in which lines can persist.
+struct cache_settings {
+  /// MPS fixes it, here at `granted_bytes`. Under MIG it is absent.
+  enum { adjustable, fixed, absent } mode = adjustable;
+  std::size_t most_bytes = std::size_t{30} << 20U;    ///< What the device says it can set aside.
+  std::size_t granted_bytes = most_bytes;             ///< What a request is clamped to.
+  std::size_t window_bytes = std::size_t{128} << 20U; ///< The largest window of a stream.
+};
+
 /// The simulated machine. A process starts with the variables in capitals laid over the defaults.
 /// CUDA_VISIBLE_DEVICES, read then and at each `reset`, hides and renumbers devices.
 struct settings {
@@ -30,6 +39,7 @@ struct settings {
   int compute_minor = 0;
   bool serial_host_functions = true; ///< Whether one that blocks holds up those of all streams.
   bool lazy_loading = false; ///< Whether a library's kernel first waits for all of its device.
+  cache_settings cache{};
   std::uint64_t seed = fresh_seed(); ///< Orders the streams. TROUPE_SIM_SEED.
 };
 
@@ -148,6 +158,26 @@ struct peer_traffic {
 };
 
 peer_traffic peer_copies();
+
+/// The memory that a stream has asked the cache to keep, and what share of it.
+struct cache_window {
+  void* base = nullptr;
+  std::size_t bytes = 0;
+  float hit_ratio = 0;
+
+  friend bool operator==(const cache_window&, const cache_window&) = default;
+};
+
+cache_window window_of(void* stream);
+
+struct cache_state {
+  std::size_t set_aside_bytes = 0;
+  int demotions = 0; ///< How often all the persisting lines have been made normal ones.
+
+  friend bool operator==(const cache_state&, const cache_state&) = default;
+};
+
+cache_state cache_of(int device);
 
 /// The workspace that a live BLAS handle has now, or null.
 void* blas_workspace(void* handle);

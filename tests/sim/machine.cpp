@@ -110,6 +110,9 @@ world::world(const sim::settings& installed) : settings(installed), memory(insta
   for (const int number : visible_devices(installed.device_count))
     devices.push_back({number});
   settings.device_count = static_cast<int>(devices.size());
+  if (installed.cache.mode == cache_settings::fixed)
+    for (device_state& each : devices)
+      each.cache.set_aside_bytes = installed.cache.granted_bytes;
 }
 
 function_state& world::function(std::string_view name) {

@@ -42,6 +42,7 @@ struct device_state {
   stream_state* legacy = nullptr;                  ///< Made when it is first used.
   std::multiset<std::string_view> synchronizing{}; ///< The calls that wait for all of it now.
   std::set<std::string_view> loaded{}; ///< The calls whose kernels have been launched on it.
+  cache_state cache{};
 };
 
 /// What a stream runs or a graph keeps: device work, a host function, or a wait for an event.
@@ -91,6 +92,7 @@ struct stream_state {
   std::shared_ptr<capture_state> capture{};
   vector_clock captured{}; ///< As `clock`, within the capture.
   tick last_step{};
+  cache_window window{};
 };
 
 /// A stream's work up to some moment, and all that this work comes after.

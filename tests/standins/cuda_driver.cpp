@@ -222,6 +222,10 @@ int device_attribute(const call& current, int attribute, int device) {
     return 65535;
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
     return 48 * 1024;
+  case CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE:
+    return static_cast<int>(current.settings().cache.most_bytes);
+  case CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE:
+    return static_cast<int>(current.settings().cache.window_bytes);
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     return 32;
   default:

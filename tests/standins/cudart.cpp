@@ -37,6 +37,11 @@ void copy(call& current, void* to, const void* from, size_t bytes, cudaMemcpyKin
   current.copy(stream, address_of(to), bytes_at(address_of(from), bytes));
 }
 
+void require_cache_limit(cudaLimit limit) {
+  if (limit != cudaLimitPersistingL2CacheSize)
+    refuse("the simulator has no such limit");
+}
+
 cudaDeviceProp properties_of(const call& current, int device) {
   const auto get = [&](cudaDeviceAttr which) { return device_attribute(current, which, device); };
   cudaDeviceProp made{};
@@ -131,6 +136,24 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     require_flags(flags, 0);
     c.enable_peer(peer);
   });
+}
+
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+  return runtime_call(__func__, [&](call& c) {
+    require_cache_limit(limit);
+    required(value) = c.cache_set_aside();
+  });
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value) {
+  return runtime_call(__func__, [&](call& c) {
+    require_cache_limit(limit);
+    c.set_cache_aside(value);
+  });
+}
+
+cudaError_t cudaCtxResetPersistingL2Cache() {
+  return runtime_call(__func__, [](call& c) { c.demote_cache(); });
 }
 
 cudaError_t cudaDeviceReset() {

@@ -87,6 +87,19 @@ cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
   return runtime_call(__func__, [&](call& c) { required(device) = c.identity_of(stream).device; });
 }
 
+cudaError_t cudaStreamSetAttribute(cudaStream_t stream, cudaStreamAttrID attribute,
+                                   const cudaStreamAttrValue* value) {
+  return runtime_call(__func__, [&](call& c) {
+    if (attribute != cudaStreamAttributeAccessPolicyWindow)
+      refuse("the simulator has no such attribute");
+    const cudaAccessPolicyWindow& window = required(value).accessPolicyWindow;
+    if (window.missProp == cudaAccessPropertyPersisting)
+      refuse("what misses the window cannot persist");
+    const bool persists = window.hitProp == cudaAccessPropertyPersisting;
+    c.set_window(stream, {window.base_ptr, window.num_bytes, persists ? window.hitRatio : 0});
+  });
+}
+
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return runtime_call(__func__, [&](call& c) { c.query_stream(stream); });
 }
