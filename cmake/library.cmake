@@ -4,6 +4,9 @@ add_library(troupe_objects OBJECT
   devices/cpu/cpu.cpp
   devices/driver.cpp
   devices/shared_library.cpp
+  devices/xpu/api.cpp
+  devices/xpu/card.cpp
+  devices/xpu/xpu.cpp
 
   actors/protocol/budget_state.cpp
   actors/protocol/direct_uses.cpp

@@ -2,6 +2,7 @@
 
 #include "devices/cpu/cpu.hpp"
 #include "devices/cuda/cuda.hpp"
+#include "devices/xpu/xpu.hpp"
 
 #include <array>
 
@@ -18,10 +19,6 @@ std::unique_ptr<backend> load_hip(const config&) {
   throw error{errc::no_such_device, "troupe was built without HIP's headers"};
 }
 #endif
-
-std::unique_ptr<backend> load_xpu(const config&) {
-  throw error{errc::no_such_device, "troupe was built without the XPU back end"};
-}
 
 std::span<const backend_entry> backends() noexcept {
   static constexpr std::array table{

@@ -31,15 +31,27 @@ struct [[nodiscard]] status {
 
 enum class memory_kind { main, pinned };
 
+/// Where one end of a copy or a fill lies. Not every driver can tell from the address.
+enum class side { device, host };
+
+struct direction {
+  side to;
+  side from;
+};
+
+/// Whose streams can wait for a device's events.
+enum class event_reach { no_events, own_device, same_kind };
+
 using native_stream = void*;
 using native_event = void*;
 using native_graph = void*; ///< Ready to launch.
 
 struct driver_traits : device_properties {
   std::size_t page_bytes = 0; ///< The unit of `map`; zero without virtual memory.
-  bool asynchronous = false;  ///< Streams run behind the host, and there are events.
+  bool asynchronous = false;  ///< Streams run behind the host.
   bool free_waits = false;    ///< `free` waits for all the work on the device.
   bool graphs = false;
+  event_reach events = event_reach::same_kind; ///< If it is asynchronous.
 };
 
 /// What the driver can say of a stream, whoever made it.
@@ -77,11 +89,12 @@ public:
   virtual status map(void* address, std::size_t bytes) = 0;
   virtual status unmap(void* address, std::size_t bytes) = 0;
 
-  // Streams. Either side of a copy may be host memory.
+  // Streams. A copy or a fill takes its place in the stream's order, and may block until then.
   virtual status create_stream(int priority, native_stream& stream) = 0;
   virtual status destroy_stream(native_stream stream) = 0;
-  virtual status copy(native_stream stream, void* to, const void* from, std::size_t bytes) = 0;
-  virtual status fill(native_stream stream, void* to, int byte, std::size_t bytes) = 0;
+  virtual status copy(native_stream stream, void* to, const void* from, std::size_t bytes,
+                      direction way) = 0;
+  virtual status fill(native_stream stream, void* to, int byte, std::size_t bytes, side where) = 0;
 
   // Fast memory. It is a segment like any other unless the device has a separate kind. Then it
   // may be aligned to as little as 64 bytes.

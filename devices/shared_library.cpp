@@ -23,8 +23,12 @@ shared_library::shared_library(const std::vector<std::string>& names) {
   throw error{errc::no_such_device, reason};
 }
 
+void* shared_library::try_find(const char* symbol) const noexcept {
+  return dlsym(handle_, symbol);
+}
+
 void* shared_library::find(const char* symbol) const {
-  void* address = dlsym(handle_, symbol);
+  void* address = try_find(symbol);
   if (address == nullptr)
     throw error{errc::no_such_device, name_ + " has no function " + symbol};
   return address;

@@ -18,7 +18,14 @@ public:
     function = reinterpret_cast<Function*>(find(symbol));
   }
 
+  /// Leaves `function` null if the library lacks `symbol`.
+  template <class Function>
+  void load_if_present(Function*& function, const char* symbol) const noexcept {
+    function = reinterpret_cast<Function*>(try_find(symbol));
+  }
+
 private:
+  [[nodiscard]] void* try_find(const char* symbol) const noexcept;
   [[nodiscard]] void* find(const char* symbol) const;
 
   void* handle_ = nullptr;

@@ -62,7 +62,8 @@ void move_equipment(const stream& from, const stream& to) {
 /// Whether the stream's actor would issue a fence without waiting for anything but the driver.
 bool is_idle(detail::stream_state& stream) noexcept {
   const detail::timeline& line = stream.line;
-  if (!line.issued.reached(stream.last_work) ||
+  if (stream.device.driver->traits().events == detail::event_reach::no_events ||
+      !line.issued.reached(stream.last_work) ||
       line.submitted() + 1 >= line.finished.value() + detail::event_ring::capacity)
     return false;
   try {

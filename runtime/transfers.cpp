@@ -16,6 +16,7 @@ namespace {
 
 using detail::device_state;
 using detail::handles;
+using detail::side;
 
 // Larger transfers, and those that find this much pinned memory in use, go straight from or to
 // ordinary memory. That is slower and may block the stream's thread, but it locks no more pages.
@@ -70,18 +71,23 @@ private:
   std::size_t bytes_;
 };
 
-void copy_bytes(device_state& device, task& context, void* to, const void* from,
-                std::size_t bytes) {
+void copy_bytes(device_state& device, task& context, void* to, const void* from, std::size_t bytes,
+                detail::direction way) {
   if (bytes == 0)
     return;
-  if (const auto queued = device.driver->copy(context.native_stream(), to, from, bytes); !queued)
+  if (const auto queued = device.driver->copy(context.native_stream(), to, from, bytes, way);
+      !queued)
     throw device.fail(queued, "copying " + format_bytes(bytes));
 }
 
 /// The GPU that holds the memory, or null if the host does.
-device_state* gpu_of(const access& side) {
-  const detail::home& heap = *handles::block_of(side).home;
+device_state* gpu_of(const access& end) {
+  const detail::home& heap = *handles::block_of(end).home;
   return heap.device.place_of(heap.kind).on_host() ? nullptr : &heap.device;
+}
+
+side side_of(const access& end) {
+  return gpu_of(end) != nullptr ? side::device : side::host;
 }
 
 /// Opens the direct path between two GPUs, the first time that it is needed.
@@ -157,8 +163,8 @@ mark stream::copy(const access& to, const access& from) const {
   const std::size_t bytes = from.size_bytes();
   const std::array accesses{destination("copy", to, bytes), from};
 
-  const auto extent_of = [bytes](const access& side) {
-    auto* begin = static_cast<std::byte*>(side.data());
+  const auto extent_of = [bytes](const access& end) {
+    auto* begin = static_cast<std::byte*>(end.data());
     return detail::extent{begin, begin + bytes};
   };
   if (!extent_of(to).within(extent_of(from)).empty())
@@ -172,8 +178,9 @@ mark stream::copy(const access& to, const access& from) const {
     return detail::submit(state(), peer_copy{*to_gpu, to.data(), *from_gpu, from.data(), bytes},
                           accesses, {.peer = to_gpu == own ? from_gpu : to_gpu});
 
-  return enqueue([&device = *own, to = to.data(), from = from.data(),
-                  bytes](task& context) { copy_bytes(device, context, to, from, bytes); },
+  const detail::direction way{side_of(to), side_of(from)};
+  return enqueue([&device = *own, to = to.data(), from = from.data(), bytes,
+                  way](task& context) { copy_bytes(device, context, to, from, bytes, way); },
                  accesses);
 }
 
@@ -186,10 +193,11 @@ mark stream::fill(const access& to, std::uint8_t byte) const {
                                                  to_string(device.where), to_string(owner.where))};
 
   return enqueue(
-      [&device, to = to.data(), bytes = to.size_bytes(), byte](task& context) {
+      [&device, to = to.data(), bytes = to.size_bytes(), byte, where = side_of(to)](task& context) {
         if (bytes == 0)
           return;
-        if (const auto queued = device.driver->fill(context.native_stream(), to, byte, bytes);
+        if (const auto queued =
+                device.driver->fill(context.native_stream(), to, byte, bytes, where);
             !queued)
           throw device.fail(queued, "filling " + format_bytes(bytes));
       },
@@ -211,12 +219,12 @@ mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
   }
   return detail::submit(
       state(),
-      [&device, to = to.data(), from, staging = std::move(staging), owner = std::move(owner),
-       counted = std::move(counted)](task& context) mutable {
+      [&device, to = to.data(), where = side_of(to), from, staging = std::move(staging),
+       owner = std::move(owner), counted = std::move(counted)](task& context) mutable {
         // From ordinary memory the driver may hold this thread until the stream has caught up.
         if (!staging)
           staging = try_stage_copy(device, from);
-        copy_bytes(device, context, to, from.data(), from.size());
+        copy_bytes(device, context, to, from.data(), from.size(), {where, side::host});
       },
       accesses);
 }
@@ -233,12 +241,12 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
   target->owner = result;
   const mark copied = detail::submit(
       state(),
-      [&device, from = from.data(), bytes, target = std::move(target),
+      [&device, from = from.data(), where = side_of(from), bytes, target = std::move(target),
        make_room = std::move(make_room)](task& context) mutable {
         make_room(target->values);
         target->staging = try_stage(device, bytes);
         copy_bytes(device, context, target->staging ? target->staging.data() : target->values, from,
-                   bytes);
+                   bytes, {side::host, where});
       },
       std::array{from});
 

@@ -9,12 +9,18 @@ std::size_t not_below_zero(std::ptrdiff_t bytes) noexcept {
   return static_cast<std::size_t>(std::max<std::ptrdiff_t>(bytes, 0));
 }
 
+/// Devices that share their events go by the first of their kind.
+std::optional<place> event_domain_of(const device_state& device) noexcept {
+  const driver_traits& traits = device.driver->traits();
+  if (!traits.asynchronous || traits.events == event_reach::no_events)
+    return std::nullopt;
+  return traits.events == event_reach::same_kind ? place{device.where.kind} : device.where;
+}
+
 } // namespace
 
 stream_state::stream_state(device_state& device)
-    : device(device),
-      line(this,
-           device.driver->traits().asynchronous ? std::optional{device.where.kind} : std::nullopt) {
+    : device(device), line(this, event_domain_of(device)) {
   line.close(); // Others can find this place before it has an actor.
 }
 

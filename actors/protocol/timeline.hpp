@@ -22,7 +22,7 @@ public:
   };
 
   /// Timelines with the same `event_domain`, if they have one, can wait for each other's events.
-  explicit timeline(stream_state* stream, std::optional<device_kind> event_domain = {}) noexcept
+  explicit timeline(stream_state* stream, std::optional<place> event_domain = {}) noexcept
       : stream(stream), event_domain_(event_domain) {}
 
   /// Numbers a command, which must then be sent.
@@ -56,7 +56,7 @@ public:
 private:
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
 
-  std::optional<device_kind> event_domain_;
+  std::optional<place> event_domain_;
   std::atomic<std::uint64_t> tickets_{0};
   stamp_set waited_for_; // The last command of each other timeline that this one waits for,
   stamp_set waited_at_;  // and the last of its own that has such a wait.

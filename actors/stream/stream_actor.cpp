@@ -60,7 +60,7 @@ void stream_actor::handle(finish_stream finishing) {
 }
 
 bool stream_actor::can_issue(const command& head) {
-  // Among GPUs of a kind the device does the waiting, once there is an event to wait for.
+  // Where events are shared the device does the waiting, once there is an event to wait for.
   for (const auto [other, number] : head.waits)
     if (!passed(other->shares_events_with(stream_.line) ? other->issued : other->finished, number))
       return false;

@@ -67,12 +67,12 @@ public:
 
   status destroy_stream(native_stream) override { return {}; }
 
-  status copy(native_stream, void* to, const void* from, std::size_t bytes) override {
+  status copy(native_stream, void* to, const void* from, std::size_t bytes, direction) override {
     std::memcpy(to, from, bytes);
     return {};
   }
 
-  status fill(native_stream, void* to, int byte, std::size_t bytes) override {
+  status fill(native_stream, void* to, int byte, std::size_t bytes, side) override {
     std::memset(to, byte, bytes);
     return {};
   }

@@ -104,11 +104,12 @@ public:
     return TROUPE_RELEASE(cudaStreamDestroy, as_stream(stream));
   }
 
-  status copy(native_stream stream, void* to, const void* from, std::size_t bytes) override {
+  status copy(native_stream stream, void* to, const void* from, std::size_t bytes,
+              direction) override {
     return TROUPE_CALL(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, as_stream(stream));
   }
 
-  status fill(native_stream stream, void* to, int byte, std::size_t bytes) override {
+  status fill(native_stream stream, void* to, int byte, std::size_t bytes, side) override {
     return TROUPE_CALL(cudaMemsetAsync, to, byte, bytes, as_stream(stream));
   }
 

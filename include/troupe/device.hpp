@@ -31,9 +31,9 @@ struct device_properties {
   std::size_t fast_memory_bytes = 0;
 
   // The rest is zero on the CPU.
-  int compute_major = 0;
+  int compute_major = 0; ///< On an XPU, the generation of its chip: 1 to 3, or 0 if it is unknown.
   int compute_minor = 0;
-  int driver_version = 0; ///< As the vendor numbers them: CUDA 13.1 is 13010.
+  int driver_version = 0; ///< As CUDA numbers them: 13.1 is 13010, and XRE 4.33 is 4330.
   int runtime_version = 0;
   int multiprocessors = 0;
   int max_threads_per_multiprocessor = 0;

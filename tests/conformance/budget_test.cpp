@@ -99,7 +99,7 @@ TEST_P(conformance, a_task_is_charged_for_the_most_that_it_holds_at_once) {
     const hold held{s1};
     for (int count = 0; count < 10; ++count)
       marks.push_back(s1.submit({.budget = &tenant}, work));
-    if (asynchronous())
+    if (runs_ahead())
       s1.run([](task&) {});
   }
   for (const mark& each : marks)
@@ -255,7 +255,7 @@ TEST_P(conformance, a_large_tasks_charge_ends_with_it_though_smaller_ones_follow
   };
   s1.submit({.budget = &tenant}, work(3 * unit, first_may_finish));
   s1.submit({.budget = &tenant}, work(kib, second_may_finish));
-  if (asynchronous())
+  if (runs_ahead())
     s1.run([](task&) {});
   first_may_finish.open();
   EXPECT_TRUE(s2.async_allocate(3 * unit, {.budget = &tenant}).get());

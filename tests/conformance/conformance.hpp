@@ -24,6 +24,7 @@ protected:
   void start(config settings = {}) {
     stop();
     std::tie(settings.device, settings.virtual_memory, settings.shortcut) = GetParam();
+    settings.xpu_library = xpu_library;
     dev = rt.emplace(std::move(settings)).device();
     s1 = dev.make_stream();
     s2 = dev.make_stream();
@@ -38,6 +39,9 @@ protected:
   /// Whether a task's work can still be queued when its body has returned.
   [[nodiscard]] bool asynchronous() const { return dev.place().kind != device_kind::cpu; }
 
+  /// Whether the next task then starts. On a card without events it waits for that work.
+  [[nodiscard]] bool runs_ahead() const { return asynchronous() && has_events; }
+
   /// Waits until nothing is queued or pending.
   void settle() const {
     dev.sync().get();
@@ -50,6 +54,8 @@ protected:
   /// A size that every back end's pages divide.
   static constexpr std::size_t unit = 2 * mib;
 
+  std::string xpu_library;
+  bool has_events = true;
   std::optional<runtime> rt;
   device dev;
   stream s1;

@@ -62,7 +62,7 @@ TEST_P(conformance, a_move_only_closure_lives_until_the_device_has_finished) {
     started.open();
     launch_wait(t, finish);
   });
-  if (asynchronous()) { // The body has returned once the next one runs.
+  if (runs_ahead()) { // The body has returned once the next one runs.
     const gate next;
     s1.submit([next](task&) { next.open(); });
     next.wait();
@@ -93,7 +93,7 @@ TEST_P(conformance, queued_tasks_share_one_temporarys_memory) {
   for (int count = 0; count < 50; ++count)
     s1.submit([](task& t) { launch_fill(t, t.temporary(4 * mib), 1, kib); });
   s1.submit([last_issued](task&) { last_issued.open(); });
-  if (asynchronous())
+  if (runs_ahead())
     last_issued.wait();
   held.release();
   s1.sync().get();

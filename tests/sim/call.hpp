@@ -133,8 +133,12 @@ public:
   void copy(void* stream, address to, range from);
   void copy_between(void* stream, address to, int to_device, range from, int from_device);
   void fill(void* stream, range to, unsigned char byte);
-  void launch(void* stream, std::vector<access> touches, kernel body);
+  void launch(void* stream, std::vector<access> touches, kernel body,
+              engine::kind_type reach = engine::kernel);
   void launch_on_host(void* stream, std::function<void()> body);
+
+  /// A copy that belongs to no stream and waits for none, so the host must have.
+  void copy_at_once(address to, range from);
 
   // Events. An `external` wait is one that a capture leaves for each replay to make.
   void* create_event(bool sleeps);

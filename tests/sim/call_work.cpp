@@ -86,13 +86,24 @@ void call::copy_between(void* stream, address to, int to_device, range from, int
     ++(direct ? world_.peer_copies.direct : world_.peer_copies.staged);
 }
 
+void call::copy_at_once(address to, range from) {
+  const work copying = make_copy({engine::copy, working_device()}, to, from);
+  for (const access& touch : copying.touches) {
+    if (const auto obstacle = world_.memory.obstacle(touch.bytes, copying.by))
+      refuse(fmt::format("it {}, but {}", to_string(touch), *obstacle));
+    if (const auto earlier = world_.hazards.conflict(touch, {}))
+      report(fmt::format("it {}, but nobody has waited for {}", to_string(touch), *earlier));
+  }
+  copying.body(world_.contents);
+}
+
 void call::fill(void* stream, range to, unsigned char byte) {
   launch(stream, {{access::writes, to}}, [=](contents& bytes) { bytes.fill(to, byte); });
 }
 
-void call::launch(void* stream, std::vector<access> touches, kernel body) {
+void call::launch(void* stream, std::vector<access> touches, kernel body, engine::kind_type reach) {
   stream_state& state = launch_stream(stream);
-  submit(state, {{engine::kernel, state.device}, std::move(touches), std::move(body)});
+  submit(state, {{reach, state.device}, std::move(touches), std::move(body)});
 }
 
 void call::launch_on_host(void* stream, std::function<void()> body) {

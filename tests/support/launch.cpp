@@ -17,6 +17,8 @@ void launch_fill([[maybe_unused]] task& t, void* to, std::uint8_t value, std::si
     return;
   }
 #endif
+  if (t.place().kind == device_kind::xpu)
+    return on_xpu.fill(t.native_stream(), to, value, count);
   std::memset(to, value, count);
 }
 
@@ -28,6 +30,8 @@ void launch_copy([[maybe_unused]] task& t, void* to, const void* from, std::size
     return;
   }
 #endif
+  if (t.place().kind == device_kind::xpu)
+    return on_xpu.copy(t.native_stream(), to, from, count);
   std::memcpy(to, from, count);
 }
 
@@ -44,6 +48,8 @@ void launch_wait([[maybe_unused]] task& t, const gate& until) {
     return;
   }
 #endif
+  if (t.place().kind == device_kind::xpu)
+    return on_xpu.call(t.native_stream(), [until] { until.wait(); });
   until.wait();
 }
 

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace troupe::testing {
@@ -22,6 +23,15 @@ void launch_wait(task& t, const gate& until);
 /// How `launch_wait` keeps a GPU's stream busy. If null, with a host function that blocks; but a
 /// real driver may run those one at a time. Set it before the first runtime starts.
 inline void (*wait_on_gpu)(void* native_stream, const gate& until) = nullptr;
+
+/// An XPU's runtime has no calls that could serve as kernels, so a program supplies these.
+struct xpu_kernels {
+  void (*fill)(void* stream, void* to, std::uint8_t value, std::size_t count);
+  void (*copy)(void* stream, void* to, const void* from, std::size_t count);
+  void (*call)(void* stream, std::function<void()> body);
+};
+
+inline xpu_kernels on_xpu{};
 
 /// Keeps a stream from finishing what is submitted after this, until it is released or destroyed.
 class hold {

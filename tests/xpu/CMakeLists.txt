@@ -1,0 +1,7 @@
+add_executable(troupe_xpu_conformance_tests on_xpus.cpp)
+target_link_libraries(troupe_xpu_conformance_tests
+  PRIVATE troupe_conformance troupe_standin_xpu GTest::gtest_main)
+if(TROUPE_HAS_CUDA)
+  target_link_libraries(troupe_xpu_conformance_tests PRIVATE troupe_standin_cudart)
+endif()
+troupe_add_tests(troupe_xpu_conformance_tests)
