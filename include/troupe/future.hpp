@@ -70,6 +70,9 @@ public:
   bool cancel() const { return state().cancel(); }
 
 private:
+  template <class, class>
+  friend class detail::async_wait;
+
   [[nodiscard]] detail::future_state<T>& state() const {
     if (!state_)
       throw troupe::error{errc::invalid_argument, "the future is empty or was already used"};

@@ -11,6 +11,9 @@ namespace troupe::detail {
 
 class callbacks;
 
+template <class T, class Handler>
+class async_wait;
+
 /// The part of a future's shared state that does not depend on the value's type.
 class TROUPE_API future_core {
 public:
