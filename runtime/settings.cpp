@@ -104,6 +104,8 @@ void apply(config& settings, std::string_view name, std::string_view value) {
     settings.shortcut = parse_switch(value);
   else if (name == "TROUPE_VIRTUAL_MEMORY")
     settings.virtual_memory = parse_switch(value);
+  else if (name == "TROUPE_CACHING")
+    settings.caching = parse_switch(value);
   else if (name == "TROUPE_CUDA_LIBRARY")
     settings.cuda_library = value;
   else if (name == "TROUPE_HIP_LIBRARY")

@@ -82,6 +82,14 @@ void admission::reservation_ended(const std::shared_ptr<budget_state>& reservati
   memory_changed();
 }
 
+// While a request waits, the pool gives back just what would help it.
+void admission::give_back_unless_caching() {
+  if (device_.runtime.settings.caching || line_.next() != nullptr || !watch_memory())
+    return;
+  if (const auto heaps = memory_.recall_spare())
+    memory_.trim(*heaps);
+}
+
 void admission::lend() noexcept {
   const bool someone_waits = line_.next() != nullptr;
   memory_.lend(someone_waits || (reservation_bytes_ != 0 && !has_room_for_reservations(0)));

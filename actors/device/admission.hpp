@@ -43,6 +43,9 @@ public:
   /// Fails the waiters, and all who come later.
   void close(const error& why);
 
+  /// With caching off, gives back what is idle, and arranges to hear when more is.
+  void give_back_unless_caching();
+
   /// Lends the recalled heaps, unless the pool is under pressure.
   void lend() noexcept;
 

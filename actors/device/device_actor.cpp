@@ -116,6 +116,8 @@ void device_actor::serve_line() {
     if (!main_door_.serve_waiters() || !pinned_door_.serve_waiters())
       return;
     if (line_.empty()) {
+      main_door_.give_back_unless_caching();
+      pinned_door_.give_back_unless_caching();
       main_door_.lend();
       return pinned_door_.lend();
     }

@@ -8,6 +8,11 @@ namespace {
 /// Enough to outlast a borrower that is running, which holds the heap for tens of nanoseconds.
 constexpr int tries = 32;
 
+/// Without caching, the device actor must hear of every block that comes back.
+bool lends_heaps(const device_state& device) noexcept {
+  return device.runtime.settings.shortcut && device.runtime.settings.caching;
+}
+
 void relax() noexcept {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -37,7 +42,7 @@ private:
 
 heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
                      heap_layout layout)
-    : home(device, kind, rule, line), word_(device.runtime.settings.shortcut ? 0 : recalled),
+    : home(device, kind, rule, line), word_(lends_heaps(device) ? 0 : recalled),
       heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
 
 block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose, payer charged) {
@@ -103,7 +108,7 @@ void heap_slot::publish_recalled() noexcept {
 
 void heap_slot::lend() noexcept {
   publish_recalled();
-  if (device.runtime.settings.shortcut)
+  if (lends_heaps(device))
     word_.fetch_and(~recalled, std::memory_order_release);
 }
 

@@ -56,6 +56,10 @@ struct TROUPE_API config {
   /// Whether heaps use virtual memory where the driver has it. TROUPE_VIRTUAL_MEMORY.
   bool virtual_memory = true;
 
+  /// Whether idle memory is kept for later allocations. If not, each page or segment goes back to
+  /// the driver once it is idle, and there is no shortcut. TROUPE_CACHING.
+  bool caching = true;
+
   /// The CUDA runtime library to open; empty means the usual one. TROUPE_CUDA_LIBRARY.
   std::string cuda_library{};
 

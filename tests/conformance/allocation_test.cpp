@@ -157,5 +157,30 @@ TEST_P(conformance, threads_that_share_a_stream_never_get_the_same_bytes) {
   EXPECT_EQ(dev.stats().live_bytes, kept.size() * per_thread * 512);
 }
 
+TEST_P(conformance, with_caching_off_memory_goes_back_as_soon_as_it_is_idle) {
+  start({.caching = false});
+  const auto await_reserved = [this](std::size_t main_bytes, std::size_t pinned_bytes) {
+    while (dev.stats().reserved_bytes != main_bytes ||
+           dev.stats().pinned.reserved_bytes != pinned_bytes)
+      std::this_thread::yield();
+  };
+  const buffer kept = filled(s1, unit, 1);
+  buffer dropped = s1.allocate(2 * unit);
+  buffer pinned = dev.allocate_pinned(unit);
+  await_reserved(3 * unit, unit);
+  dropped = {};
+  pinned = {};
+  await_reserved(unit, 0);
+
+  const hold held{s1};
+  filled(s1, 2 * unit, 2);
+  catch_up();
+  catch_up(); // The first is answered before the device actor looks for idle memory.
+  EXPECT_EQ(dev.stats().reserved_bytes, 3 * unit);
+  held.release();
+  await_reserved(unit, 0);
+  EXPECT_TRUE(contents(s2, kept) == bytes(unit, 1));
+}
+
 } // namespace
 } // namespace troupe::testing

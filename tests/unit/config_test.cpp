@@ -80,6 +80,7 @@ TEST(config_test, variables_lie_over_the_base) {
   EXPECT_EQ(read.cuda_library, "/opt/Cuda.so");
   EXPECT_EQ(read.log_level, log_level::info);
   EXPECT_EQ(read.max_backlog, 5U);
+  EXPECT_FALSE(read_with({"TROUPE_CACHING=off"}).caching);
   EXPECT_EQ(read_with({"TROUPE_MAX_BACKLOG=9"}).max_backlog, 9U);
   EXPECT_EQ(read_with({"TROUPE_MAX_WAITERS=7"}).max_waiters, 7U);
   EXPECT_EQ(read_with({"TROUPE_MAX_STAGING=1k"}).max_staging.bytes_of(0), kib);
