@@ -166,6 +166,7 @@ native_event stream_actor::record_event(const command& head) {
   if (const status drained = driver_.wait_for_stream(native_); !drained) {
     device_.lose(drained);
     head.result->failure.set(*device_.lost.get());
+    (void)driver_.wait_for_stream(native_); // Unless it has really faulted, it is still at work.
   }
   return nullptr;
 }

@@ -5,8 +5,8 @@ if(TROUPE_SANITIZE)
   set(fewer_sweeps --count 3)
 endif()
 
-add_library(troupe_model_harness STATIC backend.cpp campaign.cpp supervisor.cpp)
-target_link_libraries(troupe_model_harness PUBLIC troupe::troupe troupe_sim Threads::Threads)
+add_library(troupe_model_harness STATIC backend.cpp campaign.cpp supervisor.cpp xpu_backend.cpp)
+target_link_libraries(troupe_model_harness PUBLIC troupe::troupe troupe_standin_xpu Threads::Threads)
 
 add_executable(troupe_model_test
   generator.cpp
@@ -19,6 +19,14 @@ add_executable(troupe_model_test
 target_link_libraries(troupe_model_test PRIVATE troupe_model_harness)
 add_test(NAME model COMMAND troupe_model_test ${fewer_programs})
 
+# A program's seed picks the generation of card, and so does each third sweep.
+set(xpus --devices cpu,xpu:0,xpu:1)
+add_test(NAME model_on_xpus COMMAND troupe_model_test ${xpus} ${fewer_programs})
+
+add_executable(troupe_fault_sweep fault_sweep.cpp workload.cpp)
+target_link_libraries(troupe_fault_sweep PRIVATE troupe_model_harness)
+add_test(NAME fault_sweep_on_xpus COMMAND troupe_fault_sweep ${xpus} --count 9 ${fewer_sweeps})
+
 if(NOT TROUPE_HAS_CUDA)
   troupe_add_skip(model_on_gpus "CUDA Toolkit")
   troupe_add_skip(fault_sweep "CUDA Toolkit")
@@ -28,6 +36,4 @@ endif()
 target_compile_definitions(troupe_model_harness PRIVATE TROUPE_WITH_CUDA)
 target_link_libraries(troupe_model_harness PUBLIC troupe_standin_cudart)
 
-add_executable(troupe_fault_sweep fault_sweep.cpp workload.cpp)
-target_link_libraries(troupe_fault_sweep PRIVATE troupe_model_harness)
 add_test(NAME fault_sweep COMMAND troupe_fault_sweep ${fewer_sweeps})

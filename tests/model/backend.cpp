@@ -86,6 +86,8 @@ const backend& backend_of(place where) {
   static const backend cpu;
   if (where.kind == device_kind::cpu)
     return cpu;
+  if (where.kind == device_kind::xpu)
+    return xpu_backend();
 #ifdef TROUPE_WITH_CUDA
   static const cuda_backend cuda;
   if (where.kind == device_kind::cuda)

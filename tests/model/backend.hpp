@@ -3,6 +3,7 @@
 // What the tests need of a kind of device beyond troupe's own API. To test another kind, derive
 // from `backend` and add it to `backend_of`.
 
+#include "troupe/config.hpp"
 #include "troupe/place.hpp"
 
 #include <cstddef>
@@ -18,8 +19,18 @@ class backend {
 public:
   virtual ~backend() = default;
 
-  /// Whether it has native streams, and so adopted ones and graphs.
+  /// Readies the simulator, which has just been reset, and the settings for one case.
+  virtual void install(std::uint64_t /*seed*/, config& /*settings*/) const {}
+
+  /// Whether it has native streams, and so adopted ones.
   [[nodiscard]] virtual bool has_streams() const { return false; }
+  [[nodiscard]] virtual bool has_graphs() const { return has_streams(); }
+
+  /// Whether a task starts while the work of the one before is still queued.
+  [[nodiscard]] virtual bool runs_ahead() const { return has_streams(); }
+
+  /// The driver's code for a lack of memory.
+  [[nodiscard]] virtual int out_of_memory() const { return 2; }
 
   virtual void fill(void* stream, void* to, std::uint8_t value, std::size_t bytes) const;
   virtual void copy(void* stream, void* to, const void* from, std::size_t bytes) const;
@@ -39,6 +50,9 @@ public:
     return {};
   }
 };
+
+/// Plays the generation of card that the seed picks.
+const backend& xpu_backend();
 
 /// Throws `std::invalid_argument` for a kind that this build cannot drive.
 const backend& backend_of(place where);

@@ -1,5 +1,6 @@
 // Fails the first driver call of a workload, then the second, and so on to the last.
 
+#include "tests/model/backend.hpp"
 #include "tests/model/campaign.hpp"
 #include "tests/model/workload.hpp"
 
@@ -14,8 +15,6 @@ namespace troupe::model {
 namespace {
 
 enum class fault { out_of_memory, sticky, exception };
-
-constexpr int cuda_out_of_memory = 2;
 
 struct trial {
   [[nodiscard]] std::string describe() const {
@@ -49,6 +48,10 @@ sim::holdings excused_by(const sim::failed_call& struck, fault kind) {
       {"cudaEventDestroy", {.events = 1}},
       {"cudaGraphDestroy", {.graphs = 1}},
       {"cudaGraphExecDestroy", {.graphs = 1}},
+      {"xpu_free", {.device_allocations = 1}},
+      {"xpu_host_free", {.pinned_allocations = 1}},
+      {"xpu_stream_destroy", {.streams = 1}},
+      {"xpu_event_destroy", {.events = 1}},
   };
   const auto found = kept_by.find(struck.function);
   return found != kept_by.end() ? found->second : sim::holdings{};
@@ -57,16 +60,17 @@ sim::holdings excused_by(const sim::failed_call& struck, fault kind) {
 /// An exception inside a task only fails that task, and one while a device opens fails the opening.
 bool kills_an_actor(const sim::failed_call& struck) {
   if (struck.thread == "troupe-stream")
-    return struck.function.starts_with("cudaEvent") ||
-           is_one_of(struck.function, {"cudaStreamWaitEvent", "cudaSetDevice"});
+    return struck.function.starts_with("cudaEvent") || struck.function.starts_with("xpu_event") ||
+           is_one_of(struck.function,
+                     {"cudaStreamWaitEvent", "cudaSetDevice", "xpu_stream_wait_event"});
   return is_one_of(struck.thread, {"troupe-device", "troupe-watcher", "troupe-reaper"});
 }
 
-void plan_failure(const trial& next) {
+void plan_failure(const trial& next, const backend& driver) {
   if (next.kind == fault::exception)
     sim::throw_from_any_call(next.after);
   else
-    sim::fail_any_call(next.kind == fault::sticky ? sim::illegal_address : cuda_out_of_memory,
+    sim::fail_any_call(next.kind == fault::sticky ? sim::illegal_address : driver.out_of_memory(),
                        next.after);
 }
 
@@ -84,7 +88,8 @@ void run(workload& work, fault kind) {
     fail("with no failure planned, the workload failed in " + work.first_error());
   const bool harmless =
       !struck || (kind == fault::out_of_memory &&
-                  is_one_of(struck->function, {"cudaMalloc", "cudaHostAlloc", "cuMemCreate"}));
+                  is_one_of(struck->function, {"cudaMalloc", "cudaHostAlloc", "cuMemCreate",
+                                               "xpu_malloc", "xpu_host_alloc"}));
   if (work.lost_devices() > (harmless ? 0 : 1))
     fail("a device was lost that had no fault");
 }
@@ -96,12 +101,13 @@ bool run(const trial& next, const campaign& seeds, const std::vector<place>& gpu
                             " --skip " + std::to_string(next.after) + '\n';
   describe_case(title);
   sim::reset({.seed = seeds.seed() + next.after});
-  plan_failure(next);
+  plan_failure(next, backend_of(gpus[0]));
 
   supervisor watch{seeds.seed()};
   const auto kept_by_the_runtime = std::make_shared<int>();
   {
     config settings = next.settings;
+    backend_of(gpus[0]).install(seeds.seed() / 3, settings);
     settings.before_release = [kept_by_the_runtime](place, std::size_t) {};
     workload work{gpus[0], gpus[1], std::exchange(settings, {}), watch};
     watch.run([&] { run(work, next.kind); }, [&] { return work.part(); });

@@ -77,6 +77,7 @@ private:
 
   void choose_settings() {
     made_.virtual_memory = one_in(2);
+    made_.caching = !one_in(8);
     made_.shortcut = !one_in(3);
     made_.peer_access = !one_in(4);
     made_.tight = one_in(2);
@@ -286,7 +287,7 @@ private:
       next.by = on.adopted && one_in(2) ? launcher::direct : launcher::submit;
       break;
     case operation::capture:
-      if (!backend_of(made_.devices[on.device]).has_streams())
+      if (!backend_of(made_.devices[on.device]).has_graphs())
         return;
       next.graph = below(graphs_per_thread);
       graph_devices_.at(next.graph) = on.device;

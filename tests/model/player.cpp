@@ -183,7 +183,7 @@ void player::overtake(const step& next) {
   first.handle.submit([until, &driver = backend_of(first.where)](task& running) {
     driver.call(running.native_stream(), [until] { until.wait(); });
   });
-  if (first.handle.native() != nullptr)
+  if (backend_of(first.where).runs_ahead())
     first.handle.run([](task&) {});
   second.wait(needed).sync().get();
   if (!needed.finished())

@@ -50,8 +50,8 @@ void print(std::ostream& out, const step& each) {
 
 std::string to_string(const program& whole) {
   std::ostringstream out;
-  out << (whole.virtual_memory ? "pages" : "segments") << " limit=" << whole.limit_bytes
-      << " release_threshold=" << whole.release_threshold;
+  out << (whole.virtual_memory ? "pages" : "segments") << (whole.caching ? "" : " uncached")
+      << " limit=" << whole.limit_bytes << " release_threshold=" << whole.release_threshold;
   print(out, whole.shortcut, {"shortcut"});
   print(out, whole.peer_access, {"peer_access"});
   print(out, whole.short_queue, {"short_queue"});

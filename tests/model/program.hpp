@@ -103,6 +103,7 @@ struct program {
   std::uint64_t seed = 0;
   std::vector<place> devices;
   bool virtual_memory = true;
+  bool caching = true;
   bool shortcut = true;
   bool peer_access = true;
   bool tight = false;       ///< Whether the limit is low enough to refuse anything.

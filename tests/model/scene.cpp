@@ -16,7 +16,10 @@ config settings_for(const program& plan) {
                   .pinned_limit = plan.limit_bytes,
                   .release_threshold = plan.release_threshold,
                   .shortcut = plan.shortcut,
-                  .virtual_memory = plan.virtual_memory};
+                  .virtual_memory = plan.virtual_memory,
+                  .caching = plan.caching};
+  for (const place where : plan.devices)
+    backend_of(where).install(plan.seed, settings);
   if (plan.short_queue) {
     settings.max_backlog = 6;
     settings.max_staging = 2 * kib;
@@ -36,7 +39,7 @@ scene::scene(const program& plan, supervisor& watch)
     const device& opened = devices.emplace_back(rt.device(where));
     budgets.push_back(
         {{{opened.make_budget("small", 16 * kib)}, {opened.make_budget("large", 5 * mib)}}});
-    pools.push_back(backend_of(where).has_streams() ? opened.make_graph_pool() : graph_pool{});
+    pools.push_back(backend_of(where).has_graphs() ? opened.make_graph_pool() : graph_pool{});
   }
   for (const stream_plan& wanted : plan.streams)
     streams.emplace_back(open(wanted)).shared = plan.threads.size() > 1;

@@ -41,7 +41,8 @@ void workload::run() {
   attempt("waiting for memory", [this] { wait_for_memory(); });
   attempt("transfers", [this] { transfer(); });
   attempt("a budget", [this] { spend_a_budget(); });
-  attempt("a graph", [this] { replay_a_graph(); });
+  if (backend_of(first_).has_graphs())
+    attempt("a graph", [this] { replay_a_graph(); });
   attempt("an adopted stream", [this] { share_a_stream(); });
   attempt("a peer", [this] { copy_to_peer(); });
   attempt("trimming", [this] {
