@@ -60,7 +60,8 @@ struct stream_facts {
   bool per_thread = false;        ///< There is no such name, and nothing below is known.
   bool capturing = false;         ///< Nothing below may be asked now.
   std::uint64_t id = 0;           ///< Unlike `native`, never used for another stream.
-  bool foreign = false; ///< It belongs to another device, or to another context of this one.
+  bool foreign = false;        ///< It belongs to another device, or to another context of this one.
+  bool may_be_foreign = false; ///< The driver cannot tell.
   bool can_capture = false;
 };
 

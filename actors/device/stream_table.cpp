@@ -5,6 +5,22 @@
 #include <algorithm>
 
 namespace troupe::detail {
+namespace {
+
+bool is_open_elsewhere(const device_state& asking, native_stream native) {
+  bool found = false;
+  asking.runtime.devices.for_each([&](const device_state& other) {
+    if (&other == &asking || other.where.kind != asking.where.kind)
+      return;
+    // The count first: a stream that has closed may have passed its handle on.
+    other.streams.for_each([&](const stream_state& stream) {
+      found = found || (stream.handle_count() != 0 && stream.published_native == native);
+    });
+  });
+  return found;
+}
+
+} // namespace
 
 stream_state& stream_table::open(int priority, const std::string& name) {
   check_usable();
@@ -39,7 +55,7 @@ stream_state& stream_table::adopt(native_stream native) {
     refuse(errc::invalid_argument, "the per-thread default stream is another one on each thread");
   if (facts.capturing)
     refuse(errc::invalid_argument, "it is capturing; adopt it before the capture begins");
-  if (facts.foreign)
+  if (facts.foreign || (facts.may_be_foreign && is_open_elsewhere(device_, facts.native)))
     refuse(errc::invalid_argument, "it belongs to another device, or to a context that is not the "
                                    "device's primary one");
   make_room();
@@ -96,6 +112,7 @@ void stream_table::make_room() {
 stream_state& stream_table::start(const stream_facts& facts, bool owned, const std::string& name) {
   stream_state& stream = *drained_.back();
   stream.facts = facts;
+  stream.published_native = facts.native;
   stream.owned = owned;
   stream.direct = !owned;
   ++opened_;

@@ -78,6 +78,8 @@ struct stream_state {
   std::string label;
   bool has_heirlooms = false; ///< Whether earlier generations left live buffers in its heaps.
 
+  std::atomic<native_stream> published_native{nullptr}; ///< For other devices' actors.
+
   std::atomic<bool> direct{false};         ///< Whether the host launches on it itself.
   std::atomic<std::uint64_t> last_work{0}; ///< The last command that is not a fence.
 

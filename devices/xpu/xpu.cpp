@@ -116,9 +116,12 @@ public:
     return result;
   }
 
-  // The runtime can tell nothing of a stream, so its handle has to do for an id.
+  // The runtime can tell nothing of a stream, so its handle has to do for an id. Null is the
+  // current device's default stream.
   status describe_stream(native_stream stream, stream_facts& facts) override {
-    facts = {.native = stream, .id = std::bit_cast<std::uintptr_t>(stream)};
+    facts = {.native = stream,
+             .id = std::bit_cast<std::uintptr_t>(stream),
+             .may_be_foreign = stream != nullptr};
     return {};
   }
 

@@ -5,3 +5,11 @@ if(TROUPE_HAS_CUDA)
   target_link_libraries(troupe_xpu_conformance_tests PRIVATE troupe_standin_cudart)
 endif()
 troupe_add_tests(troupe_xpu_conformance_tests)
+
+add_executable(troupe_xpu_tests devices_test.cpp standin_test.cpp streams_test.cpp)
+target_link_libraries(troupe_xpu_tests
+  PRIVATE troupe_test_support troupe_standin_xpu GTest::gtest_main ${CMAKE_DL_LIBS})
+if(TROUPE_HAS_CUDA)
+  target_link_libraries(troupe_xpu_tests PRIVATE troupe_standin_cudart)
+endif()
+troupe_add_tests(troupe_xpu_tests)
