@@ -82,6 +82,12 @@ if(TROUPE_HAS_CUDA)
   target_link_libraries(troupe_objects PRIVATE troupe_cuda_headers)
 endif()
 
+if(TROUPE_HAS_HIP)
+  target_sources(troupe_objects PRIVATE devices/hip/api.cpp devices/hip/hip.cpp)
+  target_compile_definitions(troupe_objects PRIVATE TROUPE_WITH_HIP)
+  target_link_libraries(troupe_objects PRIVATE troupe_hip_headers)
+endif()
+
 add_library(troupe SHARED)
 add_library(troupe::troupe ALIAS troupe)
 target_link_libraries(troupe PRIVATE troupe_objects)

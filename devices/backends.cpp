@@ -2,6 +2,7 @@
 
 #include "devices/cpu/cpu.hpp"
 #include "devices/cuda/cuda.hpp"
+#include "devices/hip/hip.hpp"
 #include "devices/xpu/xpu.hpp"
 
 #include <array>

@@ -42,25 +42,28 @@ std::string version_text(int version) {
 
 cuda_api::cuda_api(const std::string& library) {
   const shared_library cudart{candidates(library)};
-#define TROUPE_LOAD(name) cudart.load(name, #name);
-  TROUPE_CUDA_RUNTIME_FUNCTIONS(TROUPE_LOAD)
+#define TROUPE_LOAD(function, ...) cudart.load((function).address, (function).name);
+#define TROUPE_LOAD_OWN(function) TROUPE_LOAD(function, )
+  TROUPE_GPU_FUNCTIONS(TROUPE_LOAD)
+  TROUPE_CUDA_RUNTIME_FUNCTIONS(TROUPE_LOAD_OWN)
+#undef TROUPE_LOAD_OWN
 #undef TROUPE_LOAD
 
-  count_devices();
+  find_devices();
 
 #define TROUPE_LOAD(name, version)                                                                 \
-  name = reinterpret_cast<PFN_##name##_v##version>(driver_function(#name));
+  (name).address = reinterpret_cast<PFN_##name##_v##version>(driver_function(#name));
   TROUPE_CUDA_DRIVER_FUNCTIONS(TROUPE_LOAD)
 #undef TROUPE_LOAD
 }
 
-void cuda_api::count_devices() {
-  const status counted = check(cudaGetDeviceCount(&device_count), "cudaGetDeviceCount");
+void cuda_api::find_devices() {
+  const status counted = check(count_devices(&device_count), count_devices.name);
   if (counted && device_count > 0)
     return;
 
   int driver = 0;
-  cudaDriverGetVersion(&driver);
+  driver_version(&driver);
   std::string reason = "the NVIDIA driver cannot start";
   if (counted || counted.native_code == cudaErrorNoDevice)
     reason = "the NVIDIA driver shows no GPU; CUDA_VISIBLE_DEVICES may hide them";
@@ -88,9 +91,9 @@ void* cuda_api::driver_function(const char* name) const {
 status cuda_api::check(cudaError_t result, const char* call) const {
   if (result == cudaSuccess)
     return {};
-  cudaGetLastError();
+  take_last_error();
   const int code = static_cast<int>(result);
-  return {classify(code), code, call, cudaGetErrorName(result)};
+  return {classify(code), code, call, error_name(result)};
 }
 
 status cuda_api::check(CUresult result, const char* call) const {

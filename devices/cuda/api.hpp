@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/driver.hpp"
+#include "devices/gpu/functions.hpp"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
@@ -8,50 +8,15 @@
 
 #include <string>
 
+// Besides those in common with HIP.
 // clang-format off
 #define TROUPE_CUDA_RUNTIME_FUNCTIONS(X) \
   X(cudaCtxResetPersistingL2Cache)       \
-  X(cudaDeviceCanAccessPeer)             \
-  X(cudaDeviceEnablePeerAccess)          \
   X(cudaDeviceGetLimit)                  \
-  X(cudaDeviceGetStreamPriorityRange)    \
   X(cudaDeviceSetLimit)                  \
-  X(cudaDriverGetVersion)                \
-  X(cudaEventCreateWithFlags)            \
-  X(cudaEventDestroy)                    \
-  X(cudaEventRecord)                     \
-  X(cudaEventSynchronize)                \
-  X(cudaFree)                            \
-  X(cudaFreeHost)                        \
-  X(cudaGetDeviceCount)                  \
   X(cudaGetDriverEntryPointByVersion)    \
-  X(cudaGetErrorName)                    \
-  X(cudaGetLastError)                    \
-  X(cudaGraphDestroy)                    \
-  X(cudaGraphExecDestroy)                \
-  X(cudaGraphGetNodes)                   \
-  X(cudaGraphInstantiateWithFlags)       \
-  X(cudaGraphLaunch)                     \
-  X(cudaHostAlloc)                       \
-  X(cudaMalloc)                          \
-  X(cudaMemGetInfo)                      \
-  X(cudaMemcpyAsync)                     \
-  X(cudaMemcpyPeerAsync)                 \
-  X(cudaMemsetAsync)                     \
-  X(cudaPeekAtLastError)                 \
-  X(cudaRuntimeGetVersion)               \
-  X(cudaSetDevice)                       \
-  X(cudaStreamBeginCapture)              \
-  X(cudaStreamCreateWithPriority)        \
-  X(cudaStreamDestroy)                   \
-  X(cudaStreamEndCapture)                \
-  X(cudaStreamGetFlags)                  \
   X(cudaStreamGetId)                     \
-  X(cudaStreamIsCapturing)               \
-  X(cudaStreamSetAttribute)              \
-  X(cudaStreamSynchronize)               \
-  X(cudaStreamWaitEvent)                 \
-  X(cudaThreadExchangeStreamCaptureMode)
+  X(cudaStreamSetAttribute)
 
 // Each with the version that fixed its signature.
 #define TROUPE_CUDA_DRIVER_FUNCTIONS(X)   \
@@ -73,16 +38,24 @@
   X(cuStreamGetCtx, 9020)
 // clang-format on
 
-/// Calls a CUDA function through `api_` and gives its status, which carries the function's name.
-#define TROUPE_CALL(function, ...) api_.check(api_.function(__VA_ARGS__), #function)
-
-/// The same for a call that gives something back, which must not keep the rest from following.
-#define TROUPE_RELEASE(function, ...) api_.release(#function, api_.function, __VA_ARGS__)
-
 namespace troupe::detail {
 
 /// The CUDA functions that troupe calls, found at run time so that nothing links against CUDA.
 struct cuda_api {
+  using stream = cudaStream_t;
+  using event = cudaEvent_t;
+  using capture = cudaGraph_t;
+  using graph = cudaGraphExec_t;
+
+  static constexpr unsigned portable = cudaHostAllocPortable;
+  static constexpr unsigned non_blocking = cudaStreamNonBlocking;
+  static constexpr unsigned untimed_and_sleeping = cudaEventDisableTiming | cudaEventBlockingSync;
+  static constexpr auto any_direction = cudaMemcpyDefault;
+  static constexpr auto relaxed = cudaStreamCaptureModeRelaxed;
+  static constexpr auto not_capturing = cudaStreamCaptureStatusNone;
+  static constexpr auto implicit_capture = cudaErrorStreamCaptureImplicit;
+  static constexpr auto peer_already_enabled = cudaErrorPeerAccessAlreadyEnabled;
+
   /// Opens `library`, or the usual one if that is empty, and counts the devices.
   /// Throws `no_such_device` with the reason if there are none.
   explicit cuda_api(const std::string& library);
@@ -92,27 +65,24 @@ struct cuda_api {
   status check(cudaError_t result, const char* call) const;
   status check(CUresult result, const char* call) const;
 
-  template <class Function, class... Args>
-  status release(const char* call, Function function, Args... args) const noexcept {
-    try {
-      return check(function(args...), call);
-    } catch (...) {
-      return {status::lost, 0, call, "it threw an exception"};
-    }
-  }
-
   int device_count = 0;
 
-#define TROUPE_DECLARE(name) decltype(&::name) name = nullptr; // NOLINT(bugprone-macro-parentheses)
+  // NOLINTBEGIN(bugprone-macro-parentheses)
+#define TROUPE_DECLARE(ours, cuda, hip) named_function<decltype(&::cuda)> ours{#cuda};
+  TROUPE_GPU_FUNCTIONS(TROUPE_DECLARE)
+#undef TROUPE_DECLARE
+
+#define TROUPE_DECLARE(name) named_function<decltype(&::name)> name{#name};
   TROUPE_CUDA_RUNTIME_FUNCTIONS(TROUPE_DECLARE)
 #undef TROUPE_DECLARE
 
-#define TROUPE_DECLARE(name, version) PFN_##name##_v##version name = nullptr;
+#define TROUPE_DECLARE(name, version) named_function<PFN_##name##_v##version> name{#name};
   TROUPE_CUDA_DRIVER_FUNCTIONS(TROUPE_DECLARE)
 #undef TROUPE_DECLARE
+  // NOLINTEND(bugprone-macro-parentheses)
 
 private:
-  void count_devices();
+  void find_devices();
   [[nodiscard]] void* driver_function(const char* name) const;
 };
 

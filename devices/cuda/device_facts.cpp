@@ -3,31 +3,14 @@
 #include <array>
 
 namespace troupe::detail {
-namespace {
 
-void require(const status& result) {
-  if (!result)
-    throw error{errc::no_such_device, result.text()};
-}
-
-} // namespace
-
-cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : api_(api) {
+cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : gpu_facts(api, index) {
   std::array<char, 256> name{};
-  std::size_t free_bytes = 0;
-  int greatest_priority = 0;
-  require(TROUPE_CALL(cudaSetDevice, index));
-  require(TROUPE_CALL(cudaMemGetInfo, &free_bytes, &traits.memory_bytes));
   require(TROUPE_CALL(cuCtxGetCurrent, &context));
   require(TROUPE_CALL(cuDeviceGet, &device_, index));
   require(TROUPE_CALL(cuDeviceGetName, name.data(), name.size() - 1, device_));
-  require(TROUPE_CALL(cudaDriverGetVersion, &traits.driver_version));
-  require(TROUPE_CALL(cudaRuntimeGetVersion, &traits.runtime_version));
-  require(TROUPE_CALL(cudaDeviceGetStreamPriorityRange, &least_priority, &greatest_priority));
 
   traits.name = name.data();
-  traits.asynchronous = traits.free_waits = traits.graphs = true;
-  traits.max_priority = least_priority - greatest_priority;
   traits.compute_major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   traits.compute_minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   traits.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
