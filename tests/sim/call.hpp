@@ -147,12 +147,14 @@ public:
   void order_after(void* stream, void* event, bool external = false);
   void synchronize_event(void* event);
   void query_event(void* event);
+  bool is_pending(void* event); ///< Whether its last record has yet to be reached.
 
   // Capture and graphs.
   capture_mode exchange_capture_mode(capture_mode mode);
   void begin_capture(void* stream, capture_mode mode);
   void* end_capture(void* stream);
   capture_status capture_status_of(void* stream);
+  [[nodiscard]] bool in_global_capture() const; ///< Whether any thread has one open.
   std::size_t count_nodes(void* graph);
   void* instantiate(void* graph);
   void launch_graph(void* executable, void* stream);
@@ -167,6 +169,7 @@ public:
   // BLAS. Its kernels write the whole workspace, and `run_blas` waits for its own.
   int& math_mode(void* handle);
   void set_workspace(void* handle, range workspace);
+  void free_own_workspace(void* handle); ///< The first time, this waits for the whole device.
   void launch_blas(void* handle, std::vector<access> touches, kernel body);
   void run_blas(void* handle, std::vector<access> touches, kernel body);
 

@@ -65,6 +65,10 @@ capture_status call::capture_status_of(void* stream) {
   return state.capture->invalidated ? capture_status::invalidated : capture_status::active;
 }
 
+bool call::in_global_capture() const {
+  return std::ranges::count(world_.captures, capture_mode::global, &capture_state::mode) > 0;
+}
+
 std::size_t call::count_nodes(void* graph) {
   working_device();
   return live_graph(graph, false).nodes.size();

@@ -75,6 +75,11 @@ void call::query_event(void* event) {
   }
 }
 
+bool call::is_pending(void* event) {
+  const event_state& state = live_event(event);
+  return state.recorded && !state.capture && !machine_.scheduler.reached(state.recorded->finish);
+}
+
 event_state& call::live_event(void* handle) {
   const auto found = world_.events.find(handle);
   if (found == world_.events.end())

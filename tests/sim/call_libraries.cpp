@@ -5,6 +5,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <utility>
+
 namespace troupe::sim {
 namespace {
 
@@ -63,6 +65,12 @@ void call::set_workspace(void* handle, range workspace) {
   if (!workspace.empty() && !on_device(workspace.begin))
     refuse("the workspace is not device memory");
   state.workspace = workspace.empty() ? range{} : workspace;
+}
+
+void call::free_own_workspace(void* handle) {
+  library_state& state = live_handle(library::blas, handle);
+  if (std::exchange(state.has_own_workspace, false))
+    await_devices({state.device});
 }
 
 void call::launch_blas(void* handle, std::vector<access> touches, kernel body) {

@@ -122,6 +122,7 @@ struct library_state {
   const stream_state* bound = nullptr; ///< What `stream` meant then, since handles are recycled.
   range workspace{};
   int math_mode = 0;
+  bool has_own_workspace = true;
 };
 
 struct function_state {

@@ -2,13 +2,14 @@
 
 // The statuses that cuBLAS and cuBLASLt share.
 
+#include "tests/standins/cuda_call.hpp"
 #include "tests/standins/library_calls.hpp"
 
 #include <cublas_v2.h>
 
 namespace troupe::sim {
 
-constexpr library_calls<cublasStatus_t> blas_calls(library kind) {
+constexpr library_calls<cublasStatus_t, cuda_call> blas_calls(library kind) {
   return {kind, CUBLAS_STATUS_NOT_INITIALIZED, CUBLAS_STATUS_INVALID_VALUE,
           CUBLAS_STATUS_EXECUTION_FAILED};
 }

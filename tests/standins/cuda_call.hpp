@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/sim/call.hpp"
+#include "tests/standins/gpu_call.hpp"
 
 #include <cuda_runtime_api.h>
 
@@ -10,63 +10,8 @@
 
 namespace troupe::sim {
 
-/// The runtime and the driver give these errors the same numbers.
 inline cudaError_t cuda_error(const outcome& result) {
-  switch (result.why) {
-  case reason::none:
-    return cudaSuccess;
-  case reason::invalid_value:
-    return cudaErrorInvalidValue;
-  case reason::invalid_device:
-    return cudaErrorInvalidDevice;
-  case reason::invalid_handle:
-    return cudaErrorInvalidResourceHandle;
-  case reason::out_of_memory:
-    return cudaErrorMemoryAllocation;
-  case reason::no_driver:
-    return cudaErrorInsufficientDriver;
-  case reason::no_device:
-    return cudaErrorNoDevice;
-  case reason::not_ready:
-    return cudaErrorNotReady;
-  case reason::not_permitted:
-    return cudaErrorNotPermitted;
-  case reason::not_supported:
-    return cudaErrorNotSupported;
-  case reason::invalid_context:
-    return cudaErrorDeviceUninitialized;
-  case reason::illegal_state:
-    return cudaErrorIllegalState;
-  case reason::forked:
-    return cudaErrorInitializationError;
-  case reason::unloading:
-    return cudaErrorCudartUnloading;
-  case reason::peer_already_enabled:
-    return cudaErrorPeerAccessAlreadyEnabled;
-  case reason::capture_unsupported:
-    return cudaErrorStreamCaptureUnsupported;
-  case reason::capture_invalidated:
-    return cudaErrorStreamCaptureInvalidated;
-  case reason::capture_merge:
-    return cudaErrorStreamCaptureMerge;
-  case reason::capture_unmatched:
-    return cudaErrorStreamCaptureUnmatched;
-  case reason::capture_unjoined:
-    return cudaErrorStreamCaptureUnjoined;
-  case reason::capture_isolation:
-    return cudaErrorStreamCaptureIsolation;
-  case reason::capture_implicit:
-    return cudaErrorStreamCaptureImplicit;
-  case reason::captured_event:
-    return cudaErrorCapturedEvent;
-  case reason::capture_wrong_thread:
-    return cudaErrorStreamCaptureWrongThread;
-  case reason::broken:
-  case reason::lost:
-  case reason::planned:
-    break;
-  }
-  return static_cast<cudaError_t>(result.code);
+  return static_cast<cudaError_t>(error_number(result));
 }
 
 /// Whether a context that has given this error gives it for good.
@@ -104,19 +49,6 @@ inline cudaError_t runtime_call(const char* function, const std::function<void(c
   if (error != cudaSuccess && error != cudaErrorNotReady)
     call::set_last_error(error);
   return error;
-}
-
-inline void require_flags(unsigned long long flags, unsigned long long known) {
-  if ((flags & ~known) != 0)
-    refuse("the simulator does not know these flags");
-}
-
-/// What a pointer argument points to. Refuses null.
-template <class T>
-T& required(T* argument) {
-  if (argument == nullptr)
-    refuse("a required argument is null");
-  return *argument;
 }
 
 } // namespace troupe::sim

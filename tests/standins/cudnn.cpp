@@ -1,5 +1,6 @@
 // cuDNN's handles, on the simulated machine.
 
+#include "tests/standins/cuda_call.hpp"
 #include "tests/standins/library_calls.hpp"
 
 #include <cudnn.h>
@@ -8,8 +9,9 @@ using namespace troupe::sim;
 
 namespace {
 
-constexpr library_calls<cudnnStatus_t> api{library::dnn, CUDNN_STATUS_NOT_INITIALIZED,
-                                           CUDNN_STATUS_BAD_PARAM, CUDNN_STATUS_EXECUTION_FAILED};
+constexpr library_calls<cudnnStatus_t, cuda_call> api{library::dnn, CUDNN_STATUS_NOT_INITIALIZED,
+                                                      CUDNN_STATUS_BAD_PARAM,
+                                                      CUDNN_STATUS_EXECUTION_FAILED};
 
 } // namespace
 

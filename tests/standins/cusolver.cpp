@@ -1,5 +1,6 @@
 // cuSOLVER's dense handles, on the simulated machine.
 
+#include "tests/standins/cuda_call.hpp"
 #include "tests/standins/library_calls.hpp"
 
 #include <cusolverDn.h>
@@ -8,9 +9,9 @@ using namespace troupe::sim;
 
 namespace {
 
-constexpr library_calls<cusolverStatus_t> api{library::solver, CUSOLVER_STATUS_NOT_INITIALIZED,
-                                              CUSOLVER_STATUS_INVALID_VALUE,
-                                              CUSOLVER_STATUS_EXECUTION_FAILED};
+constexpr library_calls<cusolverStatus_t, cuda_call> api{
+    library::solver, CUSOLVER_STATUS_NOT_INITIALIZED, CUSOLVER_STATUS_INVALID_VALUE,
+    CUSOLVER_STATUS_EXECUTION_FAILED};
 
 } // namespace
 

@@ -1,5 +1,6 @@
 // cuSPARSE's handles, on the simulated machine.
 
+#include "tests/standins/cuda_call.hpp"
 #include "tests/standins/library_calls.hpp"
 
 #include <cusparse.h>
@@ -8,9 +9,9 @@ using namespace troupe::sim;
 
 namespace {
 
-constexpr library_calls<cusparseStatus_t> api{library::sparse, CUSPARSE_STATUS_NOT_INITIALIZED,
-                                              CUSPARSE_STATUS_INVALID_VALUE,
-                                              CUSPARSE_STATUS_EXECUTION_FAILED};
+constexpr library_calls<cusparseStatus_t, cuda_call> api{
+    library::sparse, CUSPARSE_STATUS_NOT_INITIALIZED, CUSPARSE_STATUS_INVALID_VALUE,
+    CUSPARSE_STATUS_EXECUTION_FAILED};
 
 } // namespace
 

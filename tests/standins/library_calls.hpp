@@ -1,16 +1,16 @@
 #pragma once
 
-#include "tests/standins/cuda_call.hpp"
+#include "tests/standins/gpu_call.hpp"
 
 namespace troupe::sim {
 
-/// What the libraries on top of the CUDA runtime have in common, given one's statuses.
-template <class Status>
+/// What a vendor's libraries have in common, given one's statuses and how to call its runtime.
+template <class Status, auto RuntimeCall>
 struct library_calls {
   /// Performs a call during which no other thread may use `handle`.
   Status perform(const char* function, const void* handle,
                  const std::function<void(call&)>& body) const {
-    const outcome result = cuda_call(function, body, handle);
+    const outcome result = RuntimeCall(function, body, handle);
     switch (result.why) {
     case reason::none:
       return Status{};
@@ -42,13 +42,14 @@ struct library_calls {
     return perform(function, handle, [&](call& c) { c.destroy_handle(kind, handle); });
   }
 
-  Status set_stream(const char* function, void* handle, cudaStream_t stream) const {
+  Status set_stream(const char* function, void* handle, void* stream) const {
     return perform(function, handle, [&](call& c) { c.bind(kind, handle, stream); });
   }
 
-  Status get_stream(const char* function, void* handle, cudaStream_t* stream) const {
+  template <class Stream>
+  Status get_stream(const char* function, void* handle, Stream* stream) const {
     return perform(function, handle, [&](call& c) {
-      required(stream) = static_cast<cudaStream_t>(c.bound_stream(kind, handle));
+      required(stream) = static_cast<Stream>(c.bound_stream(kind, handle));
     });
   }
 

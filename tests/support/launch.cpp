@@ -9,6 +9,15 @@
 // A CUDA call that fails leaves its error for the runtime, which then fails the task.
 
 namespace troupe::testing {
+namespace {
+
+const supplied_kernels* supplied_for(const task& t) {
+  if (t.place().kind == device_kind::hip)
+    return &on_hip;
+  return t.place().kind == device_kind::xpu ? &on_xpu : nullptr;
+}
+
+} // namespace
 
 void launch_fill([[maybe_unused]] task& t, void* to, std::uint8_t value, std::size_t count) {
 #ifdef TROUPE_WITH_CUDA
@@ -17,8 +26,8 @@ void launch_fill([[maybe_unused]] task& t, void* to, std::uint8_t value, std::si
     return;
   }
 #endif
-  if (t.place().kind == device_kind::xpu)
-    return on_xpu.fill(t.native_stream(), to, value, count);
+  if (const supplied_kernels* kernels = supplied_for(t))
+    return kernels->fill(t.native_stream(), to, value, count);
   std::memset(to, value, count);
 }
 
@@ -30,8 +39,8 @@ void launch_copy([[maybe_unused]] task& t, void* to, const void* from, std::size
     return;
   }
 #endif
-  if (t.place().kind == device_kind::xpu)
-    return on_xpu.copy(t.native_stream(), to, from, count);
+  if (const supplied_kernels* kernels = supplied_for(t))
+    return kernels->copy(t.native_stream(), to, from, count);
   std::memcpy(to, from, count);
 }
 
@@ -48,8 +57,8 @@ void launch_wait([[maybe_unused]] task& t, const gate& until) {
     return;
   }
 #endif
-  if (t.place().kind == device_kind::xpu)
-    return on_xpu.call(t.native_stream(), [until] { until.wait(); });
+  if (const supplied_kernels* kernels = supplied_for(t))
+    return kernels->call(t.native_stream(), [until] { until.wait(); });
   until.wait();
 }
 

@@ -24,14 +24,16 @@ void launch_wait(task& t, const gate& until);
 /// real driver may run those one at a time. Set it before the first runtime starts.
 inline void (*wait_on_gpu)(void* native_stream, const gate& until) = nullptr;
 
-/// An XPU's runtime has no calls that could serve as kernels, so a program supplies these.
-struct xpu_kernels {
+/// A program supplies these for an XPU, whose runtime has no calls that could serve as kernels,
+/// and for HIP, whose header clashes with CUDA's.
+struct supplied_kernels {
   void (*fill)(void* stream, void* to, std::uint8_t value, std::size_t count);
   void (*copy)(void* stream, void* to, const void* from, std::size_t count);
   void (*call)(void* stream, std::function<void()> body);
 };
 
-inline xpu_kernels on_xpu{};
+inline supplied_kernels on_hip{};
+inline supplied_kernels on_xpu{};
 
 /// Keeps a stream from finishing what is submitted after this, until it is released or destroyed.
 class hold {

@@ -20,7 +20,7 @@ inline void check(cudnnStatus_t status, const char* call) {
   const bool no_memory = status == CUDNN_STATUS_ALLOC_FAILED;
   const bool refused = status == CUDNN_STATUS_NOT_SUPPORTED;
 #endif
-  detail::throw_cuda_status(call, cudnnGetErrorString(status), no_memory, refused);
+  detail::throw_gpu_status(call, cudnnGetErrorString(status), no_memory, refused);
 }
 
 } // namespace troupe::cuda

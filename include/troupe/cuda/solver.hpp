@@ -39,9 +39,9 @@ namespace troupe::cuda {
 /// Throws `out_of_memory`, `not_supported` or `driver_failed`, naming `call`, on a failure.
 inline void check(cusolverStatus_t status, const char* call) {
   if (status != CUSOLVER_STATUS_SUCCESS)
-    detail::throw_cuda_status(call, detail::solver_status_name(status),
-                              status == CUSOLVER_STATUS_ALLOC_FAILED,
-                              status == CUSOLVER_STATUS_NOT_SUPPORTED);
+    detail::throw_gpu_status(call, detail::solver_status_name(status),
+                             status == CUSOLVER_STATUS_ALLOC_FAILED,
+                             status == CUSOLVER_STATUS_NOT_SUPPORTED);
 }
 
 } // namespace troupe::cuda

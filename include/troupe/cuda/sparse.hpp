@@ -11,9 +11,9 @@ namespace troupe::cuda {
 /// Throws `out_of_memory`, `not_supported` or `driver_failed`, naming `call`, on a failure.
 inline void check(cusparseStatus_t status, const char* call) {
   if (status != CUSPARSE_STATUS_SUCCESS)
-    detail::throw_cuda_status(call, cusparseGetErrorName(status),
-                              status == CUSPARSE_STATUS_ALLOC_FAILED,
-                              status == CUSPARSE_STATUS_NOT_SUPPORTED);
+    detail::throw_gpu_status(call, cusparseGetErrorName(status),
+                             status == CUSPARSE_STATUS_ALLOC_FAILED,
+                             status == CUSPARSE_STATUS_NOT_SUPPORTED);
 }
 
 } // namespace troupe::cuda

@@ -40,9 +40,9 @@ namespace troupe::cuda {
 /// Throws `out_of_memory`, `not_supported` or `driver_failed`, naming `call`, on a failure.
 inline void check(cublasStatus_t status, const char* call) {
   if (status != CUBLAS_STATUS_SUCCESS)
-    detail::throw_cuda_status(call, detail::blas_status_name(status),
-                              status == CUBLAS_STATUS_ALLOC_FAILED,
-                              status == CUBLAS_STATUS_NOT_SUPPORTED);
+    detail::throw_gpu_status(call, detail::blas_status_name(status),
+                             status == CUBLAS_STATUS_ALLOC_FAILED,
+                             status == CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
 } // namespace troupe::cuda
