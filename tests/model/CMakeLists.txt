@@ -27,6 +27,20 @@ add_executable(troupe_fault_sweep fault_sweep.cpp workload.cpp)
 target_link_libraries(troupe_fault_sweep PRIVATE troupe_model_harness)
 add_test(NAME fault_sweep_on_xpus COMMAND troupe_fault_sweep ${xpus} --count 9 ${fewer_sweeps})
 
+if(TROUPE_HAS_HIP)
+  target_sources(troupe_model_harness PRIVATE hip_backend.cpp)
+  set_source_files_properties(hip_backend.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_compile_definitions(troupe_model_harness PRIVATE TROUPE_WITH_HIP)
+  target_link_libraries(troupe_model_harness PUBLIC troupe_standin_hip)
+
+  # HIP has only segments, and shares most of its driver with CUDA.
+  set(hips --devices cpu,hip:0,hip:1)
+  add_test(NAME model_on_hip COMMAND troupe_model_test ${hips} --count 150)
+  add_test(NAME fault_sweep_on_hip COMMAND troupe_fault_sweep ${hips} --count 3)
+else()
+  troupe_add_skip(model_on_hip "HIP headers")
+endif()
+
 if(NOT TROUPE_HAS_CUDA)
   troupe_add_skip(model_on_gpus "CUDA Toolkit")
   troupe_add_skip(fault_sweep "CUDA Toolkit")

@@ -93,6 +93,10 @@ const backend& backend_of(place where) {
   if (where.kind == device_kind::cuda)
     return cuda;
 #endif
+#ifdef TROUPE_WITH_HIP
+  if (where.kind == device_kind::hip)
+    return hip_backend();
+#endif
   throw std::invalid_argument{"this build cannot test " + to_string(where)};
 }
 

@@ -54,6 +54,9 @@ public:
 /// Plays the generation of card that the seed picks.
 const backend& xpu_backend();
 
+/// Defined only in a build with HIP.
+const backend& hip_backend();
+
 /// Throws `std::invalid_argument` for a kind that this build cannot drive.
 const backend& backend_of(place where);
 

@@ -48,6 +48,12 @@ sim::holdings excused_by(const sim::failed_call& struck, fault kind) {
       {"cudaEventDestroy", {.events = 1}},
       {"cudaGraphDestroy", {.graphs = 1}},
       {"cudaGraphExecDestroy", {.graphs = 1}},
+      {"hipFree", {.device_allocations = 1}},
+      {"hipHostFree", {.pinned_allocations = 1}},
+      {"hipStreamDestroy", {.streams = 1}},
+      {"hipEventDestroy", {.events = 1}},
+      {"hipGraphDestroy", {.graphs = 1}},
+      {"hipGraphExecDestroy", {.graphs = 1}},
       {"xpu_free", {.device_allocations = 1}},
       {"xpu_host_free", {.pinned_allocations = 1}},
       {"xpu_stream_destroy", {.streams = 1}},
@@ -60,9 +66,10 @@ sim::holdings excused_by(const sim::failed_call& struck, fault kind) {
 /// An exception inside a task only fails that task, and one while a device opens fails the opening.
 bool kills_an_actor(const sim::failed_call& struck) {
   if (struck.thread == "troupe-stream")
-    return struck.function.starts_with("cudaEvent") || struck.function.starts_with("xpu_event") ||
-           is_one_of(struck.function,
-                     {"cudaStreamWaitEvent", "cudaSetDevice", "xpu_stream_wait_event"});
+    return struck.function.starts_with("cudaEvent") || struck.function.starts_with("hipEvent") ||
+           struck.function.starts_with("xpu_event") ||
+           is_one_of(struck.function, {"cudaStreamWaitEvent", "cudaSetDevice", "hipStreamWaitEvent",
+                                       "hipSetDevice", "xpu_stream_wait_event"});
   return is_one_of(struck.thread, {"troupe-device", "troupe-watcher", "troupe-reaper"});
 }
 
@@ -87,9 +94,10 @@ void run(workload& work, fault kind) {
   if (!struck && !work.first_error().empty())
     fail("with no failure planned, the workload failed in " + work.first_error());
   const bool harmless =
-      !struck || (kind == fault::out_of_memory &&
-                  is_one_of(struck->function, {"cudaMalloc", "cudaHostAlloc", "cuMemCreate",
-                                               "xpu_malloc", "xpu_host_alloc"}));
+      !struck ||
+      (kind == fault::out_of_memory &&
+       is_one_of(struck->function, {"cudaMalloc", "cudaHostAlloc", "cuMemCreate", "hipMalloc",
+                                    "hipHostMalloc", "xpu_malloc", "xpu_host_alloc"}));
   if (work.lost_devices() > (harmless ? 0 : 1))
     fail("a device was lost that had no fault");
 }
