@@ -2,6 +2,7 @@
 
 #include "devices/shared_library.hpp"
 
+#include <dlfcn.h>
 #include <spdlog/fmt/fmt.h>
 #include <unistd.h>
 
@@ -48,9 +49,26 @@ const char* why_no_device() {
                          : "this user may not open the AMD GPU driver's /dev/kfd";
 }
 
+/// HIP never frees its record of a thread that has called it. Merely listing the devices must not
+/// fail a program that runs under LeakSanitizer, so that ignores this thread while this lives.
+class excused_leaks {
+public:
+  excused_leaks() { call_if_present("__lsan_disable"); }
+  excused_leaks(const excused_leaks&) = delete;
+  excused_leaks& operator=(const excused_leaks&) = delete;
+  ~excused_leaks() { call_if_present("__lsan_enable"); }
+
+private:
+  static void call_if_present(const char* name) {
+    if (void* function = dlsym(RTLD_DEFAULT, name))
+      reinterpret_cast<void (*)()>(function)();
+  }
+};
+
 } // namespace
 
 hip_api::hip_api(const std::string& library) {
+  const excused_leaks of_the_library;
   const shared_library runtime{candidates(library)};
 #define TROUPE_LOAD(function, ...) runtime.load((function).address, (function).name);
 #define TROUPE_LOAD_OWN(function) TROUPE_LOAD(function, )
