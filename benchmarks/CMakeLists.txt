@@ -1,3 +1,10 @@
+if(TROUPE_BUILD_EXAMPLES)
+  add_library(troupe_fast_share STATIC fast_share/knapsack.cpp fast_share/requests.cpp)
+  target_link_libraries(troupe_fast_share PUBLIC troupe_replay_core)
+  add_executable(troupe-fast-share fast_share/main.cpp)
+  target_link_libraries(troupe-fast-share PRIVATE troupe_fast_share)
+endif()
+
 if(NOT TROUPE_HAS_CUDA)
   message(STATUS "troupe: not building the benchmarks, which compare with the CUDA Toolkit's CUB")
   return()

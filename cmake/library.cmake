@@ -53,6 +53,13 @@ add_library(troupe_objects OBJECT
   runtime/memory_size.cpp
   runtime/packing/pack.cpp
   runtime/place.cpp
+  runtime/planning/fast_memory.cpp
+  runtime/planning/fast_tier.cpp
+  runtime/planning/layout.cpp
+  runtime/planning/memory_plan.cpp
+  runtime/planning/plan_state.cpp
+  runtime/planning/set_fast_memory.cpp
+  runtime/planning/trail.cpp
   runtime/rebinding.cpp
   runtime/recording.cpp
   runtime/runtime.cpp

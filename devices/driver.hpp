@@ -52,6 +52,7 @@ struct driver_traits : device_properties {
   bool free_waits = false;    ///< `free` waits for all the work on the device.
   bool graphs = false;
   event_reach events = event_reach::same_kind; ///< If it is asynchronous.
+  bool separate_fast_memory = false; ///< It comes from `allocate_fast`, and not from the heaps.
 };
 
 /// What the driver can say of a stream, whoever made it.
@@ -97,10 +98,9 @@ public:
                       direction way) = 0;
   virtual status fill(native_stream stream, void* to, int byte, std::size_t bytes, side where) = 0;
 
-  // Fast memory. It is a segment like any other unless the device has a separate kind. Then it
-  // may be aligned to as little as 64 bytes.
-  virtual status allocate_fast(std::size_t bytes, void*& address) {
-    return allocate(memory_kind::main, bytes, address);
+  /// Fast memory of a separate kind, aligned to 64 bytes at least. It is freed as main memory.
+  virtual status allocate_fast(std::size_t /*bytes*/, void*& /*address*/) {
+    return {status::unsupported};
   }
 
   /// Asks the cache to keep a range for the stream's later work, or nothing if there are no bytes.

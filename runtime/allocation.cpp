@@ -91,8 +91,7 @@ buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget
     allocated->direct.clear();
     capture->allocated(*allocated);
   } else {
-    allocated->users.raise(task->work.result->command);
-    allocated->writer = task->work.result;
+    note_written_by(*task, *allocated);
   }
   return made;
 }
@@ -140,6 +139,11 @@ buffer buffer_on(stream_state& stream, block& allocated) {
   if (stream.direct.load(std::memory_order_relaxed))
     allocated.direct.declare(stream.line, direct_use::writes);
   return made;
+}
+
+void note_written_by(const task_state& task, block& allocated) {
+  allocated.users.raise(task.work.result->command);
+  allocated.writer = task.work.result;
 }
 
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget) {

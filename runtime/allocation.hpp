@@ -28,6 +28,9 @@ block* allocate(home& heap, std::size_t bytes, const allocation_options& options
 /// Makes a buffer of a block from `stream.heap_for_buffers()` or from its scratch heap.
 buffer buffer_on(stream_state& stream, block& allocated);
 
+/// For a block that a GPU task has allocated, and so may launch on with no access.
+void note_written_by(const task_state& task, block& allocated);
+
 /// A buffer that knows its stream. With no `budget`, it is charged to the running task's.
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget = nullptr);
 std::optional<buffer> try_allocate_buffer(stream_state& stream, std::size_t bytes,

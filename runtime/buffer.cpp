@@ -4,6 +4,8 @@
 #include "runtime/completion.hpp"
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/planning/fast_tier.hpp"
+#include "runtime/planning/trail.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/wrapping.hpp"
 
@@ -72,10 +74,14 @@ void buffer::drop() noexcept {
     return;
   if (!owned.direct.empty() && !fence_direct_uses(owned))
     return;
+  if (owned.trail)
+    owned.trail->note_drop(owned);
   if (owned.purpose == detail::block_purpose::wrapped)
-    unwrap(owned);
-  else
-    detail::drop(owned);
+    return unwrap(owned);
+  if (owned.purpose == detail::block_purpose::planned)
+    return vacate(owned);
+  owned.trail.reset();
+  detail::drop(owned);
 }
 
 } // namespace troupe

@@ -113,7 +113,7 @@ future<std::size_t> device::trim() const {
 }
 
 device_stats device::stats() const {
-  return {state().main_memory.snapshot(), state().pinned_memory.snapshot()};
+  return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes};
 }
 
 device_health device::health() const {

@@ -4,6 +4,7 @@
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/planning/trail.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/turn.hpp"
 
@@ -65,6 +66,7 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
   for (const access& each : accesses) {
     detail::block& touched = handles::block_of(each);
     touched.direct.declare(stream.line, use_for(each.mode()));
+    note_access(touched);
     if (detail::graph_pool_state* pool = touched.home->pool)
       pool->whole.direct.declare(stream.line, direct_use::reads);
   }

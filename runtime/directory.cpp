@@ -69,6 +69,18 @@ void directory::handle(list_devices wanted) {
   wanted.answer.succeed(std::move(found));
 }
 
+void directory::handle(start_planner wanted) {
+  try {
+    if (!has_planner_)
+      runtime_.planner.open(
+          runtime_.actors->spawn<job>("troupe-planner", std::make_unique<job_runner>()));
+    has_planner_ = true;
+    wanted.answer.succeed();
+  } catch (const error& why) {
+    wanted.answer.fail(why);
+  }
+}
+
 void directory::handle(close_directory closing) {
   closed_ = true;
   std::vector<device_state*> opened;

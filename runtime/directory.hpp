@@ -7,6 +7,11 @@
 
 namespace troupe::detail {
 
+/// The logic of the callback actor, and of the planner.
+struct job_runner final : receiver<job> {
+  void receive(job&& work) override { work(); }
+};
+
 /// The actor that loads back ends and opens devices, each once. Opening a device makes it
 /// current, so that is not left to a caller's thread.
 class directory final : public receiver<directory_message> {
@@ -18,6 +23,7 @@ public:
 private:
   void handle(open_device wanted);
   void handle(list_devices wanted);
+  void handle(start_planner wanted);
   void handle(close_directory closing);
 
   backend& load(const backend_entry& entry);
@@ -27,6 +33,7 @@ private:
   runtime_state& runtime_;
   std::map<device_kind, backend*> backends_;
   std::map<place, device_state*> devices_;
+  bool has_planner_ = false;
   bool closed_ = false;
 };
 

@@ -69,6 +69,8 @@ constinit roster<std::size_t> exit_keys;
 /// another's host memory. A step fails only if its actor dies in it.
 void stop(runtime_state& state) {
   const auto devices = request<close_directory>(state.directory);
+  state.planning_ends.request_stop();
+  state.planner.close();
 
   std::vector<future<void>> closing;
   for (device_state* device : devices) {

@@ -11,11 +11,6 @@ namespace {
 using detail::request;
 using detail::runtime_state;
 
-/// The callback actor.
-struct job_runner final : detail::receiver<detail::job> {
-  void receive(detail::job&& work) override { work(); }
-};
-
 } // namespace
 
 runtime::runtime() : runtime(config{}) {}
@@ -24,8 +19,8 @@ runtime::runtime(config settings) {
   detail::validate(settings);
   state_ = std::make_shared<runtime_state>(std::move(settings));
   enrol(state_);
-  state_->continuations->open(
-      state_->actors->spawn<detail::job>("troupe-callback", std::make_unique<job_runner>()));
+  state_->continuations->open(state_->actors->spawn<detail::job>(
+      "troupe-callback", std::make_unique<detail::job_runner>()));
   state_->directory.open(state_->actors->spawn<detail::directory_message>(
       "troupe-open", std::make_unique<detail::directory>(*state_)));
 }

@@ -46,7 +46,8 @@ stream_stats stream::stats() const {
           .resources = own.resource_count,
           .workspace_bytes = own.workspace_bytes,
           .unfinished_commands = own.line.submitted() - finished,
-          .staged_bytes = own.staged_bytes};
+          .staged_bytes = own.staged_bytes,
+          .fast_bytes = own.fast_bytes};
 }
 
 buffer stream::allocate(std::size_t bytes) const {

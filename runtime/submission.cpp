@@ -2,6 +2,7 @@
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/planning/trail.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/waiting.hpp"
 
@@ -49,6 +50,7 @@ void stamp_block(block& touched, access_mode mode, const std::shared_ptr<outcome
     touched.writer = result;
   }
   touched.users.raise(result->command);
+  note_access(touched);
   if (graph_pool_state* pool = touched.home->pool)
     pool->whole.users.raise(result->command);
 }

@@ -5,6 +5,8 @@ namespace troupe::detail {
 reaper::~reaper() {
   for (native_graph graph : graphs_)
     destroy(graph);
+  for (void* address : fast_segments_)
+    free_segment(address);
 }
 
 void reaper::receive(reaper_message&& message) {
@@ -55,6 +57,26 @@ void reaper::handle(keep_graph made) {
 void reaper::handle(drop_graph dropped) {
   graphs_.erase(dropped.graph);
   jobs_.push_back({[this, dropped] { destroy(dropped.graph); }, {}});
+}
+
+void reaper::handle(take_fast_memory wanted) {
+  auto take = [this, wanted = std::move(wanted)]() mutable {
+    void* address = nullptr;
+    if (const status taken = device_.driver->allocate_fast(wanted.bytes, address); !taken)
+      return wanted.answer.fail(device_.fail(taken, "allocating " + format_bytes(wanted.bytes)));
+    fast_segments_.insert(address);
+    wanted.answer.succeed(address);
+  };
+  jobs_.push_back({std::move(take), {}});
+}
+
+void reaper::handle(free_fast_memory dropped) {
+  fast_segments_.erase(dropped.address);
+  jobs_.push_back({[this, dropped] { free_segment(dropped.address); }, {}});
+}
+
+void reaper::free_segment(void* address) {
+  device_.gave_back(device_.driver->free(memory_kind::main, address), "fast memory");
 }
 
 void reaper::destroy(native_graph graph) {

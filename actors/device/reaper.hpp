@@ -26,14 +26,18 @@ private:
   void handle(capture_ended);
   void handle(keep_graph made);
   void handle(drop_graph dropped);
+  void handle(take_fast_memory wanted);
+  void handle(free_fast_memory dropped);
 
   void run_jobs();
   void destroy(native_graph graph);
+  void free_segment(void* address);
 
   device_state& device_;
   std::size_t captures_ = 0;
   std::deque<reap> jobs_;
   std::unordered_set<native_graph> graphs_;
+  std::unordered_set<void*> fast_segments_;
 };
 
 } // namespace troupe::detail

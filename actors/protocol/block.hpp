@@ -14,6 +14,7 @@
 namespace troupe::detail {
 
 struct home;
+struct trail;
 
 /// Every block's size and address is a multiple of this.
 inline constexpr std::size_t granule = 256;
@@ -53,6 +54,7 @@ enum class block_purpose : std::uint8_t {
   pointer, ///< It will be freed by its address.
   work,    ///< A temporary or staging, which is freed when its command is done.
   wrapped, ///< The host's memory, which no heap has.
+  planned, ///< In a stream's fast memory.
 };
 
 /// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
@@ -98,6 +100,7 @@ struct block {
   std::shared_ptr<const outcome> writer;
   direct_uses direct;
   stamp_set other_writes; ///< Those of `users` that readers must wait for besides `writer`.
+  std::shared_ptr<detail::trail> trail; ///< Set if it belongs to a planned run.
 };
 
 } // namespace troupe::detail

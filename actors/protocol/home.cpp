@@ -23,6 +23,13 @@ void home::notify_owner() noexcept {
   device.actor.send(memory_freed{kind});
 }
 
+std::uint64_t safe_follower(const home& heap, stamp work) noexcept {
+  if (heap.line == nullptr)
+    return 0;
+  const std::uint64_t follower = heap.line->follower_of(work);
+  return follower <= horizon(heap) ? follower : 0;
+}
+
 bool settle(block& dropped) noexcept {
   const home& heap = *dropped.home;
   std::uint64_t ready_after = dropped.ready_after;
@@ -30,8 +37,8 @@ bool settle(block& dropped) noexcept {
   dropped.users.for_each([&](stamp user) {
     if (has_finished(user) || dropped.memory.empty())
       return;
-    const std::uint64_t follower = heap.line != nullptr ? heap.line->follower_of(user) : 0;
-    ordered = ordered && follower != 0 && follower <= horizon(heap);
+    const std::uint64_t follower = safe_follower(heap, user);
+    ordered = ordered && follower != 0;
     ready_after = std::max(ready_after, follower);
   });
   if (ordered) {

@@ -61,6 +61,10 @@ struct graph_pool_state {
   std::atomic<stamp*> last_replay{nullptr};
 };
 
+/// A command on the heap's timeline that is, or comes after, `work`, and that every new owner of
+/// one of its blocks is sure to come after. Zero if there is none.
+std::uint64_t safe_follower(const home& heap, stamp work) noexcept;
+
 /// Decides whether a dropped block may go back to its heap now. If so, its users are forgotten and
 /// `ready_after` stands for them.
 bool settle(block& dropped) noexcept;

@@ -15,7 +15,7 @@
 #include <variant>
 #include <vector>
 
-// Everything that actors say to each other. The callback actor takes plain jobs.
+// Everything that actors say to each other. The callback actor and the planner take plain jobs.
 
 namespace troupe::detail {
 
@@ -183,8 +183,19 @@ struct drop_graph {
   native_graph graph;
 };
 
-using reaper_message =
-    std::variant<job, reap, capture_begins, capture_ended, keep_graph, drop_graph>;
+/// A segment of a separate kind of fast memory. There is little of it, so the request queues behind
+/// the frees. The reaper frees it at `free_fast_memory`, or else when the runtime shuts down.
+struct take_fast_memory {
+  std::size_t bytes;
+  promise<void*> answer;
+};
+
+struct free_fast_memory {
+  void* address;
+};
+
+using reaper_message = std::variant<job, reap, capture_begins, capture_ended, keep_graph,
+                                    drop_graph, take_fast_memory, free_fast_memory>;
 
 // To a stream actor and its watcher.
 
@@ -237,11 +248,15 @@ struct list_devices {
   promise<std::vector<place>> answer;
 };
 
+struct start_planner {
+  promise<void> answer;
+};
+
 /// Answered with the devices that are open. No other opens afterwards.
 struct close_directory {
   promise<std::vector<device_state*>> answer;
 };
 
-using directory_message = std::variant<open_device, list_devices, close_directory>;
+using directory_message = std::variant<open_device, list_devices, start_planner, close_directory>;
 
 } // namespace troupe::detail

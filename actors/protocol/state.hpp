@@ -6,12 +6,14 @@
 #include "actors/protocol/log.hpp"
 #include "actors/protocol/messages.hpp"
 #include "actors/protocol/stage.hpp"
+#include "actors/protocol/tier_slot.hpp"
 #include "actors/protocol/timeline.hpp"
 #include "troupe/config.hpp"
 #include "troupe/stats.hpp"
 
 #include <atomic>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -90,6 +92,8 @@ struct stream_state {
   std::atomic<std::size_t> staged_bytes{0};
   std::atomic<std::size_t> resource_count{0};
   std::atomic<std::size_t> workspace_bytes{0};
+  std::atomic<std::size_t> fast_bytes{0};
+  tier_slot fast;
   progress let_go; ///< The last generation that is through with its native stream.
 
   /// Open during a capture, for blocks that are dropped while it may be using them.
@@ -173,7 +177,8 @@ struct device_state {
   home wrapped{*this, memory_kind::main, reuse_rule::once_finished, nullptr}; ///< Has no heap.
   return_list dropped; ///< Blocks on their way to the release actor.
 
-  std::atomic<std::uint64_t> peers{0}; ///< A bit for each device that was offered direct access.
+  std::atomic<std::size_t> fast_bytes{0}; ///< What its streams have together.
+  std::atomic<std::uint64_t> peers{0};    ///< A bit for each device that was offered direct access.
   grow_only_list<graph_pool_state> graph_pools;
   grow_only_list<stream_state> streams;
   std::atomic<stream_state*> default_stream{nullptr}; ///< Counts as one of its handles.
@@ -235,6 +240,8 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   std::unique_ptr<stage> actors = std::make_unique<stage>(log);
   address<directory_message> directory;
   const std::shared_ptr<callbacks> continuations = std::make_shared<callbacks>();
+  address<job> planner; ///< Opened for the first memory plan.
+  std::stop_source planning_ends;
 
   std::atomic_flag stopping;
   future_core stopped;

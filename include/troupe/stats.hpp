@@ -27,6 +27,7 @@ struct memory_stats {
 /// The device's own memory, and the pinned host memory that belongs to it.
 struct device_stats : memory_stats {
   memory_stats pinned;
+  std::size_t fast_bytes = 0; ///< Its streams' fast memory. Unless it is L3, it counts as live too.
 };
 
 struct stream_stats {
@@ -35,6 +36,7 @@ struct stream_stats {
   std::size_t workspace_bytes = 0;     ///< Part of the device's live bytes.
   std::size_t unfinished_commands = 0; ///< Submitted, and not yet finished.
   std::size_t staged_bytes = 0;        ///< Copies of their sources that unfinished uploads hold.
+  std::size_t fast_bytes = 0;          ///< Its fast memory, the libraries' part included.
 };
 
 struct budget_stats {
@@ -42,6 +44,21 @@ struct budget_stats {
   std::size_t used_bytes = 0; ///< Blocks at their rounded sizes, and reservations in full.
   std::size_t peak_used_bytes = 0;
   std::size_t waiters = 0;
+};
+
+struct plan_stats {
+  std::uint64_t runs = 0;
+  std::uint64_t layouts = 0; ///< How many times it has planned.
+  std::uint64_t requested_bytes = 0;
+  std::uint64_t fast_bytes = 0;     ///< Served from fast memory.
+  std::uint64_t outgrown_bytes = 0; ///< Of blocks that were too large for their slots.
+  std::uint64_t blocked_bytes = 0;  ///< Of those whose slots held a live block, or unfinished work.
+
+  /// The share of the requested bytes that fast memory served, from 0 to 1.
+  [[nodiscard]] double hit_rate() const noexcept {
+    return fast_bytes != 0 ? static_cast<double>(fast_bytes) / static_cast<double>(requested_bytes)
+                           : 0;
+  }
 };
 
 } // namespace troupe

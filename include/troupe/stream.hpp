@@ -8,6 +8,7 @@
 #include "troupe/future.hpp"
 #include "troupe/graph.hpp"
 #include "troupe/mark.hpp"
+#include "troupe/memory_plan.hpp"
 #include "troupe/options.hpp"
 #include "troupe/stats.hpp"
 #include "troupe/task.hpp"
@@ -29,6 +30,11 @@ namespace troupe {
 template <class Range>
 concept host_data = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
+
+struct fast_memory_options {
+  /// The part that plans leave to kernel libraries, which get it from `task::library_memory`.
+  std::size_t library_bytes = 0;
+};
 
 /// A queue of commands that a device runs in order.
 ///
@@ -85,6 +91,20 @@ public:
 
   /// Gives this stream's idle memory back to the driver. Completes with the bytes.
   future<std::size_t> trim() const;
+
+  /// Queues a command that replaces the stream's fast memory, once its earlier work has finished.
+  /// Zero gives it up. Completes with the bytes that the stream now has: fewer if the device has no
+  /// more, or none, and then main memory serves. Buffers in the old memory keep it until they go.
+  /// If that is what stands in the way, it fails with `would_block` and leaves the stream with
+  /// none.
+  future<std::size_t> set_fast_memory(std::size_t bytes, fast_memory_options options = {}) const;
+
+  /// The same with memory of the caller's choosing, such as L3 from `device::wrap`. The stream
+  /// drops the buffer when it is through with it.
+  future<std::size_t> set_fast_memory(buffer memory, fast_memory_options options = {}) const;
+
+  /// A plan for one workload's blocks in this stream's fast memory.
+  [[nodiscard]] memory_plan make_memory_plan(plan_options options = {}) const;
 
   /// Queues `fn(task&, views...)`, with one view for each access, or just `fn(task&)`.
   ///

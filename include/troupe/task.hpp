@@ -4,6 +4,7 @@
 #include "troupe/place.hpp"
 
 #include <cstddef>
+#include <span>
 #include <type_traits>
 #include <typeinfo>
 
@@ -87,6 +88,10 @@ public:
   /// The stream keeps one block, grown as needed, that all its libraries share, so any library call
   /// may overwrite it. In a capture it is the graph's own. Throws as `temporary` does.
   [[nodiscard]] void* workspace(std::size_t bytes);
+
+  /// The part of the stream's fast memory that is left to kernel libraries, good for this task's
+  /// work. Empty if there is none, and in a capture.
+  [[nodiscard]] std::span<std::byte> library_memory() const noexcept;
 
   /// The stream's allocator, lent for this task.
   [[nodiscard]] troupe::allocator allocator() const;

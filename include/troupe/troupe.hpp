@@ -12,6 +12,7 @@
 #include "troupe/future.hpp"
 #include "troupe/graph.hpp"
 #include "troupe/mark.hpp"
+#include "troupe/memory_plan.hpp"
 #include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
 #include "troupe/packing.hpp"

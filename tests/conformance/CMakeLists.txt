@@ -2,6 +2,7 @@ add_library(troupe_conformance OBJECT
   allocation_test.cpp
   budget_test.cpp
   failure_test.cpp
+  fast_memory_test.cpp
   host_code_test.cpp
   lifetime_test.cpp
   ordering_test.cpp

@@ -9,6 +9,7 @@ add_executable(troupe_cuda_tests
   devices_test.cpp
   direct_use_test.cpp
   driver_failure_test.cpp
+  fast_memory_test.cpp
   graph_test.cpp
   host_capture_test.cpp
   peers_test.cpp)

@@ -4,6 +4,7 @@ add_executable(troupe_unit_tests
   eigen_test.cpp
   heap_slot_test.cpp
   heap_test.cpp
+  memory_plan_test.cpp
   runtime_test.cpp
   timeline_test.cpp)
 target_link_libraries(troupe_unit_tests

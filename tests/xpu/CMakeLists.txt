@@ -1,4 +1,4 @@
-add_executable(troupe_xpu_conformance_tests on_xpus.cpp)
+add_executable(troupe_xpu_conformance_tests on_xpus.cpp l3_test.cpp)
 target_link_libraries(troupe_xpu_conformance_tests
   PRIVATE troupe_conformance troupe_standin_xpu GTest::gtest_main)
 if(TROUPE_HAS_CUDA)

@@ -1,0 +1,144 @@
+#include "runtime/planning/fast_memory.hpp"
+
+#include "runtime/allocation.hpp"
+#include "runtime/handles.hpp"
+#include "runtime/planning/fast_tier.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+namespace troupe::detail {
+namespace {
+
+error still_occupied(const device_state& device) {
+  return {errc::would_block, "cannot set fast memory on " + to_string(device.where) +
+                                 ": buffers, a run or queued work still hold what the stream had "
+                                 "before; try again when they have gone"};
+}
+
+/// Resizing a cache may wait for the whole device, so it is the reaper's work. With no task
+/// running, the stream has closed and this is the reaper.
+status keep_in_cache(stream_state& stream, extent range) {
+  device_state& device = stream.device;
+  const auto call = [&] {
+    return device.driver->keep_in_cache(stream.facts.native, range.begin, range.size(),
+                                        device.fast_bytes);
+  };
+  if (running_task == nullptr)
+    return call();
+  const auto hand_over = [&](promise<status> answer) {
+    device.reaper.send(
+        reap{[&, answer = std::move(answer)]() mutable { answer.succeed(call()); }, {}});
+  };
+  return ask<status>(hand_over).get();
+}
+
+} // namespace
+
+fast_memory::fast_memory(task& first_user)
+    : stream_(&handles::state_of(first_user).stream), device_(stream_->device) {}
+
+std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library_bytes) {
+  if (granted_ == order{bytes, library_bytes})
+    return bytes;
+  retire();
+  if (bytes == 0)
+    return 0;
+
+  try {
+    if (claim_quota(bytes) == 0)
+      throw error{errc::not_supported, "it has none left"};
+    tier_ = std::make_shared<fast_tier>(
+        allocate(quota_), device_.driver->traits().separate_fast_memory, library_bytes);
+    if (const status attached = attach(); !attached)
+      throw device_.fail(attached, "keeping memory in the cache");
+  } catch (const error& why) {
+    const bool crowded = why.code() == errc::out_of_memory && !retired_.empty();
+    retire();
+    if (crowded)
+      throw still_occupied(device_);
+    if (why.code() == errc::device_lost || why.code() == errc::shut_down)
+      throw;
+    device_.runtime.log.write(why.code() == errc::not_supported ? log_level::info
+                                                                : log_level::warning,
+                              fmt::format("no fast memory on {}, so main memory serves: {}",
+                                          to_string(device_.where), why.what()));
+  }
+  if (bytes != 0 && quota_ == bytes)
+    granted_ = order{bytes, library_bytes};
+  return quota_;
+}
+
+std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_bytes) {
+  retire();
+  if (memory.size() == 0)
+    return 0;
+  if (still_in_use(handles::block_of(memory)->memory))
+    throw still_occupied(device_);
+
+  device_.fast_bytes += quota_ = memory.size();
+  tier_ = std::make_shared<fast_tier>(std::move(memory), false, library_bytes);
+  if (const status attached = attach(); attached.code == status::lost)
+    throw device_.fail(attached, "keeping memory in the cache");
+  return quota_;
+}
+
+void fast_memory::move_to(stream_state& next) {
+  if (tier_)
+    detach();
+  stream_ = &next;
+  if (tier_)
+    (void)attach(); // Without the cache's help it is slower, but still right.
+}
+
+std::span<std::byte> fast_memory::library_share() const noexcept {
+  return tier_ ? tier_->library_share() : std::span<std::byte>{};
+}
+
+/// As much as the device's other streams have left.
+std::size_t fast_memory::claim_quota(std::size_t bytes) noexcept {
+  const driver_traits& traits = device_.driver->traits();
+  const std::size_t most = traits.asynchronous ? traits.fast_memory_bytes : traits.memory_bytes;
+  std::size_t taken = device_.fast_bytes;
+  do
+    quota_ = std::min(bytes, most - std::min(most, taken));
+  while (!device_.fast_bytes.compare_exchange_weak(taken, taken + quota_));
+  return quota_;
+}
+
+buffer fast_memory::allocate(std::size_t bytes) {
+  if (!device_.driver->traits().separate_fast_memory)
+    return handles::make_buffer(*detail::allocate(*stream_->scratch, bytes));
+  return handles::make_device(device_).wrap(request<take_fast_memory>(device_.reaper, bytes),
+                                            bytes);
+}
+
+bool fast_memory::still_in_use(extent range) const {
+  return std::ranges::any_of(retired_, [&](const std::weak_ptr<const extent>& each) {
+    const auto old = each.lock();
+    return old != nullptr && !old->within(range).empty();
+  });
+}
+
+void fast_memory::retire() noexcept {
+  device_.fast_bytes -= std::exchange(quota_, 0);
+  granted_.reset();
+  if (tier_) {
+    detach();
+    retired_.push_back(std::exchange(tier_, nullptr)->while_in_use());
+  }
+  std::erase_if(retired_, [](const auto& each) { return each.expired(); });
+}
+
+status fast_memory::attach() {
+  stream_->fast.offer(tier_);
+  stream_->fast_bytes = quota_;
+  return keep_in_cache(*stream_, tier_->whole());
+}
+
+void fast_memory::detach() noexcept {
+  stream_->fast.clear();
+  stream_->fast_bytes = 0;
+  device_.runtime.log.guard("the driver", [this] { (void)keep_in_cache(*stream_, {}); });
+}
+
+} // namespace troupe::detail

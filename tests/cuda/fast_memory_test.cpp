@@ -1,0 +1,93 @@
+#include "tests/cuda/cuda_backend.hpp"
+#include "tests/cuda/host_stream.hpp"
+#include "tests/support/planning.hpp"
+
+namespace troupe::testing {
+namespace {
+
+using l2_window = cuda_backend;
+
+TEST_F(l2_window, covers_the_fast_memory_and_ends_with_it) {
+  const device gpu = open();
+  stream first = gpu.make_stream();
+  const stream second = gpu.make_stream();
+  EXPECT_EQ(first.set_fast_memory(20 * mib).get(), 20 * mib);
+  EXPECT_EQ(second.set_fast_memory(20 * mib).get(), 10 * mib) << "what the first has left";
+  EXPECT_EQ(sim::cache_of(0).set_aside_bytes, 30 * mib);
+  EXPECT_EQ(gpu.make_stream().set_fast_memory(1).get(), 0);
+
+  void* const planned = plan_for_two_in_turn(second, 10 * mib).begin_run().allocate(mib).data();
+  EXPECT_EQ(sim::window_of(second.native()), (sim::cache_window{planned, 10 * mib, 1}));
+
+  first.close().get();
+  EXPECT_EQ(sim::cache_of(0).set_aside_bytes, 10 * mib);
+  second.set_fast_memory(0).get();
+  EXPECT_EQ(sim::window_of(second.native()), sim::cache_window{});
+  EXPECT_EQ(sim::cache_of(0).set_aside_bytes, 0);
+  EXPECT_EQ(gpu.stats().live_bytes, 0);
+}
+
+TEST_F(l2_window, is_not_to_be_had_under_mig) {
+  reset_simulator({.cache = {.mode = sim::cache_settings::absent}});
+  const device gpu = open();
+  EXPECT_EQ(gpu.make_stream().set_fast_memory(mib).get(), 0);
+  EXPECT_EQ(gpu.stats().live_bytes, 0);
+}
+
+TEST_F(l2_window, follows_a_rebind_and_leaves_the_hosts_streams_clear) {
+  const host_stream old_host;
+  const host_stream new_host;
+  stream own = open().adopt_stream(old_host.native);
+  const fast_arena arena{own, mib, {.library_bytes = kib}};
+  own.rebind(new_host.native).get();
+  own.run([](task& t) { EXPECT_EQ(t.library_memory().size(), kib); });
+  EXPECT_EQ(sim::window_of(old_host.native), sim::cache_window{});
+  EXPECT_EQ(sim::window_of(new_host.native).base, arena.range().data());
+  EXPECT_TRUE(arena.holds(plan_for_two_in_turn(own, kib).begin_run().allocate(kib)));
+
+  own.close().get();
+  EXPECT_EQ(sim::window_of(new_host.native), sim::cache_window{});
+}
+
+TEST_F(l2_window, a_slot_carries_the_hosts_launches_to_its_next_owner) {
+  const host_stream host;
+  const device gpu = open();
+  stream own = gpu.adopt_stream(host.native);
+  {
+    const stream other = gpu.make_stream();
+    const fast_arena arena{own, kib};
+    const memory_plan plan = plan_for_two_in_turn(own, kib);
+    buffer out = own.allocate(kib);
+    const hold held{own};
+    await_issue(own);
+
+    planned_run run = plan.begin_run();
+    buffer first = run.allocate(kib);
+    host.fill(first.data(), 1, kib);
+    host.copy(out.data(), first.data(), kib);
+    first = {};
+    buffer second = run.allocate(kib);
+    EXPECT_TRUE(arena.holds(second));
+    other.fill(second, 2);
+    await_issue(other);
+    held.release();
+    EXPECT_EQ(contents(other, out), bytes(kib, 1));
+  }
+  own.close().get();
+}
+
+TEST_F(l2_window, a_graph_gets_none_of_it) {
+  const stream own = open().make_stream();
+  const fast_arena arena{own, mib, {.library_bytes = kib}};
+  const memory_plan plan = plan_for_two_in_turn(own, kib);
+  const auto body = [&](task& t) {
+    EXPECT_TRUE(t.library_memory().empty());
+    const buffer scratch = plan.begin_run().allocate(kib);
+    EXPECT_FALSE(arena.holds(scratch));
+    launch_fill(t, scratch.data(), 1, kib);
+  };
+  own.launch(own.capture({}, body).get()).sync().get();
+}
+
+} // namespace
+} // namespace troupe::testing
