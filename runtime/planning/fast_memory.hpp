@@ -45,8 +45,8 @@ private:
   stream_state* stream_;
   device_state& device_;
   std::shared_ptr<fast_tier> tier_;
-  std::size_t quota_ = 0; // Its part of the device's `fast_bytes`.
-  std::optional<order> granted_;       // What `tier_` answers in full, if it is troupe's own.
+  std::size_t quota_ = 0;        // Its part of the device's `fast_bytes`.
+  std::optional<order> granted_; // What `tier_` answers in full, if it is troupe's own.
   std::vector<std::weak_ptr<const extent>> retired_;
 };
 
