@@ -66,8 +66,8 @@ struct stream_facts {
   bool can_capture = false;
 };
 
-/// The seam between troupe and one open device. It keeps no state that changes, so any thread may
-/// call it once the device is current there.
+/// The seam between troupe and one open device. Any thread may call it once the device is current
+/// there.
 class driver {
 public:
   virtual ~driver() = default;

@@ -57,40 +57,44 @@ std::uint64_t bytes_within(const history& block, std::size_t grant) {
 /// Grants for the blocks so far.
 struct choice {
   std::size_t weight = 0;
-  std::uint64_t score = 0;
-  std::vector<std::size_t> grants{};
+  std::uint64_t score = 0;  ///< The recorded bytes that they would have made fast.
+  std::uint64_t served = 0; ///< The later bytes that they do.
 };
 
-/// Leaves only those that score more than every lighter one.
-void prune(std::vector<choice>& choices) {
-  std::ranges::sort(choices, [](const choice& a, const choice& b) {
+/// Those of either list that score more than every lighter one, lightest first like the lists.
+std::vector<choice> best_of(const std::vector<choice>& some, const std::vector<choice>& others) {
+  std::vector<choice> all(some.size() + others.size());
+  std::ranges::merge(some, others, all.begin(), [](const choice& a, const choice& b) {
     return std::tie(a.weight, b.score) < std::tie(b.weight, a.score);
   });
-  std::vector<choice> kept;
-  for (choice& each : choices)
-    if (kept.empty() || each.score > kept.back().score)
-      kept.push_back(std::move(each));
-  choices = std::move(kept);
+  std::size_t kept = 1;
+  for (const choice& each : all)
+    if (each.score > all[kept - 1].score)
+      all[kept++] = each;
+  all.resize(kept);
+  return all;
 }
 
 } // namespace
 
-std::vector<std::size_t> best_grants(std::span<const history> blocks, std::size_t capacity) {
-  std::vector<choice> choices{{.grants = std::vector<std::size_t>(blocks.size())}};
-  for (std::size_t block = 0; block < blocks.size(); ++block) {
-    if (blocks[block].size() < 2)
+std::uint64_t knapsack(std::span<const history> recorded, std::span<const history> served,
+                       std::size_t capacity) {
+  std::vector<choice> choices(1);
+  for (std::size_t block = 0; block < recorded.size(); ++block) {
+    if (recorded[block].size() < 2)
       continue;
     const std::vector<choice> without = choices;
-    for (const std::size_t grant : std::set(blocks[block].begin(), blocks[block].end())) {
-      const std::uint64_t score = bytes_within(blocks[block], grant);
+    for (const std::size_t grant : std::set(recorded[block].begin(), recorded[block].end())) {
+      const std::uint64_t score = bytes_within(recorded[block], grant);
+      const std::uint64_t later = bytes_within(served[block], grant);
+      std::vector<choice> with;
       for (const choice& each : without)
         if (grant <= capacity - each.weight)
-          choices.emplace_back(choice{each.weight + grant, each.score + score, each.grants})
-              .grants[block] = grant;
-      prune(choices);
+          with.push_back({each.weight + grant, each.score + score, each.served + later});
+      choices = best_of(choices, with);
     }
   }
-  return choices.back().grants;
+  return choices.back().served;
 }
 
 std::uint64_t knapsack_fast_bytes(std::span<const request> recorded,
@@ -98,12 +102,8 @@ std::uint64_t knapsack_fast_bytes(std::span<const request> recorded,
   std::uint64_t best = 0;
   for (const reuse rule : {reuse::last_freed, reuse::nearest_size, reuse::same_size}) {
     const auto block_of = assign_blocks(recorded.front(), rule);
-    const auto grants = best_grants(histories(recorded, block_of), capacity);
-    const auto later = histories(served, block_of);
-    std::uint64_t fast = 0;
-    for (std::size_t block = 0; block < later.size(); ++block)
-      fast += bytes_within(later[block], grants[block]);
-    best = std::max(best, fast);
+    best = std::max(best,
+                    knapsack(histories(recorded, block_of), histories(served, block_of), capacity));
   }
   return best;
 }

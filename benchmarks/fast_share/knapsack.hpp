@@ -15,12 +15,14 @@ namespace fast_share {
 /// The sizes of the tensors that one block has held.
 using history = std::vector<std::size_t>;
 
-/// The grants, within `capacity` together, under which the most bytes of these histories would have
-/// been fast. Exact. A block with fewer than two records gets none.
-std::vector<std::size_t> best_grants(std::span<const history> blocks, std::size_t capacity);
+/// Finds the grants, within `capacity` together, under which the most `recorded` bytes would have
+/// been fast, and returns the `served` bytes that then are. Each has a history for every block. It
+/// is exact. A block with fewer than two records gets no grant.
+std::uint64_t knapsack(std::span<const history> recorded, std::span<const history> served,
+                       std::size_t capacity);
 
-/// The bytes of `served` that are fast under the grants that are best for `recorded`. How tensors
-/// share blocks is up to the engine, so this tries several ways and gives the best.
+/// The same for requests. How tensors share blocks is up to the engine, so this tries several ways
+/// and gives the best.
 std::uint64_t knapsack_fast_bytes(std::span<const request> recorded,
                                   std::span<const request> served, std::size_t capacity);
 

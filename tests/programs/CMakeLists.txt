@@ -50,3 +50,12 @@ target_compile_definitions(troupe_program_tests PRIVATE
   HAS_CUBLAS=${has_cublas})
 
 troupe_add_tests(troupe_program_tests LABEL reads_environment)
+
+if(TARGET troupe_fast_share)
+  add_executable(troupe_fast_share_tests fast_share_test.cpp)
+  target_link_libraries(troupe_fast_share_tests
+    PRIVATE troupe_fast_share troupe_test_support GTest::gtest_main)
+  target_compile_definitions(troupe_fast_share_tests
+    PRIVATE TRACES_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/traces")
+  troupe_add_tests(troupe_fast_share_tests)
+endif()
