@@ -51,7 +51,13 @@ add_library(troupe_objects OBJECT
   runtime/lifecycle.cpp
   runtime/mark.cpp
   runtime/memory_size.cpp
+  runtime/packing/anneal.cpp
+  runtime/packing/exact.cpp
+  runtime/packing/first_fit.cpp
   runtime/packing/pack.cpp
+  runtime/packing/problem.cpp
+  runtime/packing/solver.cpp
+  runtime/packing/sweep.cpp
   runtime/place.cpp
   runtime/planning/fast_memory.cpp
   runtime/planning/fast_tier.cpp

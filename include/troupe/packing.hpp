@@ -24,7 +24,8 @@ struct packing_options {
   /// Of every offset. A power of two.
   std::size_t alignment = 1;
 
-  /// The search ends by then with the best that it has, or as soon as it has placed everything.
+  /// The search ends by then with the best that it has, and sooner if it cannot do better or has
+  /// long stalled. A first layout, in O(n log n), is made however short this is.
   std::chrono::nanoseconds time_limit = std::chrono::seconds{1};
 
   /// Ends the search early. Borrowed for the call.
@@ -32,8 +33,9 @@ struct packing_options {
 };
 
 /// Gives items offsets within `capacity`, so that two that are live together share no byte and
-/// those placed are worth as much as can be found. An item that is left out gets none. Runs on the
-/// calling thread. Throws `invalid_argument`, naming the item.
+/// those placed are worth as much as can be found. An item that is left out gets none, and one that
+/// fits and has no bytes or no lifetime gets 0. The result depends on the machine only if the
+/// search is cut off. Runs on the calling thread. Throws `invalid_argument`, naming the item.
 TROUPE_API std::vector<std::optional<std::size_t>> pack(std::span<const packing_item> items,
                                                         std::size_t capacity,
                                                         const packing_options& options = {});

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "runtime/packing/effort.hpp"
+#include "runtime/packing/problem.hpp"
+
+namespace troupe::detail::packing {
+
+/// Gives each piece in turn, the dense and large ones first, the lowest offset that is free
+/// throughout its lifetime. Those whose turn comes too late are left out.
+[[nodiscard]] layout first_fit(const problem& given, effort& work);
+
+} // namespace troupe::detail::packing
