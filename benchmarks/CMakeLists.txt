@@ -3,6 +3,9 @@ if(TROUPE_BUILD_EXAMPLES)
   target_link_libraries(troupe_fast_share PUBLIC troupe_replay_core)
   add_executable(troupe-fast-share fast_share/main.cpp)
   target_link_libraries(troupe-fast-share PRIVATE troupe_fast_share)
+
+  add_executable(troupe-packing packing.cpp)
+  target_link_libraries(troupe-packing PRIVATE troupe_plan_core)
 endif()
 
 if(NOT TROUPE_HAS_CUDA)

@@ -7,25 +7,36 @@ add_library(troupe_example_base INTERFACE)
 target_include_directories(troupe_example_base INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_example_base INTERFACE troupe::troupe spdlog::spdlog)
 
+# The reader of CSV tables.
+add_library(troupe_tables STATIC
+  common/cells.cpp
+  common/lines.cpp
+  common/numbers.cpp
+  common/table.cpp
+  common/text.cpp)
+target_link_libraries(troupe_tables PUBLIC troupe_example_base)
+
 # The reader and the player are a library so that tests can call them.
 add_library(troupe_replay_core STATIC
-  replay/cells.cpp
-  replay/lines.cpp
-  replay/numbers.cpp
   replay/player.cpp
   replay/progress.cpp
-  replay/table.cpp
-  replay/text.cpp
   replay/trace.cpp
   replay/verifier.cpp)
-target_link_libraries(troupe_replay_core PUBLIC troupe_example_base)
+target_link_libraries(troupe_replay_core PUBLIC troupe_tables)
 
 add_executable(troupe-replay replay/main.cpp replay/options.cpp replay/report.cpp)
 target_link_libraries(troupe-replay
   PRIVATE troupe_replay_core CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+add_library(troupe_plan_core STATIC plan/buffers.cpp plan/picture.cpp)
+target_link_libraries(troupe_plan_core PUBLIC troupe_tables)
+
+add_executable(troupe-plan plan/main.cpp plan/output.cpp)
+target_link_libraries(troupe-plan PRIVATE troupe_plan_core CLI11::CLI11)
+
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(troupe-replay PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-install(TARGETS troupe-replay)
+set_target_properties(troupe-plan troupe-replay PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS troupe-plan troupe-replay)
 
 add_executable(troupe-pipeline pipeline/main.cpp pipeline/product.cpp)
 target_link_libraries(troupe-pipeline PRIVATE troupe_example_base Eigen3::Eigen)

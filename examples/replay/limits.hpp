@@ -8,8 +8,6 @@ namespace replay {
 struct limits {
   std::size_t file_bytes = std::size_t{4} << 30;
   std::size_t lines = 50'000'000;
-  std::size_t row_bytes = 65'536;
-  std::size_t lines_above_header = 1'000;
   std::size_t live_blocks = 10'000'000;
   std::size_t streams = 1'000; ///< Each becomes a thread, and a device allows 1,024.
 };

@@ -1,6 +1,6 @@
 // troupe-replay: runs an allocation log and tells how much memory it needs. See docs/replay.md.
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 #include "examples/replay/options.hpp"
 #include "examples/replay/player.hpp"
 #include "examples/replay/progress.hpp"
@@ -16,6 +16,8 @@
 
 namespace replay {
 namespace {
+
+using namespace common;
 
 void describe_log(const trace& log, report& result) {
   result.streams = log.streams;

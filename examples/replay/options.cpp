@@ -1,6 +1,6 @@
 #include "examples/replay/options.hpp"
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 #include "troupe/error.hpp"
 
 #include <CLI/CLI.hpp>
@@ -11,6 +11,8 @@
 
 namespace replay {
 namespace {
+
+using namespace common;
 
 constexpr const char* summary =
     "Replays an allocation log in RMM's format and tells how much memory it needs.";

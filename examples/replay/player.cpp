@@ -1,6 +1,6 @@
 #include "examples/replay/player.hpp"
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 #include "examples/replay/retry.hpp"
 #include "troupe/memory_size.hpp"
 
@@ -10,6 +10,8 @@
 
 namespace replay {
 namespace {
+
+using namespace common;
 
 /// Stores how long its scope lasted, however that ends.
 class stopwatch {

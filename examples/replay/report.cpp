@@ -68,7 +68,7 @@ std::string to_text(const report& result) {
 
 std::string to_error_text(const report& result) {
   std::string text = fmt::format("troupe-replay: {}\n", result.error->what());
-  if (result.error->code() == exit_code::out_of_memory && !result.device.empty())
+  if (result.error->code() == common::exit_code::out_of_memory && !result.device.empty())
     text += fmt::format("The log has {} live at its peak, and the limit on {} is {}.\n",
                         troupe::format_bytes(result.peak_live_bytes), result.device,
                         troupe::format_bytes(result.limit_bytes));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace replay {
 
 /// What a run found. The figures that it did not get as far as stay zero.
 struct report {
-  std::optional<failure> error;
+  std::optional<common::failure> error;
 
   // Of the whole log.
   std::size_t streams = 0;

@@ -1,15 +1,13 @@
 #include "examples/replay/trace.hpp"
 
-#include "examples/replay/failure.hpp"
-#include "examples/replay/numbers.hpp"
-#include "examples/replay/table.hpp"
-#include "examples/replay/text.hpp"
+#include "examples/common/failure.hpp"
+#include "examples/common/table.hpp"
+#include "examples/common/text.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
+#include <array>
 #include <fstream>
 #include <iostream>
 #include <limits>
@@ -18,15 +16,35 @@
 namespace replay {
 namespace {
 
-std::uint64_t number_in(const row& cells, std::string_view column, std::string_view text) {
-  const parsed_number number = parse_whole_number(text, cells.separator);
-  if (number.problem != nullptr)
-    reject(cells.line, fmt::format("the {} {} {}", column, excerpt(text), number.problem));
-  return number.value;
+using namespace common;
+
+namespace column {
+enum : std::size_t { action, pointer, size, stream };
+constexpr std::array<std::string_view, 4> names{"Action", "Pointer", "Size", "Stream"};
+} // namespace column
+
+bool looks_like_event(const cell_splitter& cells) {
+  bool acts = false;
+  bool points = false;
+  for (std::size_t cell = 0; cell < cells.size(); ++cell) {
+    acts = acts || is_word(cells[cell], "allocate") || is_word(cells[cell], "free");
+    points = points || is_word(cells[cell].substr(0, 2), "0x");
+  }
+  return acts && points;
 }
 
-std::uint64_t address_in(const row& cells, std::string_view column, std::string_view text) {
-  return is_word(text, "(nil)") ? 0 : number_in(cells, column, text);
+constexpr table_format log_format{.columns = column::names,
+                                  .required = column::names.size(),
+                                  .size_column = column::size,
+                                  .usual_header = "Thread,Time,Action,Pointer,Size,Stream",
+                                  .looks_like_data = looks_like_event};
+
+table_limits of_table(const limits& most) {
+  return {.file_bytes = most.file_bytes, .lines = most.lines};
+}
+
+std::uint64_t address_in(const table_reader& row, std::size_t column) {
+  return is_word(row.text(column), "(nil)") ? 0 : row.number(column);
 }
 
 /// Pairs each free with its allocation.
@@ -34,21 +52,20 @@ class trace_builder {
 public:
   explicit trace_builder(const limits& most) : most_(most) {}
 
-  void add(const row& cells) {
-    if (is_word(cells.action, "allocate failure")) {
+  void add(const table_reader& row) {
+    const std::string_view verb = row.text(column::action);
+    if (is_word(verb, "allocate failure")) {
       ++trace_.skipped_failures;
       return;
     }
-    const bool allocates = is_word(cells.action, "allocate");
-    if (!allocates && !is_word(cells.action, "free") && !is_word(cells.action, "deallocate"))
-      reject(cells.line, fmt::format("the Action {} is not allocate, free, deallocate or allocate "
-                                     "failure",
-                                     excerpt(cells.action)));
+    const bool allocates = is_word(verb, "allocate");
+    if (!allocates && !is_word(verb, "free") && !is_word(verb, "deallocate"))
+      row.reject_cell(column::action, "is not allocate, free, deallocate or allocate failure");
 
-    const std::uint64_t pointer = address_in(cells, "Pointer", cells.pointer);
-    event next{.bytes = number_in(cells, "Size", cells.size),
-               .line = static_cast<std::uint32_t>(cells.line),
-               .stream = index_of_stream(cells)};
+    const std::uint64_t pointer = address_in(row, column::pointer);
+    event next{.bytes = row.number(column::size),
+               .line = static_cast<std::uint32_t>(row.line()),
+               .stream = index_of_stream(row)};
     if (pointer == 0 && next.bytes != 0)
       reject(next.line, fmt::format("a null pointer cannot have {} bytes", next.bytes));
     if (pointer != 0 && allocates)
@@ -67,11 +84,11 @@ public:
   }
 
 private:
-  std::uint16_t index_of_stream(const row& cells) {
+  std::uint16_t index_of_stream(const table_reader& row) {
     const auto index = static_cast<std::uint16_t>(streams_.size());
-    const auto entry = streams_.try_emplace(address_in(cells, "Stream", cells.stream), index).first;
+    const auto entry = streams_.try_emplace(address_in(row, column::stream), index).first;
     if (streams_.size() > most_.streams)
-      reject(cells.line, fmt::format("a log may have at most {} streams", most_.streams));
+      reject(row.line(), fmt::format("a log may have at most {} streams", most_.streams));
     return entry->second;
   }
 
@@ -122,10 +139,10 @@ private:
 } // namespace
 
 trace read_trace(std::istream& input, progress& meter, const limits& most) {
-  table_reader table{input, most};
+  table_reader table{input, log_format, of_table(most)};
   trace_builder builder{most};
-  for (std::size_t rows = 0; const std::optional<row> cells = table.next(); ++rows) {
-    builder.add(*cells);
+  for (std::size_t rows = 0; table.next(); ++rows) {
+    builder.add(table);
     meter.update("reading", rows, 0);
   }
   return std::move(builder).finish();
@@ -135,19 +152,8 @@ trace load_trace(const std::string& path, progress& meter) {
   if (path == "-")
     return read_trace(std::cin, meter);
 
-  const limits most;
-  std::error_code unknown; // Pipes have no size, and a missing file fails below with its reason.
-  if (std::filesystem::is_directory(path, unknown))
-    reject(0, fmt::format("'{}' is a directory, not a log", path));
-  if (const auto bytes = std::filesystem::file_size(path, unknown);
-      !unknown && bytes > most.file_bytes)
-    reject(0, fmt::format("'{}' has {} bytes, and a log may have at most {}", path, bytes,
-                          most.file_bytes));
-
-  std::ifstream file{path, std::ios::binary};
-  if (!file)
-    reject(0, fmt::format("cannot open '{}': {}", path, std::generic_category().message(errno)));
-  return read_trace(file, meter, most);
+  std::ifstream file = open_table(path, of_table({}));
+  return read_trace(file, meter);
 }
 
 } // namespace replay

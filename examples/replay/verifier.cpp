@@ -1,6 +1,6 @@
 #include "examples/replay/verifier.hpp"
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 #include "examples/replay/retry.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -11,6 +11,8 @@
 
 namespace replay {
 namespace {
+
+using namespace common;
 
 constexpr std::size_t largest_unsampled_bytes = 4096;
 constexpr std::size_t sample_bytes = 256;

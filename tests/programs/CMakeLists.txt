@@ -7,6 +7,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(troupe_program_tests
   numbers_test.cpp
   pipeline_test.cpp
+  plan_test.cpp
   process.cpp
   progress_test.cpp
   reader_test.cpp
@@ -17,7 +18,13 @@ target_link_libraries(troupe_program_tests
   PRIVATE troupe_replay_core nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 set_target_properties(troupe_program_tests
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(troupe_program_tests troupe-pipeline troupe-replay)
+add_dependencies(troupe_program_tests troupe-pipeline troupe-plan troupe-replay)
+
+set(packing "")
+if(TARGET troupe-packing)
+  add_dependencies(troupe_program_tests troupe-packing)
+  set(packing $<TARGET_FILE:troupe-packing>)
+endif()
 
 # These stay empty without the toolkit, and the tests that need them skip.
 set(standins "")
@@ -43,6 +50,8 @@ endif()
 
 target_compile_definitions(troupe_program_tests PRIVATE
   REPLAY_PROGRAM="$<TARGET_FILE:troupe-replay>"
+  PLAN_PROGRAM="$<TARGET_FILE:troupe-plan>"
+  PACKING_PROGRAM="${packing}"
   PIPELINE_PROGRAM="$<TARGET_FILE:troupe-pipeline>"
   TRACES_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/traces"
   STANDINS_DIRECTORY="${standins}"

@@ -1,4 +1,4 @@
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 #include "examples/replay/verifier.hpp"
 #include "troupe/troupe.hpp"
 
@@ -9,9 +9,9 @@
 namespace {
 
 auto fails_with(const std::string& reason) {
-  return testing::Throws<replay::failure>(
-      testing::AllOf(testing::Property(&replay::failure::code, replay::exit_code::fault),
-                     testing::Property(&replay::failure::what, testing::HasSubstr(reason))));
+  return testing::Throws<common::failure>(
+      testing::AllOf(testing::Property(&common::failure::code, common::exit_code::fault),
+                     testing::Property(&common::failure::what, testing::HasSubstr(reason))));
 }
 
 class replay_verifier : public testing::Test {
@@ -27,8 +27,8 @@ protected:
     try {
       verifier.check(stream, block, 99);
       return "";
-    } catch (const replay::failure& why) {
-      EXPECT_EQ(why.code(), replay::exit_code::fault);
+    } catch (const common::failure& why) {
+      EXPECT_EQ(why.code(), common::exit_code::fault);
       return why.what();
     }
   }

@@ -1,8 +1,8 @@
-#include "examples/replay/cells.hpp"
+#include "examples/common/cells.hpp"
 
-#include "examples/replay/text.hpp"
+#include "examples/common/text.hpp"
 
-namespace replay {
+namespace common {
 
 void cell_splitter::start(std::string_view line, char separator) {
   cells_.assign(1, {});
@@ -13,38 +13,43 @@ void cell_splitter::start(std::string_view line, char separator) {
 }
 
 void cell_splitter::resume(std::string_view line) {
-  cells_.back() += '\n';
+  cells_.back().text += '\n';
   scan(line);
 }
 
 std::string_view cell_splitter::operator[](std::size_t index) const noexcept {
-  return index < cells_.size() ? trim(cells_[index]) : std::string_view{};
+  return index < cells_.size() ? trim(cells_[index].text) : std::string_view{};
+}
+
+std::string_view cell_splitter::verbatim(std::size_t index) const noexcept {
+  return index < cells_.size() && cells_[index].quoted ? cells_[index].text : (*this)[index];
 }
 
 void cell_splitter::scan(std::string_view line) {
   for (const char c : line) {
-    std::string& cell = cells_.back();
+    std::string& text = cells_.back().text;
     if (state_ == state::quoted) {
       if (c == '"')
         state_ = state::closed;
       else
-        cell += c;
+        text += c;
     } else if (c == separator_) {
       cells_.emplace_back();
       state_ = state::plain;
     } else if (state_ == state::closed) {
       if (c == '"') { // It was the first of a doubled quote.
-        cell += c;
+        text += c;
         state_ = state::quoted;
       } else if (c != ' ' && c != '\t') {
         malformed_ = true;
       }
-    } else if (c == '"' && cell.find_last_not_of(" \t") == std::string::npos) {
+    } else if (c == '"' && text.find_last_not_of(" \t") == std::string::npos) {
+      cells_.back() = {.text = {}, .quoted = true};
       state_ = state::quoted;
     } else {
-      cell += c;
+      text += c;
     }
   }
 }
 
-} // namespace replay
+} // namespace common

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "examples/replay/limits.hpp"
+#include "examples/common/limits.hpp"
 
 #include <cstddef>
 #include <istream>
 #include <string>
 #include <vector>
 
-namespace replay {
+namespace common {
 
 /// Turns UTF-8 or UTF-16 with any line ends into lines of UTF-8. Other bytes pass through, so text
-/// in an 8-bit code page does no harm in the columns that nobody reads.
+/// in an 8-bit code page does no harm outside the numbers.
 class line_reader {
 public:
   /// Borrows `input`, and reads the start of it to learn the encoding.
-  line_reader(std::istream& input, const limits& most);
+  line_reader(std::istream& input, const table_limits& most);
 
   /// Replaces `line` with the next one, without its line end, or returns false at the end.
   /// Throws `failure` for binary data and past a limit.
@@ -30,10 +30,11 @@ private:
   bool refill();
   int next_byte();
   int next_unit();
-  void append(std::string& line, int unit) const;
+  int next_character();
+  void append(std::string& line, int character) const;
 
   std::istream& input_;
-  limits most_;
+  table_limits most_;
   encoding encoding_ = encoding::bytes;
   std::vector<char> chunk_;
   std::size_t position_ = 0;
@@ -42,4 +43,4 @@ private:
   bool after_carriage_return_ = false;
 };
 
-} // namespace replay
+} // namespace common

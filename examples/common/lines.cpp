@@ -1,14 +1,15 @@
-#include "examples/replay/lines.hpp"
+#include "examples/common/lines.hpp"
 
-#include "examples/replay/failure.hpp"
+#include "examples/common/failure.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
 #include <string_view>
 
-namespace replay {
+namespace common {
 
-line_reader::line_reader(std::istream& input, const limits& most) : input_(input), most_(most) {
+line_reader::line_reader(std::istream& input, const table_limits& most)
+    : input_(input), most_(most) {
   if (!refill() || chunk_.size() < 2)
     return;
   // UTF-16 without a byte order mark shows in the zero half of its first character.
@@ -21,25 +22,27 @@ line_reader::line_reader(std::istream& input, const limits& most) : input_(input
 
 bool line_reader::next(std::string& line) {
   line.clear();
-  int unit = next_unit();
-  if (unit == '\n' && after_carriage_return_)
-    unit = next_unit();
-  if (unit == end_of_input)
+  int character = next_character();
+  if (character == '\n' && after_carriage_return_)
+    character = next_character();
+  if (character == end_of_input)
     return false;
   if (++number_ > most_.lines)
-    reject(number_, fmt::format("a log may have at most {} lines", most_.lines));
+    reject(number_, fmt::format("a file may have at most {} lines", most_.lines));
 
-  for (; unit != end_of_input && unit != '\n' && unit != '\r'; unit = next_unit()) {
-    if (unit == 0)
-      reject(number_, "found a NUL character; a log is CSV text in UTF-8 or UTF-16, so unpack or "
-                      "export this file first");
-    append(line, unit);
+  for (; character != end_of_input && character != '\n' && character != '\r';
+       character = next_character()) {
+    if (character == 0)
+      reject(number_,
+             "found a NUL character; the input is CSV text in UTF-8 or UTF-16, so unpack or "
+             "export this file first");
+    append(line, character);
     if (line.size() > most_.row_bytes)
       reject(number_, fmt::format("a line may have at most {} bytes", most_.row_bytes));
   }
-  after_carriage_return_ = unit == '\r';
+  after_carriage_return_ = character == '\r';
 
-  // On any line, because logs that were joined with `cat` keep one mark each.
+  // On any line, because files that were joined with `cat` keep one mark each.
   if (constexpr std::string_view byte_order_mark = "\ufeff"; line.starts_with(byte_order_mark))
     line.erase(0, byte_order_mark.size());
   return true;
@@ -56,7 +59,7 @@ bool line_reader::refill() {
 
   bytes_read_ += chunk_.size();
   if (bytes_read_ > most_.file_bytes)
-    reject(number_, fmt::format("a log may have at most {} bytes", most_.file_bytes));
+    reject(number_, fmt::format("a file may have at most {} bytes", most_.file_bytes));
   return !chunk_.empty();
 }
 
@@ -76,20 +79,26 @@ int line_reader::next_unit() {
   return encoding_ == encoding::utf16_big_endian ? first << 8 | second : second << 8 | first;
 }
 
-void line_reader::append(std::string& line, int unit) const {
-  const auto put = [&line](int byte) { line += static_cast<char>(byte); };
-  if (encoding_ == encoding::bytes || unit < 0x80) {
-    put(unit);
-  } else if (unit < 0x800) {
-    put(0xc0 | unit >> 6);
-    put(0x80 | (unit & 0x3f));
-  } else if (unit >= 0xd800 && unit < 0xe000) {
-    line += "\ufffd"; // Half of an emoji or the like, which no name or number contains.
-  } else {
-    put(0xe0 | unit >> 12);
-    put(0x80 | (unit >> 6 & 0x3f));
-    put(0x80 | (unit & 0x3f));
-  }
+int line_reader::next_character() {
+  const int first = next_unit();
+  if (first < 0xd800 || first >= 0xe000)
+    return first;
+  const int second = next_unit();
+  if (first >= 0xdc00 || second < 0xdc00 || second >= 0xe000)
+    reject(number_, "the UTF-16 text has half of a character");
+  return 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
 }
 
-} // namespace replay
+void line_reader::append(std::string& line, int character) const {
+  const auto put = [&line](int byte) { line += static_cast<char>(byte); };
+  if (encoding_ == encoding::bytes || character < 0x80) {
+    put(character);
+    return;
+  }
+  int following = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  put(0xff80 >> following | character >> 6 * following);
+  while (following-- > 0)
+    put(0x80 | (character >> 6 * following & 0x3f));
+}
+
+} // namespace common

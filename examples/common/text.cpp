@@ -1,10 +1,10 @@
-#include "examples/replay/text.hpp"
+#include "examples/common/text.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
-namespace replay {
+namespace common {
 
 bool is_word(std::string_view text, std::string_view word) noexcept {
   return std::ranges::equal(text, word, {}, to_lower);
@@ -36,4 +36,4 @@ std::string excerpt(std::string_view text) {
   return shown + (text.size() > longest ? "...'" : "'");
 }
 
-} // namespace replay
+} // namespace common

@@ -1,11 +1,11 @@
-#include "examples/replay/numbers.hpp"
+#include "examples/common/numbers.hpp"
 
-#include "examples/replay/text.hpp"
+#include "examples/common/text.hpp"
 
 #include <charconv>
 #include <string>
 
-namespace replay {
+namespace common {
 namespace {
 
 constexpr std::size_t absent = std::string_view::npos;
@@ -119,4 +119,4 @@ parsed_number parse_whole_number(std::string_view text, char separator) {
   return parse_punctuated(with_plain_spaces(text), separator);
 }
 
-} // namespace replay
+} // namespace common

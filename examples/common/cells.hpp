@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace replay {
+namespace common {
 
 /// Splits one CSV row into cells. A quoted cell may hold separators, doubled quotes and line
 /// breaks, so a row may take several lines.
@@ -27,15 +27,23 @@ public:
   /// A cell without its quotes and padding, lent until the next line. Empty past the last cell.
   [[nodiscard]] std::string_view operator[](std::size_t index) const noexcept;
 
+  /// The same, but with any padding that was inside its quotes.
+  [[nodiscard]] std::string_view verbatim(std::size_t index) const noexcept;
+
 private:
   enum class state { plain, quoted, closed };
 
+  struct cell {
+    std::string text;
+    bool quoted = false;
+  };
+
   void scan(std::string_view line);
 
-  std::vector<std::string> cells_;
+  std::vector<cell> cells_;
   char separator_ = ',';
   state state_ = state::plain;
   bool malformed_ = false;
 };
 
-} // namespace replay
+} // namespace common

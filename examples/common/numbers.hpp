@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace replay {
+namespace common {
 
 /// A number, or what is wrong with its text.
 struct parsed_number {
@@ -16,4 +16,4 @@ struct parsed_number {
 /// tells whether a comma can be a decimal mark.
 [[nodiscard]] parsed_number parse_whole_number(std::string_view text, char separator);
 
-} // namespace replay
+} // namespace common

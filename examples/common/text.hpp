@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-namespace replay {
+namespace common {
 
 [[nodiscard]] constexpr char to_lower(char c) noexcept {
   return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -18,4 +18,4 @@ namespace replay {
 /// The user's text as a message shows it: in quotes, cut short, with control characters escaped.
 [[nodiscard]] std::string excerpt(std::string_view text);
 
-} // namespace replay
+} // namespace common

@@ -4,14 +4,14 @@
 #include <stdexcept>
 #include <string>
 
-namespace replay {
+namespace common {
 
 enum class exit_code { success = 0, out_of_memory = 1, bad_input = 2, fault = 3 };
 
 /// Why a run stops early.
 class failure : public std::runtime_error {
 public:
-  /// `line` is the line of the log that is to blame, counted from 1, or 0 if none is.
+  /// `line` is the line of the input that is to blame, counted from 1, or 0 if none is.
   failure(exit_code code, std::size_t line, const std::string& reason)
       : std::runtime_error(line == 0 ? reason : "line " + std::to_string(line) + ": " + reason),
         code_(code), line_(line) {}
@@ -29,4 +29,4 @@ private:
   throw failure{exit_code::bad_input, line, reason};
 }
 
-} // namespace replay
+} // namespace common
