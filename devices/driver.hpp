@@ -53,6 +53,7 @@ struct driver_traits : device_properties {
   bool graphs = false;
   event_reach events = event_reach::same_kind; ///< If it is asynchronous.
   bool separate_fast_memory = false; ///< It comes from `allocate_fast`, and not from the heaps.
+  std::size_t fast_page_bytes = 1;   ///< What the driver rounds it up to.
 };
 
 /// What the driver can say of a stream, whoever made it.

@@ -75,6 +75,7 @@ struct handles {
 
   static block* block_of(const buffer& handle) noexcept { return handle.block_; }
   static block& block_of(const access& declared) noexcept { return *declared.block_; }
+  static device_state& state_of(const device& handle) { return handle.state(); }
   static stream_state& state_of(const stream& handle) { return handle.state(); }
   static budget_state& state_of(const budget& handle) { return handle.state(); }
   static const auto& share_of(const budget& handle) noexcept { return handle.state_; }

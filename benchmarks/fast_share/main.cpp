@@ -18,13 +18,13 @@ troupe::plan_stats play(const std::vector<request>& requests, std::size_t capaci
   const troupe::runtime rt;
   const troupe::stream work = rt.device("cpu").make_stream();
   work.set_fast_memory(capacity).get();
-  const troupe::memory_plan plan = work.make_memory_plan();
+  const troupe::memory_plan plan = work.device().make_memory_plan();
   for (const request& each : requests) {
-    troupe::planned_run run = plan.begin_run();
+    troupe::planned_run run = plan.begin_run(work);
     std::vector<troupe::buffer> tensors(each.sizes.size());
     for (const auto [tensor, frees] : each.steps)
       tensors[tensor] = frees ? troupe::buffer{} : run.allocate(each.sizes[tensor]);
-    run = {};
+    run.end();
     plan.sync().get();
   }
   return plan.stats();

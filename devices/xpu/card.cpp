@@ -47,6 +47,7 @@ xpu_card::xpu_card(const xpu_api& api, int index) : api_(api), index_(index) {
   traits.memory_bytes = attribute(xpu_api::attribute::main_bytes);
   traits.fast_memory_bytes = usable_l3(generation(), attribute(xpu_api::attribute::l3_bytes));
   traits.separate_fast_memory = true;
+  traits.fast_page_bytes = 4096;
   traits.multiprocessors = static_cast<int>(attribute(xpu_api::attribute::clusters));
   traits.driver_version = version_from(api.xpu_get_driver_version, "xpu_get_driver_version");
   traits.runtime_version = version_from(api.xpu_get_runtime_version, "xpu_get_runtime_version");

@@ -4,6 +4,7 @@
 #include "troupe/buffer.hpp"
 #include "troupe/future.hpp"
 #include "troupe/graph.hpp"
+#include "troupe/memory_plan.hpp"
 #include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
 #include "troupe/place.hpp"
@@ -83,6 +84,9 @@ public:
 
   /// Throws `not_supported` on a device without graphs.
   [[nodiscard]] graph_pool make_graph_pool() const;
+
+  /// A plan for one workload's blocks in a stream's fast memory.
+  [[nodiscard]] memory_plan make_memory_plan(plan_options options = {}) const;
 
   /// A share is of this device's limit, which also caps it. Limits may add up to more than that.
   /// `name` is for errors to use; over 256 bytes, it throws `invalid_argument`.

@@ -24,8 +24,12 @@ public:
   planned_run(planned_run&&) noexcept;
   planned_run& operator=(planned_run&&) noexcept;
 
-  /// Ends the run, and never waits. Its buffers stay good, and may be dropped at any time.
+  /// Calls `end`.
   ~planned_run();
+
+  /// Frees the fast memory for the next run, and never waits. This one's buffers stay good, and may
+  /// be dropped at any time.
+  void end() noexcept;
 
   /// `stream::allocate`, from the block's slot in fast memory if that is large enough and vacant.
   /// Such a buffer is charged to no budget. Throws `invalid_argument` if the run has ended.
@@ -43,7 +47,7 @@ private:
 /// from fixed offsets in a stream's fast memory. It plans again, in the background, when they
 /// change.
 ///
-/// A shared, thread-safe handle, made by `stream::make_memory_plan`. It keeps its stream open.
+/// A shared, thread-safe handle, made by `device::make_memory_plan`.
 class TROUPE_API memory_plan {
 public:
   /// An empty handle, whose other members throw `invalid_argument`.
@@ -52,9 +56,10 @@ public:
   explicit operator bool() const noexcept { return state_ != nullptr; }
   friend bool operator==(const memory_plan&, const memory_plan&) = default;
 
-  /// Never waits. A stream's plans share its fast memory, one run at a time: a run that finds it in
-  /// use, or being changed, is served from the heap and teaches the plan nothing.
-  [[nodiscard]] planned_run begin_run() const;
+  /// Never waits. A plan, and a stream's fast memory, serve one run at a time: a run that finds
+  /// either in use, or the memory being changed, is served from the heap and teaches the plan
+  /// nothing. Throws `invalid_argument` for a stream of another device.
+  [[nodiscard]] planned_run begin_run(const stream& on) const;
 
   /// Completes when the planning that the runs so far have started is done. Runs need not wait.
   [[nodiscard]] future<void> sync() const;
@@ -63,7 +68,7 @@ public:
   [[nodiscard]] plan_stats stats() const;
 
 private:
-  friend class stream;
+  friend class device;
 
   [[nodiscard]] detail::plan_state& state() const;
 

@@ -48,7 +48,8 @@ struct budget_stats {
 
 struct plan_stats {
   std::uint64_t runs = 0;
-  std::uint64_t layouts = 0; ///< How many times it has planned.
+  std::uint64_t unplanned_runs = 0; ///< Those that found no fast memory, or found it in use.
+  std::uint64_t layouts = 0;        ///< How many times it has planned.
   std::uint64_t requested_bytes = 0;
   std::uint64_t fast_bytes = 0;     ///< Served from fast memory.
   std::uint64_t outgrown_bytes = 0; ///< Of blocks that were too large for their slots.

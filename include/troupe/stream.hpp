@@ -8,7 +8,6 @@
 #include "troupe/future.hpp"
 #include "troupe/graph.hpp"
 #include "troupe/mark.hpp"
-#include "troupe/memory_plan.hpp"
 #include "troupe/options.hpp"
 #include "troupe/stats.hpp"
 #include "troupe/task.hpp"
@@ -93,18 +92,15 @@ public:
   future<std::size_t> trim() const;
 
   /// Queues a command that replaces the stream's fast memory, once its earlier work has finished.
-  /// Zero gives it up. Completes with the bytes that the stream now has: fewer if the device has no
-  /// more, or none, and then main memory serves. Buffers in the old memory keep it until they go.
-  /// If that is what stands in the way, it fails with `would_block` and leaves the stream with
-  /// none.
+  /// Zero gives it up. Completes with the bytes that the stream now has: whole pages of an XPU's
+  /// L3, fewer if the device has no more, or none, and then main memory serves. Buffers in the old
+  /// memory keep it until they go. If that is what stands in the way, it fails with `would_block`
+  /// and leaves the stream with none.
   future<std::size_t> set_fast_memory(std::size_t bytes, fast_memory_options options = {}) const;
 
   /// The same with memory of the caller's choosing, such as L3 from `device::wrap`. The stream
   /// drops the buffer when it is through with it.
   future<std::size_t> set_fast_memory(buffer memory, fast_memory_options options = {}) const;
-
-  /// A plan for one workload's blocks in this stream's fast memory.
-  [[nodiscard]] memory_plan make_memory_plan(plan_options options = {}) const;
 
   /// Queues `fn(task&, views...)`, with one view for each access, or just `fn(task&)`.
   ///
@@ -262,7 +258,8 @@ public:
 
   /// Empties this handle. Completes once every other has gone too and troupe is through with the
   /// native stream, so that its owner may destroy it. Work on it may still be running. An
-  /// `allocator`, a graph that was captured here, and being the default stream count as handles.
+  /// `allocator`, a `planned_run`, a graph that was captured here, and being the default stream
+  /// count as handles.
   future<void> close();
 
   /// Points this handle at `device().adopt_stream(native)`, and completes as `close` does for the

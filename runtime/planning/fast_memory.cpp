@@ -15,14 +15,10 @@ error still_occupied(const device_state& device) {
                                  "before; try again when they have gone"};
 }
 
-/// Resizing a cache may wait for the whole device, so it is the reaper's work. With no task
-/// running, the stream has closed and this is the reaper.
-status keep_in_cache(stream_state& stream, extent range) {
-  device_state& device = stream.device;
-  const auto call = [&] {
-    return device.driver->keep_in_cache(stream.facts.native, range.begin, range.size(),
-                                        device.fast_bytes);
-  };
+/// Has the reaper make `call`, after the jobs that it has now, and waits. With no task running, the
+/// stream has closed and this is the reaper.
+template <class Fn>
+status on_reaper(device_state& device, Fn call) {
   if (running_task == nullptr)
     return call();
   const auto hand_over = [&](promise<status> answer) {
@@ -32,15 +28,25 @@ status keep_in_cache(stream_state& stream, extent range) {
   return ask<status>(hand_over).get();
 }
 
+/// Resizing a cache may wait for the whole device.
+status keep_in_cache(stream_state& stream, extent range) {
+  device_state& device = stream.device;
+  return on_reaper(device, [&] {
+    return device.driver->keep_in_cache(stream.facts.native, range.begin, range.size(),
+                                        device.fast_bytes);
+  });
+}
+
 } // namespace
 
 fast_memory::fast_memory(task& first_user)
     : stream_(&handles::state_of(first_user).stream), device_(stream_->device) {}
 
 std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library_bytes) {
-  if (granted_ == order{bytes, library_bytes})
-    return bytes;
-  retire();
+  if (granted_ == order{bytes, library_bytes} &&
+      quota_for(bytes, device_.fast_bytes - quota_) <= quota_)
+    return quota_;
+  retire_and_await_free();
   if (bytes == 0)
     return 0;
 
@@ -63,13 +69,13 @@ std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library
                               fmt::format("no fast memory on {}, so main memory serves: {}",
                                           to_string(device_.where), why.what()));
   }
-  if (bytes != 0 && quota_ == bytes)
+  if (tier_)
     granted_ = order{bytes, library_bytes};
   return quota_;
 }
 
 std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_bytes) {
-  retire();
+  retire_and_await_free();
   if (memory.size() == 0)
     return 0;
   if (still_in_use(handles::block_of(memory)->memory))
@@ -94,13 +100,19 @@ std::span<std::byte> fast_memory::library_share() const noexcept {
   return tier_ ? tier_->library_share() : std::span<std::byte>{};
 }
 
-/// As much as the device's other streams have left.
-std::size_t fast_memory::claim_quota(std::size_t bytes) noexcept {
+/// In whole pages, and at most what the device's other streams leave.
+std::size_t fast_memory::quota_for(std::size_t bytes, std::size_t others_bytes) const noexcept {
   const driver_traits& traits = device_.driver->traits();
+  const std::size_t page = traits.fast_page_bytes;
   const std::size_t most = traits.asynchronous ? traits.fast_memory_bytes : traits.memory_bytes;
+  const std::size_t left = (most - std::min(most, others_bytes)) / page * page;
+  return (std::min(bytes, left) + page - 1) / page * page;
+}
+
+std::size_t fast_memory::claim_quota(std::size_t bytes) noexcept {
   std::size_t taken = device_.fast_bytes;
   do
-    quota_ = std::min(bytes, most - std::min(most, taken));
+    quota_ = quota_for(bytes, taken);
   while (!device_.fast_bytes.compare_exchange_weak(taken, taken + quota_));
   return quota_;
 }
@@ -127,6 +139,13 @@ void fast_memory::retire() noexcept {
     retired_.push_back(std::exchange(tier_, nullptr)->while_in_use());
   }
   std::erase_if(retired_, [](const auto& each) { return each.expired(); });
+}
+
+/// The host may want the L3 next.
+void fast_memory::retire_and_await_free() {
+  retire();
+  if (device_.driver->traits().separate_fast_memory)
+    (void)on_reaper(device_, [] { return status{}; });
 }
 
 status fast_memory::attach() {

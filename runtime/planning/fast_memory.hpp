@@ -35,10 +35,12 @@ private:
     friend bool operator==(const order&, const order&) = default;
   };
 
+  [[nodiscard]] std::size_t quota_for(std::size_t bytes, std::size_t others_bytes) const noexcept;
   [[nodiscard]] std::size_t claim_quota(std::size_t bytes) noexcept;
   [[nodiscard]] buffer allocate(std::size_t bytes);
   [[nodiscard]] bool still_in_use(extent range) const;
   void retire() noexcept;
+  void retire_and_await_free();
   status attach();
   void detach() noexcept;
 
@@ -46,7 +48,7 @@ private:
   device_state& device_;
   std::shared_ptr<fast_tier> tier_;
   std::size_t quota_ = 0;        // Its part of the device's `fast_bytes`.
-  std::optional<order> granted_; // What `tier_` answers in full, if it is troupe's own.
+  std::optional<order> granted_; // What `tier_` answers, if it is troupe's own.
   std::vector<std::weak_ptr<const extent>> retired_;
 };
 

@@ -21,7 +21,7 @@ void plan_state::search_for(run_record run, std::size_t capacity) {
   desk->searching = true;
   rationed_until = std::max(rationed_until, runs.load()) + runs_per_search;
 
-  runtime_state& runtime = handles::state_of(owner).device.runtime;
+  runtime_state& runtime = handles::state_of(owner).runtime;
   runtime.planner.send([&runtime, desk = desk, limit = options.time_limit, capacity,
                         run = std::move(run)]() mutable {
     const std::stop_callback at_shutdown{runtime.planning_ends.get_token(),
@@ -40,8 +40,8 @@ void plan_state::collect() {
     layouts.add(std::move(made));
 }
 
-run_state::run_state(std::shared_ptr<plan_state> plan)
-    : plan_(std::move(plan)), stream_(handles::state_of(plan_->owner)) {
+run_state::run_state(std::shared_ptr<plan_state> plan, stream on)
+    : plan_(std::move(plan)), open_(std::move(on)), stream_(handles::state_of(open_)) {
   // Asked twice, since a new tier is in the slot a moment before its change is complete.
   tier_slot& slot = stream_.fast;
   if (slot.changes != 0 || !tier_.emplace(slot) || slot.changes != 0 ||
@@ -61,6 +61,8 @@ run_state::~run_state() {
   if (tier_) {
     stream_.device.runtime.log.guard("a memory plan", [this] { learn(); });
     plan_->in_run.clear();
+  } else {
+    ++plan_->unplanned_runs;
   }
   plan_->requested_bytes += figures_.requested_bytes;
   plan_->fast_bytes += figures_.fast_bytes;

@@ -3,8 +3,7 @@
 #include "actors/protocol/state.hpp"
 #include "runtime/planning/layout.hpp"
 #include "runtime/planning/trail.hpp"
-#include "troupe/memory_plan.hpp"
-#include "troupe/stream.hpp"
+#include "troupe/device.hpp"
 
 #include <atomic>
 #include <memory>
@@ -29,7 +28,7 @@ struct search_desk {
 
 /// What is behind a `memory_plan`.
 struct plan_state {
-  plan_state(stream on, plan_options options) : owner(std::move(on)), options(options) {}
+  plan_state(device on, plan_options options) : owner(std::move(on)), options(options) {}
   plan_state(const plan_state&) = delete;
   plan_state& operator=(const plan_state&) = delete;
   ~plan_state() { desk->abandoned.request_stop(); }
@@ -41,11 +40,12 @@ struct plan_state {
   /// Takes in what the planner has finished.
   void collect();
 
-  const stream owner;
+  const device owner;
   const plan_options options;
   const std::shared_ptr<search_desk> desk = std::make_shared<search_desk>();
 
   std::atomic<std::uint64_t> runs{0};
+  std::atomic<std::uint64_t> unplanned_runs{0};
   std::atomic<std::uint64_t> requested_bytes{0};
   std::atomic<std::uint64_t> fast_bytes{0};
   std::atomic<std::uint64_t> outgrown_bytes{0};
@@ -64,7 +64,7 @@ public:
   /// Later blocks come from the heap.
   static constexpr std::size_t max_blocks = 65536;
 
-  explicit run_state(std::shared_ptr<plan_state> plan);
+  run_state(std::shared_ptr<plan_state> plan, stream on);
   run_state(const run_state&) = delete;
   run_state& operator=(const run_state&) = delete;
   ~run_state();
@@ -77,6 +77,7 @@ private:
   void learn();
 
   std::shared_ptr<plan_state> plan_;
+  const stream open_;
   stream_state& stream_;
   std::optional<tier_slot::loan> tier_; // Set if this run has the tier and the plan to itself.
   std::shared_ptr<run_clock> clock_ = std::make_shared<run_clock>(0);

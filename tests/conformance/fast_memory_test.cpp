@@ -10,7 +10,7 @@ constexpr std::size_t slot = 4 * kib;
 
 TEST_P(conformance, owned_fast_memory_is_resized_or_else_main_memory_serves) {
   const bool has_some = !asynchronous() || dev.properties().fast_memory_bytes != 0;
-  const memory_plan plan = s1.make_memory_plan();
+  const stream_plan plan{s1};
   const auto workload = [&](planned_run& run) {
     buffer block = run.allocate(2 * slot);
     s1.fill(block, 7);
@@ -30,7 +30,7 @@ TEST_P(conformance, owned_fast_memory_is_resized_or_else_main_memory_serves) {
 
 TEST_P(conformance, a_slot_passes_on_behind_its_own_streams_queued_work) {
   const fast_arena arena{s1, slot};
-  const memory_plan plan = plan_for_two_in_turn(s1, slot);
+  const stream_plan plan = plan_for_two_in_turn(s1, slot);
   const hold held{s1};
   planned_run run = plan.begin_run();
   buffer first = run.allocate(slot);
@@ -52,7 +52,7 @@ TEST_P(conformance, a_slot_passes_on_behind_its_own_streams_queued_work) {
 
 TEST_P(conformance, a_slot_is_blocked_while_another_stream_reads_its_last_block) {
   const fast_arena arena{s1, slot};
-  const memory_plan plan = plan_for_two_in_turn(s1, slot);
+  const stream_plan plan = plan_for_two_in_turn(s1, slot);
   const hold held{s2};
   future<bytes> seen;
   play(plan, [&](planned_run& run) {
@@ -72,7 +72,7 @@ TEST_P(conformance, a_slot_is_blocked_while_another_stream_reads_its_last_block)
 
 TEST_P(conformance, a_task_reuses_its_own_slots_at_once) {
   const fast_arena arena{s1, slot};
-  const memory_plan plan = s1.make_memory_plan();
+  const stream_plan plan{s1};
   buffer out = s1.allocate(3 * slot);
   const auto infer = [&](task& t, view<std::byte> to) {
     planned_run run = plan.begin_run();
@@ -93,7 +93,7 @@ TEST_P(conformance, a_task_reuses_its_own_slots_at_once) {
 
 TEST_P(conformance, a_task_gets_no_slot_that_a_later_command_will_read) {
   const fast_arena arena{s1, slot};
-  const memory_plan plan = plan_for_two_in_turn(s1, slot);
+  const stream_plan plan = plan_for_two_in_turn(s1, slot);
   planned_run run = plan.begin_run();
   buffer first = run.allocate(slot);
   s1.fill(first, 1);
@@ -119,7 +119,7 @@ TEST_P(conformance, the_callers_fast_memory_is_released_once_after_its_last_read
     });
   };
   s1.set_fast_memory(lend()).get();
-  const memory_plan plan = plan_for_two_in_turn(s1, slot);
+  const stream_plan plan = plan_for_two_in_turn(s1, slot);
   buffer output = plan.begin_run().allocate(slot);
   ASSERT_EQ(output.data(), backing.data());
   s1.fill(output, 9);
@@ -163,7 +163,7 @@ TEST_P(conformance, a_change_of_fast_memory_waits_for_the_librarys_work) {
 
 TEST_P(conformance, plans_runs_and_their_buffers_outlive_the_runtime) {
   s1.set_fast_memory(slot).get();
-  const memory_plan plan = plan_for_two_in_turn(s1, slot);
+  const stream_plan plan = plan_for_two_in_turn(s1, slot);
   planned_run run = plan.begin_run();
   buffer kept = run.allocate(slot);
   s1.fill(kept, 1);
@@ -178,7 +178,7 @@ TEST_P(conformance, planned_blocks_keep_their_bytes_whatever_the_workload_does) 
   std::mt19937_64 random = seeded_random();
   const auto rarely = [&] { return random() % 8 == 0; };
   const fast_arena arena{s1, 6 * slot};
-  const memory_plan plan = s1.make_memory_plan({.time_limit = {}});
+  const stream_plan plan{s1, {.time_limit = {}}};
   std::deque<std::pair<buffer, std::uint8_t>> live;
   std::vector<std::pair<future<bytes>, bytes>> checks;
 

@@ -39,11 +39,12 @@ TEST_F(l2_window, follows_a_rebind_and_leaves_the_hosts_streams_clear) {
   const host_stream new_host;
   stream own = open().adopt_stream(old_host.native);
   const fast_arena arena{own, mib, {.library_bytes = kib}};
+  const memory_plan learnt = plan_for_two_in_turn(own, kib);
   own.rebind(new_host.native).get();
   own.run([](task& t) { EXPECT_EQ(t.library_memory().size(), kib); });
   EXPECT_EQ(sim::window_of(old_host.native), sim::cache_window{});
   EXPECT_EQ(sim::window_of(new_host.native).base, arena.range().data());
-  EXPECT_TRUE(arena.holds(plan_for_two_in_turn(own, kib).begin_run().allocate(kib)));
+  EXPECT_TRUE(arena.holds(learnt.begin_run(own).allocate(kib)));
 
   own.close().get();
   EXPECT_EQ(sim::window_of(new_host.native), sim::cache_window{});
@@ -56,7 +57,7 @@ TEST_F(l2_window, a_slot_carries_the_hosts_launches_to_its_next_owner) {
   {
     const stream other = gpu.make_stream();
     const fast_arena arena{own, kib};
-    const memory_plan plan = plan_for_two_in_turn(own, kib);
+    const stream_plan plan = plan_for_two_in_turn(own, kib);
     buffer out = own.allocate(kib);
     const hold held{own};
     await_issue(own);
@@ -79,7 +80,7 @@ TEST_F(l2_window, a_slot_carries_the_hosts_launches_to_its_next_owner) {
 TEST_F(l2_window, a_graph_gets_none_of_it) {
   const stream own = open().make_stream();
   const fast_arena arena{own, mib, {.library_bytes = kib}};
-  const memory_plan plan = plan_for_two_in_turn(own, kib);
+  const stream_plan plan = plan_for_two_in_turn(own, kib);
   const auto body = [&](task& t) {
     EXPECT_TRUE(t.library_memory().empty());
     const buffer scratch = plan.begin_run().allocate(kib);

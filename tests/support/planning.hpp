@@ -29,9 +29,19 @@ private:
   std::span<std::byte> range_;
 };
 
+/// A plan that always runs on one stream.
+struct stream_plan : memory_plan {
+  explicit stream_plan(stream on, plan_options options = {})
+      : memory_plan(on.device().make_memory_plan(options)), on(std::move(on)) {}
+
+  [[nodiscard]] planned_run begin_run() const { return memory_plan::begin_run(on); }
+
+  stream on;
+};
+
 /// Plays one run, waits for any planning that it starts, and returns the bytes that were fast.
 template <class Fn>
-std::uint64_t play(const memory_plan& plan, Fn workload) {
+std::uint64_t play(const stream_plan& plan, Fn workload) {
   const std::uint64_t before = plan.stats().fast_bytes;
   {
     planned_run run = plan.begin_run();
@@ -42,8 +52,8 @@ std::uint64_t play(const memory_plan& plan, Fn workload) {
 }
 
 /// Teaches a plan that two blocks of this size follow each other.
-inline memory_plan plan_for_two_in_turn(const stream& on, std::size_t bytes) {
-  memory_plan plan = on.make_memory_plan();
+inline stream_plan plan_for_two_in_turn(const stream& on, std::size_t bytes) {
+  stream_plan plan{on};
   play(plan, [&](planned_run& run) {
     (void)run.allocate(bytes);
     (void)run.allocate(bytes);

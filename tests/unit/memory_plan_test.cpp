@@ -26,7 +26,7 @@ protected:
   device cpu = rt.device("cpu");
   stream work = cpu.make_stream();
   fast_arena arena{work, 2 * slot};
-  memory_plan plan = work.make_memory_plan();
+  stream_plan plan{work};
 };
 
 TEST_F(planning, the_first_run_is_recorded_and_later_ones_share_bytes_over_time) {
@@ -139,7 +139,7 @@ TEST_F(planning, a_workload_that_never_settles_gets_few_searches) {
 }
 
 TEST_F(planning, plans_share_a_streams_fast_memory_one_run_at_a_time) {
-  const memory_plan other = work.make_memory_plan();
+  const stream_plan other{work};
   play(plan, chain(slot));
   play(other, chain(2 * slot, 1));
   play(plan, [&](planned_run&) {
@@ -147,7 +147,10 @@ TEST_F(planning, plans_share_a_streams_fast_memory_one_run_at_a_time) {
     EXPECT_EQ(play(other, chain(2 * slot, 1)), 0);
   });
   EXPECT_EQ(play(other, chain(2 * slot, 1)), 2 * slot);
+  planned_run ended = plan.begin_run();
+  ended.end();
   EXPECT_EQ(play(plan, chain(slot)), 6 * slot);
+  EXPECT_EQ(plan.stats().unplanned_runs, 1);
 }
 
 TEST_F(planning, threads_may_run_a_plan_while_its_memory_changes) {
@@ -211,9 +214,10 @@ TEST_F(planning, mistakes_are_named) {
   EXPECT_ERROR(work.set_fast_memory(buffer{}), invalid_argument, "empty");
   EXPECT_ERROR(work.set_fast_memory(cpu.allocate_pinned(1)), invalid_argument, "(pinned)");
   EXPECT_ERROR(work.set_fast_memory(plan.begin_run().allocate(1)), invalid_argument, "planned run");
-  EXPECT_ERROR(work.make_memory_plan({.time_limit = std::chrono::seconds{-1}}), invalid_argument,
+  EXPECT_ERROR(cpu.make_memory_plan({.time_limit = std::chrono::seconds{-1}}), invalid_argument,
                "negative");
-  EXPECT_ERROR(memory_plan{}.begin_run(), invalid_argument, "empty");
+  EXPECT_ERROR(memory_plan{}.begin_run(work), invalid_argument, "empty");
+  EXPECT_ERROR(runtime{}.device().make_memory_plan().begin_run(work), invalid_argument, "another");
   EXPECT_ERROR(planned_run{}.allocate(1), invalid_argument, "has ended");
   EXPECT_ERROR(plan.begin_run().allocate(SIZE_MAX), out_of_memory, "");
   EXPECT_EQ(work.stats().fast_bytes, 2 * slot);

@@ -34,6 +34,23 @@ TEST_P(l3_memory, all_of_it_can_be_resized_and_is_outside_the_limit) {
   EXPECT_EQ(card.stats().live_bytes, 0);
 }
 
+TEST_P(l3_memory, streams_share_it_in_whole_pages) {
+  const stream second = card.make_stream();
+  EXPECT_EQ(own.set_fast_memory(mib - 1).get(), mib);
+  EXPECT_EQ(second.set_fast_memory(all).get(), all - mib);
+  own.set_fast_memory(0).get();
+  EXPECT_EQ(second.set_fast_memory(all).get(), all) << "the same request, with more to be had";
+}
+
+TEST_P(l3_memory, a_lost_card_refuses_changes_and_still_frees_it) {
+  own.set_fast_memory(mib).get();
+  const stream_plan plan = plan_for_two_in_turn(own, kib);
+  const buffer output = plan.begin_run().allocate(kib);
+  sim::xpu::fail_stream(own.native());
+  EXPECT_ERROR(own.set_fast_memory(2 * mib).get(), device_lost, "");
+  EXPECT_ERROR(plan.begin_run().allocate(kib), device_lost, "");
+}
+
 TEST_P(l3_memory, main_memory_serves_when_another_program_has_it) {
   const runtime other{{.xpu_library = library}};
   const stream theirs = other.device("xpu:0").make_stream();
@@ -45,11 +62,11 @@ TEST_P(l3_memory, main_memory_serves_when_another_program_has_it) {
 }
 
 TEST_P(l3_memory, an_output_keeps_it_until_it_is_dropped) {
-  own.set_fast_memory(all).get();
-  const memory_plan plan = plan_for_two_in_turn(own, kib);
+  own.set_fast_memory(all + mib).get();
+  const stream_plan plan = plan_for_two_in_turn(own, kib);
   buffer output = plan.begin_run().allocate(kib);
   own.fill(output, 4);
-  EXPECT_EQ(own.set_fast_memory(all).get(), all) << "the same request changes nothing";
+  EXPECT_EQ(own.set_fast_memory(all + mib).get(), all) << "the same request changes nothing";
   EXPECT_ERROR(own.set_fast_memory(all - mib).get(), would_block, "still hold");
   EXPECT_EQ(contents(own, output), bytes(kib, 4));
   output = {};
@@ -65,6 +82,8 @@ TEST_P(l3_memory, a_change_waits_for_another_streams_reader) {
   future<bytes> seen = reader.download<std::uint8_t>(output);
   output = {};
   future<std::size_t> changed = own.set_fast_memory(all - mib);
+  card.make_stream().set_fast_memory(0).get(); // A like change, which has nothing to wait for.
+  EXPECT_FALSE(changed.ready());
   held.release();
   EXPECT_EQ(changed.get(), all - mib);
   EXPECT_EQ(seen.get(), bytes(kib, 4));
