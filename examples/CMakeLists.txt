@@ -50,3 +50,5 @@ endif()
 
 add_executable(troupe-readme readme.cpp)
 target_link_libraries(troupe-readme PRIVATE troupe::troupe)
+
+add_subdirectory(script)

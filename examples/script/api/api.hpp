@@ -1,0 +1,79 @@
+#pragma once
+
+// The objects behind a script's handles, and what the files that define their methods share.
+
+#include "examples/script/answer.hpp"
+#include "examples/script/backlog.hpp"
+#include "examples/script/binding/argument.hpp"
+#include "troupe/troupe.hpp"
+
+#include <utility>
+
+namespace script {
+
+struct device {
+  static constexpr const char* kind = "device";
+  troupe::device handle;
+};
+
+struct stream {
+  static constexpr const char* kind = "stream";
+  troupe::stream handle;
+  backlog::resource id;
+};
+
+struct mark {
+  static constexpr const char* kind = "mark";
+  troupe::mark handle;
+  backlog::resource id;
+};
+
+struct buffer {
+  static constexpr const char* kind = "buffer";
+  troupe::buffer handle;
+  backlog::resource id;
+};
+
+/// Its handle keeps the buffer's alive.
+struct range {
+  static constexpr const char* kind = "range";
+  troupe::range bytes;
+};
+
+struct budget {
+  static constexpr const char* kind = "budget";
+  troupe::budget handle;
+};
+
+/// Sets the global `troupe`, and defines every kind of handle.
+void open_troupe(lua_State* lua);
+
+void define_budget(lua_State* lua);
+void define_buffer(lua_State* lua);
+void define_device(lua_State* lua);
+void define_future(lua_State* lua);
+void define_stream(lua_State* lua);
+
+/// Pushes a new buffer. One from a stream may have to wait for that stream's work on its memory.
+int push_buffer(lua_State* lua, troupe::buffer allocated,
+                std::optional<backlog::resource> from = {});
+
+/// Calls `allocate`, and once more after a collection if memory is short.
+troupe::buffer allocate_despite_garbage(lua_State* lua,
+                                        const std::function<troupe::buffer()>& allocate);
+
+/// A buffer, or a range of one, that a command accesses.
+struct operand {
+  operand(lua_State* lua, int index, const std::string& name);
+
+  std::shared_ptr<buffer> whole;
+  troupe::range bytes;
+};
+
+/// Reads `timeout` and `priority`.
+troupe::wait_options read_wait_options(const argument& options);
+
+/// Pushes a table of counts.
+void push_counts(lua_State* lua, std::initializer_list<std::pair<const char*, std::size_t>> counts);
+
+} // namespace script

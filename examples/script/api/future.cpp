@@ -1,0 +1,94 @@
+#include "examples/script/api/future.hpp"
+
+#include "examples/script/api/api.hpp"
+#include "examples/script/host.hpp"
+
+#include <limits>
+
+namespace script {
+namespace {
+
+int take_answer(lua_State* lua) {
+  const auto awaited = self<answer>(lua);
+  if (!awaited->is_ready())
+    throw deadlock{host::of(lua).scheduler().describe_deadlock(lua)};
+  if (std::exchange(awaited->taken, true))
+    refuse("the future was already used");
+  return awaited->take(lua);
+}
+
+int future_get(lua_State* lua) {
+  return host::of(lua).scheduler().await(
+      lua, self<answer>(lua),
+      [](lua_State* resumed, int, lua_KContext) { return guarded(resumed, take_answer); });
+}
+
+int future_ready(lua_State* lua) {
+  lua_pushboolean(lua, self<answer>(lua)->is_ready());
+  return 1;
+}
+
+int future_cancel(lua_State* lua) {
+  lua_pushboolean(lua, self<answer>(lua)->cancel());
+  return 1;
+}
+
+int future_drop(lua_State* lua) {
+  check_self(lua, answer::kind);
+  if (const auto pending = std::static_pointer_cast<answer>(object_of(lua, 1)))
+    pending->cancel(); // A coroutine that waits for it has a share.
+  return drop<answer>(lua);
+}
+
+} // namespace
+
+void define_future(lua_State* lua) {
+  define_kind(lua, answer::kind,
+              {
+                  {"get", future_get, 1},
+                  {"ready", future_ready, 1},
+                  {"cancel", future_cancel, 1},
+                  {"drop", future_drop, 1},
+              },
+              "drop");
+}
+
+int push_future(lua_State* lua, troupe::future<void> pending) {
+  return push(lua, make_answer(std::move(pending), nullptr));
+}
+
+int push_future(lua_State* lua, troupe::future<std::size_t> pending) {
+  return push(lua, make_answer(std::move(pending), [](lua_State* taker, std::size_t count) {
+                lua_pushinteger(taker, static_cast<lua_Integer>(count));
+                return 1;
+              }));
+}
+
+int push_request(lua_State* lua, const std::shared_ptr<answer>& request,
+                 const troupe::wait_options& options) {
+  // One with a timeout ends by itself, and may then let others through.
+  if (options.timeout != troupe::wait_options{}.timeout)
+    host::of(lua).session().backlog().add({.is_finished = [weak = std::weak_ptr{request}] {
+      const auto kept = weak.lock();
+      return kept == nullptr || kept->is_ready();
+    }});
+  return push(lua, request);
+}
+
+troupe::wait_options read_wait_options(const argument& options) {
+  using priorities = std::numeric_limits<int>;
+  troupe::wait_options read;
+  if (const argument timeout = options.option("timeout"))
+    read.timeout = timeout.seconds();
+  if (const argument priority = options.option("priority"))
+    read.priority = static_cast<int>(priority.integer(priorities::min(), priorities::max()));
+  return read;
+}
+
+std::function<bool()> readiness_of(troupe::future<void> pending) {
+  return [shared = std::make_shared<troupe::future<void>>(std::move(pending))] {
+    return shared->ready();
+  };
+}
+
+} // namespace script

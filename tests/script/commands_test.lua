@@ -1,0 +1,46 @@
+-- Commands give the right data, and statistics count it.
+
+local expect = dofile("expect.lua")
+local cpu = troupe.device("cpu")
+local s, other = cpu:make_stream { name = "main", priority = 1 }, cpu:make_stream()
+local function floats(source) return table.concat(s:download(source, "float"):get(), " ") end
+
+expect.equal(troupe.device("CPU"), cpu)
+expect.equal(troupe.devices()[1], cpu:place())
+
+local text, pinned = s:allocate(8), cpu:allocate_pinned(8)
+s:fill(text, string.byte("."))
+s:upload(text:range(1), "a\0b")
+s:fill(text:range(6, 1), string.byte("!"))
+other:copy(pinned, text)
+other:copy(pinned:range(4), text:range(1, 1))
+expect.equal(s:download(pinned):get(), ".a\0ba.!.")
+expect.equal(s:download(s:allocate(0)):get(), "")
+expect.equal(pinned:place(), "cpu (pinned)")
+expect.equal(cpu:stats().pinned.live_bytes, 256)
+
+local x, y = table.unpack(s:async_allocate { 16, "16" }:get())
+s:submit("iota", x)
+s:submit("scale", y, x, 0.5)
+other:submit("add", x, x, y)
+expect.equal(floats(x), "0.0 1.5 3.0 4.5")
+s:submit("sum", y:range(12), x:range(4, 8))
+expect.equal(floats(y), "0.0 0.5 1.0 4.5")
+
+local first = other:hold()
+local filled = other:fill(x, 0)
+local second = other:hold()
+local uploaded = other:upload(y, { 7 })
+local waited, idle = s:wait(uploaded), y:idle()
+first:release()
+filled:sync():get()
+assert(not uploaded:finished() and not waited:finished() and not idle:ready())
+expect.equal(other:stats().staged_bytes, 4)
+second:release()
+cpu:sync():get()
+assert(waited:finished())
+idle:get()
+
+s:allocate("8MiB"):drop()
+cpu:drain():get()
+assert(cpu:trim():get() >= 6 << 20)

@@ -1,0 +1,44 @@
+-- A wait that only the script could end is an error, and one that is merely slow is not.
+
+local expect = dofile("expect.lua")
+troupe.configure { limit = "16MiB" }
+local cpu = troupe.device("cpu")
+local held, reader, follower = cpu:make_stream(), cpu:make_stream(), cpu:make_stream()
+local x, y = held:allocate(4), held:allocate(4)
+local function deadlock(cause, future) return expect.error("deadlock", cause, future.get, future) end
+
+do -- The hold reaches a third stream through a read, a write after that read, and a mark.
+  local hold <close> = held:hold()
+  held:copy(y, x)
+  follower:wait(reader:fill(x, 0))
+  deadlock("holds a stream, since", follower:download(y))
+end
+follower:sync():get()
+
+do
+  local hold <close> = held:hold()
+  troupe.spawn(hold.release, hold)
+  expect.error("deadlock", "no other coroutine can run", coroutine.wrap(function() held:sync():get() end))
+end
+
+local hog = held:allocate("12MiB")
+do
+  local request <close> = reader:async_allocate("12MiB")
+  deadlock("memory that only the script can free", request)
+end
+
+-- A request that will time out is in the way, for longer than it takes to report a deadlock.
+local ahead <close> = reader:async_allocate("12MiB", { timeout = 1 })
+local hold <close> = held:hold()
+expect.equal(reader:async_allocate("1MiB"):get():size(), 1 << 20)
+hog:drop()
+
+-- So is work that is not behind the hold, though it reads what held work reads.
+local source, total = reader:allocate("8MiB"), reader:allocate(4)
+reader:fill(source, 0):sync():get()
+held:copy(x, source:range(0, 4))
+local before = os.clock()
+reader:submit("sum", total, source):sync():get()
+local one_second = math.ceil(1 / (os.clock() - before))
+for _ = 1, one_second do reader:submit("sum", total, source) end
+reader:sync():get()

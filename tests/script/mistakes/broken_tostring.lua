@@ -1,0 +1,1 @@
+error(setmetatable({}, { __tostring = error })) -- fails: __tostring failed

@@ -1,0 +1,1 @@
+troupe.spawn(troupe.device, 0) -- fails: the name must be a string

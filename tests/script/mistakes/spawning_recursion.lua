@@ -1,0 +1,2 @@
+local function forever() troupe.spawn(forever):get() end -- fails: coroutines are unfinished
+forever()

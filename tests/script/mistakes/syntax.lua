@@ -1,0 +1,2 @@
+local cpu = troupe.device("cpu")
+local = cpu -- fails: <name> expected
