@@ -63,6 +63,10 @@ void future_core::await_answer() const noexcept {
     flags_.wait(flags);
 }
 
+bool future_core::has_continuation() const noexcept {
+  return (flags_ & continued) != 0;
+}
+
 void future_core::then(job continuation) noexcept {
   if (runner_ && runner_->is_inherited())
     fail(inherited_error());

@@ -1,35 +1,32 @@
 #include "examples/script/scheduler.hpp"
 
 #include "examples/script/binding/function.hpp"
+#include "examples/script/doorbell.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <chrono>
 #include <set>
-#include <thread>
 
 namespace script {
 namespace {
 
-// Futures are polled because `then` would consume them, and with that `ready`, `cancel` and the
-// withdrawal of a request that is dropped. A round of naps lasts some 50 ms.
-constexpr int naps_in_round = 100;
-constexpr std::chrono::microseconds nap_growth{10};
+// A wait looks for garbage and for a deadlock after each round.
+constexpr std::chrono::milliseconds round_length{50};
 
-// Every poll looks at each one that waits.
+// Every wake-up looks at each one that waits.
 constexpr std::size_t most_coroutines = 4096;
 
 // When no work is moving, news of the last may still be on its way between troupe's actors.
 constexpr int still_rounds_in_deadlock = 10;
 
-bool poll_one_round(const std::function<bool()>& is_done) {
-  for (int nap = 0; nap < naps_in_round; ++nap) {
-    if (is_done())
-      return true;
-    std::this_thread::sleep_for(nap * nap_growth);
-  }
-  return false;
+bool wait_one_round(const std::function<bool()>& is_done) {
+  const auto end = std::chrono::steady_clock::now() + round_length;
+  while (!is_done())
+    if (!doorbell::instance().wait_until(end))
+      return false;
+  return true;
 }
 
 bool& spawned_flag(lua_State* thread) {
@@ -194,7 +191,7 @@ void scheduler::wake_deadlocked() {
 
 bool scheduler::block_until(lua_State* lua, const std::function<bool()>& is_done) {
   int still_rounds = 0;
-  for (bool first = true; !poll_one_round(is_done); first = false) {
+  for (bool first = true; !wait_one_round(is_done); first = false) {
     still_rounds = session_.backlog().is_moving() ? 0 : still_rounds + 1;
     if (still_rounds == still_rounds_in_deadlock)
       return is_done();

@@ -60,9 +60,17 @@ public:
   /// or for an empty mark, `fn` runs on the caller's thread.
   template <std::invocable<future> Fn>
   void then(Fn fn) {
-    detail::future_core& core = state();
-    core.then([fn = std::move(fn), done = state_]() mutable { fn(future{std::move(done)}); });
+    on_ready([fn = std::move(fn), done = state_]() mutable { fn(future{std::move(done)}); });
     state_.reset();
+  }
+
+  /// A continuation that leaves the future with its owner, who may still cancel or drop it: for
+  /// waking an event loop. A future takes one continuation, and throws `invalid_argument` for more.
+  template <std::invocable Fn>
+  void on_ready(Fn fn) {
+    if (state().has_continuation())
+      throw troupe::error{errc::invalid_argument, "the future has a continuation already"};
+    state_->then(std::move(fn));
   }
 
   /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.

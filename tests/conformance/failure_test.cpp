@@ -61,6 +61,17 @@ TEST_P(conformance, a_skipped_command_still_waits_for_what_came_before) {
   EXPECT_EQ(contents(s2, data), bytes(kib, 2));
 }
 
+TEST_P(conformance, a_future_stays_with_its_owner_under_on_ready) {
+  const hold held{s1};
+  const gate woken;
+  future<void> done = s1.sync();
+  done.on_ready([woken] { woken.open(); });
+  EXPECT_ERROR(done.then([](future<void>) {}), invalid_argument, "has a continuation");
+  EXPECT_TRUE(done.cancel());
+  woken.wait();
+  EXPECT_ERROR(done.get(), cancelled, "");
+}
+
 TEST_P(conformance, a_continuation_that_throws_is_logged_and_stops_no_other) {
   std::string logged;
   start({.log_sink = [&](log_level level, std::string_view line) {

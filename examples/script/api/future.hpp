@@ -3,6 +3,7 @@
 // Gives troupe's futures to a script.
 
 #include "examples/script/answer.hpp"
+#include "examples/script/doorbell.hpp"
 #include "troupe/future.hpp"
 #include "troupe/options.hpp"
 
@@ -35,6 +36,7 @@ std::shared_ptr<answer> make_answer(troupe::future<T> pending, Push push_value) 
     troupe::future<T> future_;
     Push push_;
   };
+  pending.on_ready([] { doorbell::instance().ring(); });
   return std::make_shared<from_troupe>(std::move(pending), push_value);
 }
 

@@ -43,6 +43,7 @@ public:
   /// Blocks on any thread. For answers that do not depend on queued work.
   void await_answer() const noexcept;
 
+  [[nodiscard]] bool has_continuation() const noexcept;
   void then(job continuation) noexcept;
 
 private:
