@@ -1,12 +1,17 @@
 find_package(Threads REQUIRED)
 find_package(spdlog REQUIRED)
 
-# Debian's CAF has no CMake package.
-find_path(TROUPE_CAF_INCLUDE_DIR caf/actor_system.hpp REQUIRED)
-find_library(TROUPE_CAF_LIBRARY caf_core REQUIRED)
-add_library(troupe_caf INTERFACE IMPORTED)
-target_include_directories(troupe_caf INTERFACE ${TROUPE_CAF_INCLUDE_DIR})
-target_link_libraries(troupe_caf INTERFACE ${TROUPE_CAF_LIBRARY})
+include(find_caf)
+troupe_find_caf(TROUPE_CAF_VERSION core io openssl)
+if(NOT TROUPE_CAF_VERSION)
+  message(FATAL_ERROR "troupe needs CAF. Install libcaf-dev, or name yours in CMAKE_PREFIX_PATH.")
+elseif(NOT TROUPE_CAF_VERSION MATCHES "^(0\\.17\\.6|1\\.[1-9][0-9]*\\.[0-9]+)$")
+  message(FATAL_ERROR "troupe needs CAF 0.17.6, or 1.x from 1.1 on, not ${TROUPE_CAF_VERSION}.")
+endif()
+message(STATUS "troupe: building with CAF ${TROUPE_CAF_VERSION}")
+string(REPLACE . ";" troupe_caf_numbers ${TROUPE_CAF_VERSION})
+list(POP_FRONT troupe_caf_numbers TROUPE_CAF_MAJOR TROUPE_CAF_MINOR TROUPE_CAF_PATCH)
+configure_file(cmake/caf_version.hpp.in include/troupe/caf/version.hpp @ONLY)
 
 # The library needs only the toolkit's headers. 12.5 brought cudaGetDriverEntryPointByVersion.
 set(TROUPE_HAS_CUDA OFF)

@@ -40,6 +40,8 @@ add_library(troupe_objects OBJECT
   runtime/allocator.cpp
   runtime/budget.cpp
   runtime/buffer.cpp
+  runtime/caf/caf.cpp
+  runtime/caf/client.cpp
   runtime/completion.cpp
   runtime/dependencies.cpp
   runtime/device.cpp
@@ -80,7 +82,9 @@ add_library(troupe_objects OBJECT
 target_include_directories(troupe_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(troupe_objects
   PUBLIC spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE troupe_caf)
+  PRIVATE CAF::core)
+set_property(SOURCE actors/protocol/stage.cpp runtime/caf/caf.cpp
+  PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/include)
 set_target_properties(troupe_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
@@ -111,3 +115,9 @@ target_include_directories(troupe PUBLIC
 set_target_properties(troupe PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# For programs that include troupe/caf.hpp.
+add_library(troupe_caf INTERFACE)
+add_library(troupe::caf ALIAS troupe_caf)
+target_include_directories(troupe_caf INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(troupe_caf INTERFACE troupe CAF::core)

@@ -15,9 +15,11 @@ using detail::runtime_state;
 
 runtime::runtime() : runtime(config{}) {}
 
-runtime::runtime(config settings) {
+runtime::runtime(config settings) : runtime(std::move(settings), nullptr) {}
+
+runtime::runtime(config settings, caf::actor_system* hosts) {
   detail::validate(settings);
-  state_ = std::make_shared<runtime_state>(std::move(settings));
+  state_ = std::make_shared<runtime_state>(std::move(settings), hosts);
   enrol(state_);
   state_->continuations->open(state_->actors->spawn<detail::job>(
       "troupe-callback", std::make_unique<detail::job_runner>()));

@@ -1,14 +1,9 @@
 #include "actors/protocol/stage.hpp"
 
 #include "actors/protocol/messages.hpp"
+#include "troupe/caf/compat.hpp"
 
-#include <caf/actor_system.hpp>
-#include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
-#include <caf/logger.hpp>
-#include <caf/send.hpp>
-#include <caf/typed_actor.hpp>
-#include <caf/typed_event_based_actor.hpp>
 
 #include <pthread.h>
 
@@ -37,15 +32,16 @@ void note_received([[maybe_unused]] void* parcel) noexcept {
 /// The last message that an actor gets.
 struct stop {};
 
-/// Carries a move-only message. CAF wants a copy constructor, but calls it only for a message that
-/// has several receivers, and ours have one.
+/// Carries a move-only message. CAF wants to be able to copy one and to make an empty one, but does
+/// so only for a message that has several receivers or leaves the process.
 template <class Message>
 struct parcel {
   explicit parcel(Message&& from) noexcept : message(std::move(from)) {}
   parcel(parcel&& other) noexcept : message(std::move(other.message)) { note_sent(this); }
-  parcel(const parcel&) : message(impossible_copy()) {}
+  parcel(const parcel&) : parcel() {}
+  parcel() : message(impossible()) {}
 
-  [[noreturn]] static Message impossible_copy() { std::terminate(); }
+  [[noreturn]] static Message impossible() { std::terminate(); }
 
   Message message;
 };
@@ -56,17 +52,36 @@ struct parcel {
 template <class Message>
 struct caf::allowed_unsafe_message_type<troupe::detail::parcel<Message>> : std::true_type {};
 
+CAF_BEGIN_TYPE_ID_BLOCK(troupe_parcels, 9100)
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stop>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::job>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::directory_message>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::device_message>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::reaper_message>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stream_message>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::watcher_message>))
+CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::release_message>))
+CAF_END_TYPE_ID_BLOCK(troupe_parcels)
+
 namespace troupe::detail {
 namespace {
 
+// As the library loads, since no actor system may be running meanwhile.
+[[maybe_unused]] const bool types_added = compat::add_to_process<caf::id_block::troupe_parcels>();
+
+using head_count = std::shared_ptr<std::atomic<unsigned>>;
+
 template <class Message>
-using handle = caf::typed_actor<caf::reacts_to<parcel<Message>>, caf::reacts_to<parcel<stop>>>;
+using handle =
+    caf::typed_actor<compat::replies<parcel<Message>, void>, compat::replies<parcel<stop>, void>>;
 
 template <class Message>
 class shell final : public handle<Message>::base {
 public:
-  shell(caf::actor_config& settings, const char* name, const logger* log, receiver<Message>* logic)
-      : handle<Message>::base(settings), name_(name), log_(*log), logic_(logic) {}
+  shell(caf::actor_config& settings, const char* name, const logger* log, receiver<Message>* logic,
+        head_count running)
+      : handle<Message>::base(settings), name_(name), log_(*log), logic_(logic),
+        running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
 
@@ -86,6 +101,8 @@ public:
           note_received(&arrived);
           logic_.reset();
           this->quit();
+          if (--*running_ == 0)
+            running_->notify_all();
         },
     };
   }
@@ -107,6 +124,7 @@ private:
   const char* name_;
   const logger& log_;
   std::unique_ptr<receiver<Message>> logic_;
+  head_count running_;
 };
 
 template <class Message>
@@ -114,14 +132,14 @@ class mailbox final : public receiver<Message> {
 public:
   explicit mailbox(handle<Message> actor) noexcept : actor_(std::move(actor)) {}
 
-  ~mailbox() override { caf::anon_send(actor_, parcel<stop>{stop{}}); }
+  ~mailbox() override { compat::send(actor_, parcel<stop>{stop{}}); }
 
   void receive(Message&& message) override {
-    caf::anon_send(actor_, parcel<Message>{std::move(message)});
+    compat::send(actor_, parcel<Message>{std::move(message)});
   }
 
   void receive_later(Message&& message, std::chrono::nanoseconds delay) override {
-    caf::delayed_anon_send(actor_, delay, parcel<Message>{std::move(message)});
+    compat::send_later(actor_, delay, parcel<Message>{std::move(message)});
   }
 
 private:
@@ -131,43 +149,48 @@ private:
 /// Every actor is detached, so the scheduler only has to stay asleep, which work stealing does not.
 struct idle_scheduler : caf::actor_system_config {
   idle_scheduler() {
-    set("scheduler.policy", caf::atom("sharing"));
-    set("scheduler.max-threads", 1);
+    compat::set(*this, "scheduler.policy", compat::name("sharing"));
+    compat::set(*this, "scheduler.max-threads", 1);
   }
 };
 
-/// CAF leaves a share of its logger with each thread that starts a system or spawns an actor, and
-/// the system's destructor waits for every share. Without this, only that thread could end it.
-void leave_no_share_on_this_thread() {
-  caf::logger::set_current_actor_system(nullptr);
-}
-
 } // namespace
 
-struct stage::system {
+struct stage::own_system {
+  own_system() { leave_no_share_on_this_thread(); }
+
+  /// CAF leaves a share of its logger with each thread that starts a system or spawns an actor, and
+  /// the system's destructor waits for every share. Without this, only that thread could end it.
+  static void leave_no_share_on_this_thread() { compat::drop_this_threads_logger(); }
+
   idle_scheduler settings;
   caf::actor_system actors{settings};
 };
 
-stage::stage(const logger& log) : log_(log), system_(std::make_unique<system>()) {
-  leave_no_share_on_this_thread();
-}
+stage::stage(const logger& log, caf::actor_system* hosts)
+    : log_(log), own_(hosts == nullptr ? std::make_unique<own_system>() : nullptr),
+      system_(hosts == nullptr ? own_->actors : *hosts) {}
 
-stage::~stage() = default;
+stage::~stage() {
+  for (unsigned seen = *running_; seen != 0; seen = *running_)
+    running_->wait(seen);
+}
 
 template <class Message>
 std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
                                                 std::unique_ptr<receiver<Message>> logic) {
   try {
-    auto actor = system_->actors.spawn<shell<Message>, caf::detached>(name, &log_, logic.get());
+    auto actor = system_.spawn<shell<Message>, caf::detached + caf::hidden>(name, &log_,
+                                                                            logic.get(), running_);
     (void)logic.release(); // The shell's now, and destroyed when it is told to stop.
-    leave_no_share_on_this_thread();
+    ++*running_;
+    if (own_)
+      own_system::leave_no_share_on_this_thread();
     return std::make_unique<mailbox<Message>>(std::move(actor));
   } catch (const std::system_error& refused) {
-    leave_no_share_on_this_thread();
-    // CAF counts the actor and its thread before it tries, and would wait for both at the end.
-    system_->actors.registry().dec_running();
-    system_->actors.dec_detached_threads();
+    if (own_)
+      own_system::leave_no_share_on_this_thread();
+    compat::forget_failed_spawn(system_);
     throw error{errc::out_of_memory,
                 std::string{"cannot start the thread "} + name + ": " + refused.what()};
   }

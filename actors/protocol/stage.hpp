@@ -3,14 +3,20 @@
 #include "actors/protocol/address.hpp"
 #include "actors/protocol/log.hpp"
 
+#include <atomic>
 #include <memory>
+
+namespace caf {
+class actor_system;
+} // namespace caf
 
 namespace troupe::detail {
 
-/// The CAF actor system, behind an interface that keeps CAF's headers out of every other file.
+/// The CAF actor system, behind an interface that keeps CAF's headers out of the other actors.
 class stage {
 public:
-  explicit stage(const logger& log);
+  /// In the host's system, which must outlive this, or else in one of its own.
+  explicit stage(const logger& log, caf::actor_system* hosts = nullptr);
 
   /// Waits until every actor has stopped.
   ~stage();
@@ -24,10 +30,12 @@ public:
                                            std::unique_ptr<receiver<Message>> logic);
 
 private:
-  struct system;
+  struct own_system;
 
   const logger& log_;
-  std::unique_ptr<system> system_;
+  std::unique_ptr<own_system> own_;
+  caf::actor_system& system_;
+  std::shared_ptr<std::atomic<unsigned>> running_ = std::make_shared<std::atomic<unsigned>>(0);
 };
 
 /// Whether the caller is an actor of any runtime.

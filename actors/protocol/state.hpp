@@ -196,7 +196,8 @@ struct device_state {
 };
 
 struct runtime_state : std::enable_shared_from_this<runtime_state> {
-  explicit runtime_state(config from) : settings(std::move(from)) {}
+  explicit runtime_state(config from, caf::actor_system* hosts = nullptr)
+      : settings(std::move(from)), actors(std::make_unique<stage>(log, hosts)) {}
 
   /// Whether this is a child of the process that started it. The usual answer costs one load.
   [[nodiscard]] bool is_inherited() const noexcept {
@@ -237,7 +238,7 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   grow_only_list<backend> backends;
   grow_only_list<device_state> devices;
 
-  std::unique_ptr<stage> actors = std::make_unique<stage>(log);
+  std::unique_ptr<stage> actors;
   address<directory_message> directory;
   const std::shared_ptr<callbacks> continuations = std::make_shared<callbacks>();
   address<job> planner; ///< Opened for the first memory plan.

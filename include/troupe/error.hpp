@@ -2,6 +2,7 @@
 
 #include "troupe/fwd.hpp"
 
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <string>
@@ -10,7 +11,7 @@
 namespace troupe {
 
 /// Why a call or a command failed. Compare with `error::code()`.
-enum class errc {
+enum class errc : std::uint8_t {
   out_of_memory = 1, ///< The request does not fit beside the live buffers.
   over_budget,       ///< The request does not fit in its budget.
   would_block,       ///< The call could succeed only by waiting for queued work, or its turn.

@@ -8,6 +8,10 @@
 #include <string_view>
 #include <vector>
 
+namespace caf {
+class actor_system;
+} // namespace caf
+
 namespace troupe {
 
 /// Owns the actors and their threads. Thread-safe. Several can coexist, but their buffers and marks
@@ -40,6 +44,10 @@ public:
   void shutdown() noexcept;
 
 private:
+  friend runtime make_runtime(caf::actor_system&, config);
+
+  runtime(config settings, caf::actor_system* hosts);
+
   [[nodiscard]] detail::runtime_state& state() const;
 
   std::shared_ptr<detail::runtime_state> state_;

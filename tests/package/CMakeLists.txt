@@ -8,7 +8,7 @@ endif()
 add_test(NAME the_readme_example_builds_against_an_install
   COMMAND ${CMAKE_COMMAND}
     -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER}
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/use_install.cmake)
+    -DCAF_DIR=${CAF_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/use_install.cmake)
 
 if(TARGET troupe_bundle_parts)
   add_test(NAME the_bundle_runs_elsewhere_on_its_own_libraries

@@ -1,4 +1,5 @@
-# Installs troupe, then builds and runs the README's first C++ block as an outside project.
+# Installs troupe, then builds and runs the README's first C++ block, and docs/caf.md's, as
+# outside projects.
 
 set(work ${BUILD}/tests/package/work)
 file(REMOVE_RECURSE ${work})
@@ -23,3 +24,29 @@ run(${work}/build/consumer)
 if(NOT output STREQUAL "1\n4\n9\n")
   message(FATAL_ERROR "The example printed: ${output}")
 endif()
+
+file(READ ${SOURCE}/docs/caf.md page)
+string(REGEX MATCH "```cpp\n([^`]*)```" block "${page}")
+file(WRITE ${work}/caf_example.cpp "${CMAKE_MATCH_1}")
+set(configure_with_caf ${CMAKE_COMMAND} -S ${SOURCE}/tests/package/caf_consumer
+    -DCMAKE_PREFIX_PATH=${work}/prefix -DCMAKE_CXX_COMPILER=${COMPILER}
+    -DEXAMPLE=${work}/caf_example.cpp)
+run(${configure_with_caf} -B ${work}/caf -DCOMPONENTS=caf -DCAF_DIR=${CAF_DIR})
+run(${CMAKE_COMMAND} --build ${work}/caf)
+run(${work}/caf/consumer)
+if(NOT output STREQUAL "***\n")
+  message(FATAL_ERROR "The CAF example printed: ${output}")
+endif()
+
+function(expect_mismatch)
+  execute_process(COMMAND ${ARGN} RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)
+  if(NOT failed OR NOT complaint MATCHES "troupe was built with CAF [0-9]")
+    message(FATAL_ERROR "Another CAF was not refused by ${ARGN}: ${complaint}")
+  endif()
+endfunction()
+
+set(other ${SOURCE}/tests/package/other_caf)
+expect_mismatch(${configure_with_caf} -B ${work}/component -DCAF_DIR=${other} -DCOMPONENTS=caf)
+expect_mismatch(${configure_with_caf} -B ${work}/later -DCAF_DIR=${other} -DALSO_FIND_CAF=ON)
+expect_mismatch(${COMPILER} -std=c++20 -fsyntax-only -Wfatal-errors -I${other}
+                -I${work}/prefix/include ${work}/caf_example.cpp)

@@ -1,0 +1,266 @@
+#pragma once
+
+// All that differs between CAF 0.17 and CAF 1.x. It serves troupe's own source and examples, which
+// build with either, and is not part of the API.
+
+#include "troupe/caf/version.hpp"
+
+#include <caf/config.hpp>
+
+static_assert(CAF_MAJOR_VERSION == TROUPE_CAF_MAJOR && CAF_MINOR_VERSION == TROUPE_CAF_MINOR &&
+                  CAF_PATCH_VERSION == TROUPE_CAF_PATCH,
+              "troupe was built with CAF " TROUPE_CAF_VERSION ", but these are another version's "
+              "headers. Two in one process crash, so build troupe with the CAF that you use.");
+
+#include "troupe/error.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/logger.hpp>
+#include <caf/type_id.hpp>
+#include <caf/typed_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+
+#if TROUPE_CAF_MAJOR >= 1
+#include <caf/anon_mail.hpp>
+#include <caf/init_global_meta_objects.hpp>
+#else
+#include <caf/send.hpp>
+#endif
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+namespace troupe::compat {
+
+/// As a timeout, none.
+inline constexpr auto forever = std::chrono::nanoseconds::max();
+
+template <class T>
+struct field {
+  field(const char* name, T& value) noexcept : name(name), value(value) {}
+
+  const char* name;
+  T& value;
+};
+
+} // namespace troupe::compat
+
+#if TROUPE_CAF_MAJOR >= 1
+
+CAF_ERROR_CODE_ENUM(troupe::errc)
+
+namespace troupe {
+
+template <class Inspector>
+bool inspect(Inspector& visit, errc& code) {
+  return visit.apply([&] { return static_cast<std::uint8_t>(code); },
+                     [&](std::uint8_t number) { code = errc{number}; });
+}
+
+} // namespace troupe
+
+namespace troupe::compat {
+
+template <class Request, class Reply>
+using replies = caf::result<Reply>(Request);
+
+template <class Inspector>
+using inspected = bool;
+
+template <class Inspector, class Object, class... Ts>
+bool inspect_fields(Inspector& visit, Object& object, field<Ts>... fields) {
+  return visit.object(object).fields(visit.field(fields.name, fields.value)...);
+}
+
+/// Types are known to the whole process, and are added while no actor system runs.
+template <class Block>
+bool add_to_process() {
+  caf::core::init_global_meta_objects();
+  caf::init_global_meta_objects<Block>();
+  return true;
+}
+
+template <class Block>
+void add_to_config(caf::actor_system_config&) {}
+
+template <class Module>
+void load(caf::actor_system_config& settings) {
+  Module::init_global_meta_objects();
+  settings.load<Module>();
+}
+
+template <class T>
+void set(caf::actor_system_config& settings, const std::string& key, T value) {
+  caf::put(settings.content, "caf." + key, std::move(value));
+}
+
+inline std::string name(const char* text) {
+  return text;
+}
+
+template <class Code = errc>
+caf::error make_error(Code code, std::string message) {
+  return caf::make_error(code, std::move(message));
+}
+
+template <class Code = errc>
+bool is_troupes(const caf::error& failure) {
+  return failure && failure.category() == caf::type_id_v<Code>;
+}
+
+inline std::string render(const caf::error& failure) {
+  return failure ? to_string(failure) : "it ended";
+}
+
+template <class Self, class Handle, class Message>
+auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Message message) {
+  return self->mail(std::move(message)).request(to, timeout);
+}
+
+template <class Handle, class... Ts>
+void send(const Handle& to, Ts&&... contents) {
+  caf::anon_mail(std::forward<Ts>(contents)...).send(to);
+}
+
+template <class Handle, class Message>
+void send_later(const Handle& to, std::chrono::nanoseconds delay, Message&& message) {
+  caf::anon_mail(std::forward<Message>(message)).delay(delay).send(to);
+}
+
+inline void respond(const caf::strong_actor_ptr& to, caf::message_id response) {
+  to->enqueue(caf::make_mailbox_element(nullptr, response, caf::message{}), nullptr);
+}
+
+/// Calls `on_down(address, reason)`. An actor must give the same function each time.
+template <class Fn>
+void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
+  self->monitor(whom, [on_down, address = whom.address()](const caf::error& reason) {
+    on_down(address, reason);
+  });
+}
+
+inline void drop_this_threads_logger() {
+  caf::logger::current_logger(static_cast<caf::logger*>(nullptr));
+}
+
+inline void forget_failed_spawn(caf::actor_system&) {}
+
+} // namespace troupe::compat
+
+#else
+
+namespace troupe {
+
+/// Lets a `caf::error` be compared with an `errc`.
+inline caf::error make_error(errc code) {
+  return {static_cast<std::uint8_t>(code), caf::atom("troupe")};
+}
+
+} // namespace troupe
+
+namespace troupe::compat {
+
+template <class Request, class Reply>
+using replies = typename caf::replies_to<Request>::template with<Reply>;
+
+template <class Inspector>
+using inspected = typename Inspector::result_type;
+
+template <class Inspector, class Object, class... Ts>
+inspected<Inspector> inspect_fields(Inspector& visit, Object&, field<Ts>... fields) {
+  return visit(caf::meta::type_name(caf::type_name<Object>::value), fields.value...);
+}
+
+/// Types are known to each actor system, from its config.
+template <class Block>
+bool add_to_process() {
+  return false;
+}
+
+template <class Block>
+void add_to_config(caf::actor_system_config& settings) {
+  settings.add_message_types<Block>();
+}
+
+template <class Module>
+void load(caf::actor_system_config& settings) {
+  settings.load<Module>();
+}
+
+template <class T>
+void set(caf::actor_system_config& settings, const std::string& key, T value) {
+  settings.set(key, std::move(value));
+}
+
+inline caf::atom_value name(const char* text) {
+  return caf::atom_from_string(text);
+}
+
+inline caf::error make_error(errc code, std::string message) {
+  return {static_cast<std::uint8_t>(code), caf::atom("troupe"),
+          caf::make_message(std::move(message))};
+}
+
+inline bool is_troupes(const caf::error& failure) {
+  return failure && failure.category() == caf::atom("troupe");
+}
+
+inline std::string render(const caf::error& failure) {
+  if (failure && failure.category() == caf::atom("system"))
+    return to_string(static_cast<caf::sec>(failure.code()));
+  if (failure && failure.category() == caf::atom("exit"))
+    return to_string(static_cast<caf::exit_reason>(failure.code()));
+  return failure ? to_string(failure) : "it ended";
+}
+
+template <class Self, class Handle, class Message>
+auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Message message) {
+  const caf::duration limit = timeout == forever ? caf::duration{} : caf::duration{timeout};
+  return self->request(to, limit, std::move(message));
+}
+
+template <class Handle, class... Ts>
+void send(const Handle& to, Ts&&... contents) {
+  caf::anon_send(to, std::forward<Ts>(contents)...);
+}
+
+template <class Handle, class Message>
+void send_later(const Handle& to, std::chrono::nanoseconds delay, Message&& message) {
+  caf::delayed_anon_send(to, delay, std::forward<Message>(message));
+}
+
+inline void respond(const caf::strong_actor_ptr& to, caf::message_id response) {
+  to->enqueue(nullptr, response, caf::message{}, nullptr);
+}
+
+template <class Fn>
+void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
+  self->set_down_handler([on_down](caf::down_msg& down) { on_down(down.source, down.reason); });
+  self->monitor(whom);
+}
+
+inline void drop_this_threads_logger() {
+  caf::logger::set_current_actor_system(nullptr);
+}
+
+/// CAF counts a detached actor's thread before it tries to start it, and would wait for it at the
+/// end.
+inline void forget_failed_spawn(caf::actor_system& system) {
+  system.dec_detached_threads();
+}
+
+} // namespace troupe::compat
+
+#endif
+
+namespace troupe::compat {
+
+template <class Handle>
+void send_exit(const Handle& to, caf::error reason) {
+  send(caf::actor_cast<caf::actor>(to), caf::exit_msg{{}, std::move(reason)});
+}
+
+} // namespace troupe::compat

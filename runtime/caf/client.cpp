@@ -1,0 +1,162 @@
+#include "runtime/caf/client.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <random>
+
+namespace troupe {
+
+buffer& task_call::buffer(std::size_t index) const {
+  if (index >= buffers.size())
+    throw error{errc::invalid_argument,
+                fmt::format("the task needs at least {} buffers, but was given {}", index + 1,
+                            buffers.size())};
+  return *buffers[index];
+}
+
+namespace detail {
+namespace {
+
+void check_count(std::size_t buffers) {
+  if (buffers > client::max_buffers_in_a_request)
+    throw error{errc::invalid_argument, fmt::format("a request may name {} buffers, not {}",
+                                                    client::max_buffers_in_a_request, buffers)};
+}
+
+void check_piece(const char* what, std::uint64_t bytes) {
+  if (bytes > max_piece_bytes)
+    throw error{errc::invalid_argument,
+                fmt::format("{} of {} bytes is more than the {} that one message may carry", what,
+                            bytes, max_piece_bytes)};
+}
+
+std::vector<std::string> task_names(const device_actor_options& options) {
+  std::vector<std::string> names;
+  for (const auto& [name, task] : options.tasks)
+    names.push_back(name);
+  return names;
+}
+
+} // namespace
+
+served_device::served_device(device served, device_actor_options given)
+    : owner(std::move(served)), options(std::move(given)),
+      last_id(std::uint64_t{std::random_device{}()} << 31) {
+  if (options.streams == 0)
+    throw error{errc::invalid_argument, "device_actor_options::streams is zero"};
+  for (const auto& [name, task] : options.tasks)
+    if (!task)
+      throw error{errc::invalid_argument, "the task \"" + name + "\" has no function"};
+  while (streams.size() < options.streams)
+    streams.push_back(owner.make_stream());
+}
+
+device_report served_device::report() const {
+  const device_stats now = owner.stats();
+  const std::size_t taken =
+      now.live_bytes + now.pending_bytes + now.graph_bytes + now.promised_bytes;
+  return {.device = to_string(owner.place()),
+          .tasks = task_names(options),
+          .limit_bytes = now.limit_bytes,
+          .client_limit_bytes =
+              std::min(options.client_limit.bytes_of(now.limit_bytes), now.limit_bytes),
+          .live_bytes = now.live_bytes,
+          .free_bytes = now.limit_bytes - std::min(taken, now.limit_bytes),
+          .waiters = now.waiters,
+          .streams = streams.size()};
+}
+
+client::client(served_device& served)
+    : served_(served), budget_(served.owner.make_budget("client", served.options.client_limit)) {}
+
+future<std::vector<buffer>> client::start(const msg::allocate& request) {
+  check_count(request.sizes.size());
+  const std::vector<std::size_t> sizes(request.sizes.begin(), request.sizes.end());
+  return choose_stream().async_allocate(sizes, {.timeout = request.timeout,
+                                                .priority = request.priority,
+                                                .budget = &budget_,
+                                                .stop = &stop_});
+}
+
+std::vector<buffer_id> client::finish(std::vector<buffer> allocated) {
+  if (buffers_.size() + allocated.size() > max_buffers)
+    throw error{errc::over_budget, fmt::format("a client may hold {} buffers", max_buffers)};
+
+  // The memory may hold what another client left there.
+  const stream& clearing = choose_stream();
+  for (buffer& each : allocated)
+    last_command_ = clearing.fill(each, 0);
+
+  std::vector<buffer_id> ids;
+  for (buffer& each : allocated) {
+    ids.push_back({++served_.last_id});
+    buffers_.emplace(ids.back().value, std::move(each));
+  }
+  return ids;
+}
+
+future<void> client::start(msg::upload request) {
+  check_piece("an upload", request.bytes.size());
+  const auto to = overwrite(find(request.to), {request.offset, request.bytes.size()});
+  last_command_ = choose_stream().upload(to, std::move(request.bytes));
+  return last_command_.sync();
+}
+
+future<void> client::start(const msg::run& request) {
+  const auto task = served_.options.tasks.find(request.task);
+  if (task == served_.options.tasks.end())
+    throw error{errc::invalid_argument,
+                fmt::format("there is no task \"{}\" on {}, whose tasks are: {}",
+                            request.task.substr(0, 256), to_string(served_.owner.place()),
+                            fmt::join(task_names(served_.options), ", "))};
+  check_piece("an argument", request.argument.size());
+  last_command_ = task->second({.stream = choose_stream(),
+                                .options = {.budget = &budget_, .stop = &stop_},
+                                .buffers = find(request.buffers),
+                                .argument = request.argument});
+  return last_command_.sync();
+}
+
+future<std::vector<char>> client::start(const msg::download& request) {
+  check_piece("a download", request.size);
+  return choose_stream().download(read<char>(find(request.from), {request.offset, request.size}));
+}
+
+std::string client::finish(const std::vector<char>& downloaded) {
+  return {downloaded.begin(), downloaded.end()};
+}
+
+future<void> client::start(const msg::release& request) {
+  (void)find(request.buffers);
+  for (const buffer_id id : request.buffers)
+    buffers_.erase(id.value);
+  return mark{}.sync();
+}
+
+buffer& client::find(buffer_id id) {
+  const auto found = buffers_.find(id.value);
+  if (found == buffers_.end())
+    throw error{errc::invalid_argument,
+                fmt::format("this client has no buffer {} on {}: it was released, or is another's",
+                            id.value, to_string(served_.owner.place()))};
+  return found->second;
+}
+
+std::vector<buffer*> client::find(const std::vector<buffer_id>& ids) {
+  check_count(ids.size());
+  std::vector<buffer*> found(ids.size());
+  std::ranges::transform(ids, found.begin(), [this](buffer_id id) { return &find(id); });
+  return found;
+}
+
+/// A client's commands mostly wait for each other, so they would only hold up a second stream.
+const stream& client::choose_stream() {
+  if (stream_ == nullptr || last_command_.finished())
+    stream_ = &*std::ranges::min_element(
+        served_.streams, {}, [](const stream& each) { return each.stats().unfinished_commands; });
+  return *stream_;
+}
+
+} // namespace detail
+} // namespace troupe

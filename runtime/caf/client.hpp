@@ -1,0 +1,63 @@
+#pragma once
+
+#include "troupe/caf/messages.hpp"
+#include "troupe/caf/options.hpp"
+#include "troupe/device.hpp"
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace troupe::detail {
+
+/// What the clients of one device actor share.
+struct served_device {
+  served_device(device served, device_actor_options given);
+
+  /// All but the counts of clients and their tasks.
+  [[nodiscard]] device_report report() const;
+
+  const device owner;
+  const device_actor_options options;
+  std::vector<stream> streams;
+  std::uint64_t last_id; ///< It starts at random, so that another actor's ids mean nothing here.
+};
+
+/// One client's buffers and work. Each call throws its refusal, and then has changed nothing.
+class client {
+public:
+  static constexpr std::size_t max_buffers = 65536;
+  static constexpr std::size_t max_buffers_in_a_request = 1024;
+
+  explicit client(served_device& served);
+  client(const client&) = delete;
+  client& operator=(const client&) = delete;
+  ~client() { gone_.request_stop(); }
+
+  [[nodiscard]] future<std::vector<buffer>> start(const msg::allocate& request);
+  [[nodiscard]] future<void> start(msg::upload request);
+  [[nodiscard]] future<void> start(const msg::run& request);
+  [[nodiscard]] future<std::vector<char>> start(const msg::download& request);
+  [[nodiscard]] future<void> start(const msg::release& request);
+
+  // Each makes the answer from what `start` gave.
+  [[nodiscard]] std::vector<buffer_id> finish(std::vector<buffer> allocated);
+  [[nodiscard]] static std::string finish(const std::vector<char>& downloaded);
+
+private:
+  [[nodiscard]] buffer& find(buffer_id id);
+  [[nodiscard]] std::vector<buffer*> find(const std::vector<buffer_id>& ids);
+  [[nodiscard]] const stream& choose_stream();
+
+  served_device& served_;
+  const budget budget_;
+  std::stop_source gone_;
+  const std::stop_token stop_ = gone_.get_token();
+  std::unordered_map<std::uint64_t, buffer> buffers_;
+  const stream* stream_ = nullptr;
+  mark last_command_;
+};
+
+} // namespace troupe::detail
