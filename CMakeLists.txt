@@ -3,7 +3,7 @@ project(troupe VERSION 0.1.0 DESCRIPTION "A device runtime built from actors" LA
 
 option(TROUPE_WITH_CUDA "Build the CUDA back end if the toolkit is found" ON)
 option(TROUPE_WITH_HIP "Build the HIP back end if its headers are found" ON)
-option(TROUPE_BUILD_EXAMPLES "Build troupe-pipeline and troupe-replay" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_BUILD_EXAMPLES "Build the example programs" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)

@@ -48,6 +48,8 @@ if(TROUPE_HAS_CUDA AND TARGET CUDA::cublas)
   target_link_options(troupe-pipeline PRIVATE LINKER:--enable-new-dtags LINKER:--as-needed)
 endif()
 
+add_subdirectory(cluster)
+
 add_executable(troupe-readme readme.cpp)
 target_link_libraries(troupe-readme PRIVATE troupe::troupe)
 

@@ -1,0 +1,20 @@
+find_package(OpenSSL QUIET)
+if(NOT TARGET CAF::io OR NOT TARGET CAF::openssl OR NOT OpenSSL_FOUND)
+  message(STATUS "troupe: not building troupe-node, which needs CAF's I/O and OpenSSL modules")
+  return()
+endif()
+
+# CAF's headers take far longer to compile than these files do, so they share them.
+add_library(troupe_cluster STATIC
+  attempt.cpp connection_guard.cpp network.cpp rotate.cpp scheduler.cpp)
+set_target_properties(troupe_cluster PROPERTIES UNITY_BUILD ON)
+target_include_directories(troupe_cluster PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(troupe_cluster PUBLIC troupe::caf CAF::io CAF::openssl OpenSSL::SSL)
+
+add_library(troupe_cluster_options STATIC options.cpp)
+target_link_libraries(troupe_cluster_options PRIVATE troupe_example_base CLI11::CLI11)
+
+foreach(program node schedule)
+  add_executable(troupe-${program} ${program}.cpp)
+  target_link_libraries(troupe-${program} PRIVATE troupe_cluster troupe_cluster_options)
+endforeach()

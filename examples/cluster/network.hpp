@@ -1,0 +1,38 @@
+#pragma once
+
+#include "examples/cluster/options.hpp"
+#include "troupe/caf.hpp"
+
+#include <cstdint>
+#include <vector>
+
+namespace cluster {
+
+/// An actor system that can reach others, over CAF's middleman, with TLS if the options have files.
+/// Each call throws what went wrong, in words.
+class network {
+public:
+  explicit network(network_options options);
+
+  [[nodiscard]] caf::actor_system& system() noexcept { return system_; }
+
+  /// Returns the port. Without TLS, it refuses any address but loopback.
+  std::uint16_t publish(const troupe::node_actor& node, const endpoint& at);
+
+  /// The devices of the node that is published there. Blocks.
+  [[nodiscard]] std::vector<troupe::device_actor> connect(const endpoint& to);
+
+private:
+  struct settings : caf::actor_system_config {
+    explicit settings(const network_options& options);
+  };
+
+  network_options options_;
+  settings settings_{options_};
+  caf::actor_system system_{settings_};
+};
+
+/// troupe's own message, or else CAF's name for the error.
+std::string describe(const caf::error& failure);
+
+} // namespace cluster

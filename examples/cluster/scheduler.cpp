@@ -1,0 +1,160 @@
+#include "examples/cluster/scheduler.hpp"
+
+#include "examples/cluster/placement.hpp"
+
+#include <caf/event_based_actor.hpp>
+#include <caf/scoped_actor.hpp>
+
+#include <deque>
+#include <map>
+
+namespace cluster {
+namespace {
+
+/// Other clients come and go without telling the scheduler.
+constexpr std::chrono::milliseconds between_reports{250};
+
+/// Errors that are not troupe's come from CAF, and mean that the device's actor is out of reach.
+bool means_loss(const caf::error& failure) {
+  return !troupe::from_caf(failure) || failure == troupe::errc::device_lost ||
+         failure == troupe::errc::shut_down;
+}
+
+/// A job is in the queue or with one attempt, which answers once. So it has one result, even if a
+/// node that was given up has run it too.
+class scheduler final : public caf::event_based_actor {
+public:
+  scheduler(caf::actor_config& settings, std::vector<named_device> devices, batch work)
+      : event_based_actor(settings), devices_(std::move(devices)), loads_(devices_.size()),
+        batch_(std::move(work)) {}
+
+  caf::behavior make_behavior() override {
+    for (const named_device& each : devices_)
+      troupe::compat::monitor(this, caf::actor_cast<caf::actor>(each.actor),
+                              [this](const caf::actor_addr& gone, const caf::error& reason) {
+                                for (std::size_t device = 0; device < devices_.size(); ++device)
+                                  if (devices_[device].actor.address() == gone)
+                                    lose(device, reason);
+                                dispatch();
+                              });
+    troupe::compat::send(caf::actor_cast<caf::actor>(this), caf::tick_atom_v);
+    return {[this](caf::tick_atom) {
+      for (std::size_t device = 0; device < devices_.size(); ++device)
+        ask_for_report(device);
+      troupe::compat::send_later(caf::actor_cast<caf::actor>(this), between_reports,
+                                 caf::tick_atom_v);
+      dispatch();
+    }};
+  }
+
+  void on_exit() override { devices_.clear(); }
+
+private:
+  struct ticket {
+    std::size_t index;
+    std::shared_ptr<const job> work;
+    unsigned losses = 0;
+  };
+
+  struct under_way {
+    std::size_t device;
+    caf::actor attempt;
+  };
+
+  void ask_for_report(std::size_t device) {
+    if (!loads_[device].lost)
+      troupe::compat::request(this, devices_[device].actor, troupe::compat::forever,
+                              troupe::msg::report{})
+          .then(
+              [this, device](troupe::device_report& latest) {
+                loads_[device].update(std::move(latest));
+                dispatch();
+              },
+              [](const caf::error&) {}); // Its monitor has the reason.
+  }
+
+  /// Starts jobs, in order, for as long as the next has somewhere to go.
+  void dispatch() {
+    while (attempts_.size() < batch_.at_once && (!queue_.empty() || made_ < batch_.jobs)) {
+      if (queue_.empty()) {
+        queue_.push_back({made_, std::make_shared<job>(batch_.make_job(made_))});
+        ++made_;
+      }
+      const job& next = *queue_.front().work;
+      const auto might_run = [&](const auto& load) {
+        return load.might_run(next.task, next.bytes());
+      };
+      if (const auto device = place(loads_, next.task, next.bytes()))
+        start(queue_.front(), *device);
+      else if (std::ranges::none_of(loads_, might_run))
+        report(queue_.front(), nowhere_to_run(next), "");
+      else
+        return;
+      queue_.pop_front();
+    }
+    if (attempts_.empty())
+      quit();
+  }
+
+  void start(const ticket& held, std::size_t device) {
+    const caf::actor attempt = spawn_attempt(system(), devices_[device].actor, held.work);
+    attempts_.emplace(held.index, under_way{device, attempt});
+    loads_[device].add_job(held.work->bytes());
+    troupe::compat::request(this, attempt, troupe::compat::forever, caf::ok_atom_v)
+        .then([this, held, device](std::string& output) { end(held, device, std::move(output)); },
+              [this, held, device](caf::error& why) { end(held, device, std::move(why)); });
+  }
+
+  void end(ticket held, std::size_t device, caf::expected<std::string> output) {
+    attempts_.erase(held.index);
+    loads_[device].remove_job(held.work->bytes());
+    const bool lost = !output && means_loss(output.error());
+    if (lost)
+      lose(device, output.error());
+
+    if (lost ? ++held.losses < batch::max_losses
+             : !output && output.error() == troupe::errc::timed_out)
+      queue_.push_front(std::move(held));
+    else
+      report(held, std::move(output), devices_[device].name);
+    ask_for_report(device);
+    dispatch();
+  }
+
+  void lose(std::size_t device, const caf::error& reason) {
+    if (std::exchange(loads_[device].lost, true))
+      return;
+    batch_.on_loss(devices_[device].name, reason);
+    for (const auto& [index, each] : attempts_)
+      if (each.device == device)
+        troupe::compat::send_exit(
+            each.attempt,
+            troupe::to_caf({troupe::errc::device_lost, devices_[device].name + " was lost"}));
+  }
+
+  void report(const ticket& held, caf::expected<std::string> output, std::string device) const {
+    batch_.on_result({held.index, *held.work, std::move(output), std::move(device), held.losses});
+  }
+
+  static caf::error nowhere_to_run(const job& work) {
+    return troupe::to_caf({troupe::errc::no_such_device,
+                           "no device is left that has the task \"" + work.task +
+                               "\" and lets a client hold " + troupe::format_bytes(work.bytes())});
+  }
+
+  std::vector<named_device> devices_;
+  std::vector<device_load> loads_;
+  batch batch_;
+  std::size_t made_ = 0;
+  std::deque<ticket> queue_;
+  std::map<std::size_t, under_way> attempts_; // By job.
+};
+
+} // namespace
+
+void run_batch(caf::actor_system& system, std::vector<named_device> devices, batch work) {
+  const caf::scoped_actor self{system};
+  self->wait_for(system.spawn<scheduler>(std::move(devices), std::move(work)));
+}
+
+} // namespace cluster

@@ -1,0 +1,202 @@
+// troupe-node and troupe-schedule, as processes on loopback.
+
+#include "examples/cluster/connection_guard.hpp"
+#include "examples/cluster/network.hpp"
+#include "examples/cluster/scheduler.hpp"
+#include "tests/caf/child.hpp"
+#include "tests/caf/client.hpp"
+
+#include <arpa/inet.h>
+
+#include <deque>
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+using words = std::vector<std::string>;
+
+words operator+(words first, const words& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// A node on a free port. Unless it was killed, it must end cleanly, which a sanitizer would spoil.
+struct running_node {
+  explicit running_node(const words& flags = {})
+      : process(words{NODE_PROGRAM, "--device", "cpu", "--port", "0"} + flags) {
+    const std::string line = process.read_line();
+    if (!line.starts_with("Serving cpu "))
+      throw std::runtime_error{line};
+    at.port = static_cast<std::uint16_t>(std::stoi(line.substr(line.rfind(':') + 1)));
+  }
+
+  ~running_node() {
+    process.signal(SIGTERM);
+    EXPECT_THAT(process.finish(), EndsWith(killed ? "exit 137" : "exit 0"));
+  }
+
+  child process;
+  cluster::endpoint at;
+  bool killed = false;
+};
+
+std::string schedule(const words& flags) {
+  return child{words{SCHEDULE_PROGRAM} + flags}.finish();
+}
+
+/// The flags for one of the identities that make_certificates.sh has written.
+words identity(const std::string& name, const std::string& trusted = "authority") {
+  const std::string folder = CERTIFICATES "/";
+  return {"--cert", folder + name + ".pem",   "--key", folder + name + ".key",
+          "--ca",   folder + trusted + ".pem"};
+}
+
+TEST(nodes, every_result_comes_once_though_one_is_killed_and_another_frozen) {
+  const words patience{"--patience", "2000"};
+  std::deque<running_node> nodes;
+  cluster::network net{{.patience = std::chrono::seconds{2}}};
+  std::vector<cluster::named_device> devices;
+  for (const char* name : {"killed", "frozen", "well"})
+    devices.push_back({name, net.connect(nodes.emplace_back(patience).at).at(0)});
+
+  constexpr std::size_t jobs = 120;
+  const auto head = [](std::size_t index) { return "job " + std::to_string(index) + ';'; };
+  const auto tail = [](std::size_t index) {
+    return std::string(index % 30 ? index : 2 * mib, 'x');
+  };
+  std::vector<int> results(jobs);
+  std::size_t moved = 0;
+  words lost;
+  const auto make_job = [&](std::size_t index) {
+    if (index == jobs / 3) {
+      nodes[0].killed = true;
+      nodes[0].process.signal(SIGKILL);
+      nodes[1].process.signal(SIGSTOP);
+    }
+    const std::string input = head(index) + tail(index);
+    return cluster::job{"rotate", std::to_string(head(index).size()) + " 5", input, input.size()};
+  };
+  const auto on_result = [&](const cluster::job_result& result) {
+    ASSERT_TRUE(result.output) << cluster::describe(result.output.error());
+    EXPECT_TRUE(*result.output == tail(result.index) + head(result.index)) << result.index;
+    ++results.at(result.index);
+    moved += result.losses;
+  };
+  const auto on_loss = [&](const std::string& device, const caf::error&) {
+    lost.push_back(device);
+    if (device == "frozen")
+      nodes[1].process.signal(SIGCONT); // Whatever it still sends must count for nothing.
+  };
+  cluster::run_batch(
+      net.system(), devices,
+      {.jobs = jobs, .make_job = make_job, .on_result = on_result, .on_loss = on_loss});
+
+  EXPECT_THAT(results, ::testing::Each(1));
+  EXPECT_THAT(lost, ::testing::UnorderedElementsAre("killed", "frozen"));
+  EXPECT_GT(moved, 0);
+}
+
+TEST(nodes, a_killed_or_frozen_client_leaves_no_live_bytes) {
+  const running_node node{{"--patience", "2000"}};
+  cluster::network net{{.patience = std::chrono::seconds{2}}};
+  client watching{net.system(), net.connect(node.at).at(0)};
+  for (const int fate : {SIGKILL, SIGSTOP}) {
+    const child victim{
+        {SCHEDULE_PROGRAM, "--node", node.at.name(), "--wait", "3600000", "--patience", "2000"}};
+    watching.await([](const device_report& now) { return now.unfinished_tasks >= 2; });
+    EXPECT_GE(watching.report().live_bytes, 256 * kib);
+    victim.signal(fate);
+    watching.await([](const device_report& now) {
+      return now.clients == 0 && now.live_bytes == 0 && now.free_bytes == now.limit_bytes;
+    });
+  }
+}
+
+TEST(nodes, bad_requests_are_refused_while_the_node_keeps_serving) {
+  const running_node node{{"--limit", "64MiB"}};
+  cluster::network net{{}};
+  client own{net.system(), net.connect(node.at).at(0)};
+  const buffer_id stale = own.allocate_one(1);
+  own.ask(msg::release{{stale}});
+  const buffer_id data = own.allocate_one(16 * mib);
+  own.ask(msg::upload{data, 0, "kept"});
+
+  EXPECT_ERROR(own.ask(msg::run{"nonesuch"}), invalid_argument, "no task \"nonesuch\"");
+  EXPECT_ERROR(own.ask(msg::run{"rotate", {data, data}}), invalid_argument, "two buffers");
+  EXPECT_ERROR(own.download(stale, 1), invalid_argument, "was released");
+  EXPECT_ERROR(own.ask(msg::upload{data, 0, std::string(mib + 1, 0)}), invalid_argument,
+               "one message");
+  EXPECT_ERROR(own.allocate_one(33 * mib), over_budget, "32.00 MiB");
+
+  cluster::network rude_net{{}};
+  const device_actor same_device = rude_net.connect(node.at).at(0);
+  const obituary cut_off{same_device};
+  client rude{rude_net.system(), same_device};
+  (void)rude.send(msg::upload{rude.allocate_one(1), 0, std::string(cluster::max_message_bytes, 0)});
+  EXPECT_EQ(cut_off.await(), caf::exit_reason::remote_link_unreachable);
+
+  own.await([](const device_report& now) { return now.clients == 1; });
+  EXPECT_EQ(own.download(data, 4), "kept");
+}
+
+TEST(nodes, a_connection_that_says_nothing_is_closed) {
+  const running_node node{{"--patience", "100"}};
+  const int silent = socket(AF_INET, SOCK_STREAM, 0);
+  const sockaddr_in address{AF_INET, htons(node.at.port), {htonl(INADDR_LOOPBACK)}, {}};
+  ASSERT_EQ(connect(silent, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  for (std::array<char, 512> handshake{}; ::read(silent, handshake.data(), handshake.size()) > 0;) {
+  }
+  close(silent);
+}
+
+TEST(nodes, tls_admits_only_clients_that_the_authority_has_signed) {
+  const running_node node{identity("node")};
+  const words to{"--node", node.at.name(), "--size", "1500KiB", "--jobs", "6"};
+  const auto refused = AllOf(HasSubstr("hung up"), EndsWith("exit 2"));
+  EXPECT_THAT(schedule(to), refused);
+  EXPECT_THAT(schedule(to + identity("stranger")), refused);
+  EXPECT_THAT(schedule(to + identity("client", "stranger")), refused);
+  EXPECT_THAT(schedule(to + identity("client")), AllOf(HasSubstr("6 right"), EndsWith("exit 0")));
+}
+
+TEST(nodes, mistakes_in_the_command_line_are_named) {
+  const running_node other;
+  const std::string folder = CERTIFICATES "/";
+  const auto files = [&](const char* certificate, const char* key) {
+    return words{"--cert", folder + certificate, "--key", folder + key,
+                 "--ca",   folder + "node.pem"};
+  };
+  const std::vector<std::pair<words, const char*>> mistakes{
+      {{"--host", "0.0.0.0"}, "needs TLS"},
+      {{"--host", "::"}, "needs TLS"},
+      {{"--host", ""}, "needs TLS"},
+      {{"--cert", folder + "node.pem"}, "requires --"},
+      {files("node.key", "node.key"), "not a usable certificate"},
+      {files("node.pem", "client.key"), "is not the key of"},
+      {{"--port", std::to_string(other.at.port)}, "the port is taken"},
+      {{"--port", "65536"}, "--port"},
+      {{"--limit", "lots"}, "--limit"}};
+  for (const auto& [flags, cause] : mistakes)
+    EXPECT_THAT(child{words{NODE_PROGRAM} + flags}.finish(),
+                AllOf(HasSubstr(cause), EndsWith("exit 2")));
+  EXPECT_THAT(schedule({"--node", "nowhere"}), AllOf(HasSubstr("HOST:PORT"), EndsWith("exit 2")));
+}
+
+TEST(nodes, the_scheduler_uses_local_and_remote_devices_and_only_those_that_fit) {
+  const running_node small{{"--limit", "2MiB"}};
+  const running_node large{{"--limit", "8MiB"}};
+  const words all{"--device",      "cpu",    "--limit",       "4MiB",   "--node",
+                  small.at.name(), "--node", large.at.name(), "--jobs", "24"};
+  EXPECT_THAT(schedule(all + words{"--size", "1MiB", "--wait", "20"}),
+              AllOf(HasSubstr(" on cpu"), HasSubstr(" on " + large.at.name()),
+                    ::testing::Not(HasSubstr(small.at.name())), HasSubstr("24 right"),
+                    EndsWith("exit 0")));
+  EXPECT_THAT(schedule(all + words{"--size", "3MiB"}),
+              AllOf(HasSubstr("hold 6.00 MiB"), HasSubstr("24 failed"), EndsWith("exit 1")));
+}
+
+} // namespace
+} // namespace troupe::testing
