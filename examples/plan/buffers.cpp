@@ -3,6 +3,7 @@
 #include "examples/common/failure.hpp"
 #include "examples/common/numbers.hpp"
 #include "examples/common/table.hpp"
+#include "examples/common/text.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -76,6 +77,14 @@ troupe::packing_item item_in(const table_reader& row, std::size_t alignment) {
   return item;
 }
 
+/// Whether a row is a spreadsheet's sum of the rows above it.
+bool is_total(std::string_view id, std::size_t bytes, std::size_t bytes_above) {
+  if (id.ends_with(':'))
+    id.remove_suffix(1);
+  return bytes == bytes_above &&
+         (is_word(id, "total") || is_word(id, "totals") || is_word(id, "grand total"));
+}
+
 /// Quotes whatever a reader could take for padding, a comment or the end of the cell.
 std::string as_cell(std::string_view text, char separator) {
   if (text.find_first_of("\"\n\t #`=") == std::string_view::npos &&
@@ -127,6 +136,9 @@ buffers read_buffers(std::istream& input, std::size_t alignment) {
       table.reject_cell(column::id, fmt::format("is also on line {}", entry->second));
 
     const troupe::packing_item& item = result.items.emplace_back(item_in(table, alignment));
+    if (result.items.size() > 2 && is_total(id, item.bytes, bytes))
+      reject(table.line(),
+             "this row adds up the others; delete it, or rename it if it is a buffer");
     if (item.bytes > std::numeric_limits<std::size_t>::max() - bytes)
       reject(table.line(), "the sizes add up to more than 64 bits can hold");
     bytes += item.bytes;

@@ -92,6 +92,8 @@ TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
   expect_refusal(plan(columns + ",0,2,8\n"), "line 2: the id '' is empty");
   expect_refusal(plan(columns + "#1,0,2,8\n"), "could be a comment or a row");
   expect_refusal(plan(three + "a,5,6,8\n"), "line 5: the id 'a' is also on line 2");
+  expect_refusal(plan(three + "Total,3,9,2600\n"), "line 5: this row adds up the others");
+  EXPECT_EQ(plan(three + "total,3,9,8\n").exit_code, 0);
   expect_refusal(plan(three + "d,5,6,18446744073709551615\n"), "add up to more than 64 bits");
   expect_refusal(plan("id,lower,upper,size,alignment\na,0,2,8,64\n"),
                  "does not divide --alignment");
