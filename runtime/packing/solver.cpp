@@ -32,8 +32,8 @@ void solver::improve() {
   const double loss = loss_of(given_, offsets_);
   if (is_small() && all_may_fit_)
     try_to_place_all(2 * round_steps_);
-  else if (is_small())
-    try_to_place_one_more(round_steps_);
+  if (is_small())
+    try_to_place_more(round_steps_);
   if (!is_best())
     anneal(given_, offsets_, round_steps_, work_, random_);
 
@@ -67,9 +67,15 @@ void solver::try_to_place_all(std::size_t steps) {
   exact_.reset();
 }
 
+void solver::try_to_place_more(std::size_t steps) {
+  const std::size_t until = work_.steps() + steps;
+  for (bool placed = true; placed && work_.steps() < until;)
+    placed = place_one_more(until - work_.steps());
+}
+
 /// A piece may be left out only because the free space is in the wrong places. This lays out the
 /// placed pieces anew, together with one such piece.
-void solver::try_to_place_one_more(std::size_t steps) {
+bool solver::place_one_more(std::size_t steps) {
   const std::vector<piece>& pieces = given_.pieces;
   headroom room{given_.sections, given_.height};
   for (std::size_t index = 0; index < pieces.size(); ++index)
@@ -86,7 +92,7 @@ void solver::try_to_place_one_more(std::size_t steps) {
     }
   }
   if (!added)
-    return;
+    return false;
 
   std::vector<std::size_t> indices;
   problem part{.pieces = {}, .sections = given_.sections, .height = given_.height};
@@ -98,10 +104,11 @@ void solver::try_to_place_one_more(std::size_t steps) {
   }
   exact_search search{part, work_, random_};
   if (search.run(steps) != exact_search::verdict::found)
-    return;
+    return false;
   const layout found = search.offsets();
   for (std::size_t each = 0; each < found.size(); ++each)
     offsets_[indices[each]] = found[each];
+  return true;
 }
 
 bool solver::is_small() const noexcept {

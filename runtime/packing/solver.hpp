@@ -26,7 +26,8 @@ public:
 private:
   void try_first_fit();
   void try_to_place_all(std::size_t steps);
-  void try_to_place_one_more(std::size_t steps);
+  void try_to_place_more(std::size_t steps);
+  bool place_one_more(std::size_t steps);
   [[nodiscard]] bool is_small() const noexcept;
   [[nodiscard]] bool is_best() const;
   [[nodiscard]] double patience() const noexcept;
