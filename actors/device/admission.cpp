@@ -101,6 +101,10 @@ void admission::lend() noexcept {
 }
 
 std::optional<shortage> admission::never_fits(const demand& wanted) const {
+  if (const budget_state* budget = wanted.charged.budget;
+      budget != nullptr && wanted.total_bytes > budget->limit_bytes)
+    return shortage{errc::over_budget, fmt::format("that is more than {}, of {}", title_of(*budget),
+                                                   format_bytes(budget->limit_bytes))};
   const std::size_t unit = memory_.source().layout().unit_bytes;
   if (wanted.total_bytes > account_.limit_bytes)
     return shortage{errc::out_of_memory, "that is more than the limit"};
@@ -108,10 +112,6 @@ std::optional<shortage> admission::never_fits(const demand& wanted) const {
     return shortage{errc::out_of_memory, "that is more than the limit, once it is rounded up to "
                                          "a multiple of " +
                                              format_bytes(unit)};
-  if (const budget_state* budget = wanted.charged.budget;
-      budget != nullptr && wanted.total_bytes > budget->limit_bytes)
-    return shortage{errc::over_budget, fmt::format("that is more than {}, of {}", title_of(*budget),
-                                                   format_bytes(budget->limit_bytes))};
   return std::nullopt;
 }
 

@@ -40,6 +40,7 @@ TEST_P(conformance, a_tenant_at_its_limit_waits_and_holds_up_no_other) {
                "the budget \"greedy\" has 2.00 MiB of 4.00 MiB in use");
   EXPECT_FALSE(s1.try_allocate(2 * unit, greedy));
   EXPECT_ERROR(s1.async_allocate(3 * unit, {.budget = &greedy}).get(), over_budget, "more than");
+  EXPECT_ERROR(s1.allocate(dev.stats().limit_bytes + 1, greedy), over_budget, "more than");
   EXPECT_ERROR(s1.async_allocate(2 * unit, {.timeout = 1ms, .budget = &greedy}).get(), timed_out,
                "waiting for the budget \"greedy\"");
 
