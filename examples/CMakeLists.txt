@@ -54,3 +54,4 @@ add_executable(troupe-readme readme.cpp)
 target_link_libraries(troupe-readme PRIVATE troupe::troupe)
 
 add_subdirectory(script)
+add_subdirectory(serve)

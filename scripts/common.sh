@@ -36,6 +36,17 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
 }
 
+# Installs the Python clients and linters into build/venv, unless it has these versions.
+install_python_packages() {
+  local wanted=$root/tests/serve/requirements.txt venv=$root/build/venv
+  cmp -s "$wanted" "$venv/installed" && return
+  install_packages python3-venv || return
+  echo "Installing Python packages into build/venv" >&2
+  python3 -m venv --clear "$venv" >&2 &&
+    "$venv/bin/pip" install --quiet --no-compile --requirement "$wanted" >&2 </dev/null &&
+    cp "$wanted" "$venv/installed"
+}
+
 # configure PRESET. TROUPE_WERROR=ON makes warnings errors.
 configure() {
   install_packages "${build_packages[@]}"

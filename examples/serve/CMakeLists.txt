@@ -1,0 +1,55 @@
+find_package(fmt QUIET)
+find_package(restinio QUIET)
+if(NOT restinio_FOUND)
+  message(STATUS "troupe: not building troupe-serve, which needs RESTinio 0.6 and Asio")
+  return()
+elseif(TROUPE_SANITIZE MATCHES thread)
+  return() # ThreadSanitizer cannot see ONNX Runtime's synchronisation. tests/asio runs under it.
+endif()
+
+# Asio and RESTinio take far longer to compile than these files do, so they are compiled once.
+set(with_asio http.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
+set(plain batch.cpp json.cpp nearest.cpp options.cpp probe.cpp refusal.cpp request.cpp response.cpp
+  screen.cpp tenants.cpp)
+add_executable(troupe-serve ${with_asio} ${plain})
+set_source_files_properties(${with_asio} PROPERTIES UNITY_GROUP with_asio)
+set_source_files_properties(${plain} PROPERTIES UNITY_GROUP plain)
+set_target_properties(troupe-serve PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_compile_definitions(troupe-serve PRIVATE SERVE_VERSION="${PROJECT_VERSION}")
+# Asio 1.22 does not see that Clang, and so clang-tidy, has standard coroutines.
+target_compile_definitions(troupe-serve PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
+target_link_libraries(troupe-serve PRIVATE
+  troupe_example_base restinio::restinio CLI11::CLI11 Eigen3::Eigen nlohmann_json::nlohmann_json)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC 12 warns of its own std::stop_source, and takes grouped files for headers. The last option
+  # is for clang-tidy, which reads these too.
+  target_compile_options(troupe-serve PRIVATE
+    -Wno-maybe-uninitialized -Wno-subobject-linkage -Wno-unknown-warning-option)
+endif()
+
+if(TROUPE_HAS_CUDA AND TARGET CUDA::cublas)
+  target_compile_definitions(troupe-serve PRIVATE SERVE_HAS_CUBLAS=1)
+  target_link_libraries(troupe-serve PRIVATE CUDA::cublas CUDA::cudart)
+  # As for troupe-pipeline, LD_LIBRARY_PATH may choose another cuBLAS.
+  target_link_options(troupe-serve PRIVATE LINKER:--enable-new-dtags LINKER:--as-needed)
+endif()
+
+# scripts/install-onnxruntime puts it in build/.
+set(prefix ${PROJECT_SOURCE_DIR}/build/onnxruntime)
+find_library(TROUPE_ONNX_LIBRARY onnxruntime HINTS ${prefix}/lib)
+find_path(TROUPE_ONNX_INCLUDE_DIR onnxruntime_cxx_api.h HINTS ${prefix}/include
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+set(onnx_version 0)
+if(TROUPE_ONNX_LIBRARY AND EXISTS ${TROUPE_ONNX_INCLUDE_DIR}/onnxruntime_c_api.h)
+  file(STRINGS ${TROUPE_ONNX_INCLUDE_DIR}/onnxruntime_c_api.h line REGEX "^#define ORT_API_VERSION ")
+  string(REGEX MATCH "[0-9]+" onnx_version "${line}")
+endif()
+if(onnx_version GREATER_EQUAL 24)
+  target_sources(troupe-serve PRIVATE onnx.cpp)
+  target_compile_definitions(troupe-serve PRIVATE SERVE_HAS_ONNX=1)
+  target_include_directories(troupe-serve SYSTEM PRIVATE ${TROUPE_ONNX_INCLUDE_DIR})
+  target_link_libraries(troupe-serve PRIVATE ${TROUPE_ONNX_LIBRARY})
+  # conda-forge's build needs the newer libstdc++ that lies beside it, which the loader finds.
+  target_link_options(troupe-serve PRIVATE LINKER:--allow-shlib-undefined)
+endif()

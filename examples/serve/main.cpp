@@ -1,0 +1,119 @@
+// troupe-serve: an inference server to copy from. A request goes through these files in turn:
+//
+//   http       RESTinio, with a coroutine for each request
+//   service    the routes; request and response hold the protocol's formats
+//   tenants    sheds what is over a bound
+//   scheduler  queues, batches and deadlines
+//   runner     reserves memory from troupe and waits for the device
+//   model      nearest, or onnx
+
+#include "examples/serve/http.hpp"
+#include "examples/serve/nearest.hpp"
+#include "examples/serve/probe.hpp"
+#include "examples/serve/service.hpp"
+#include "troupe/asio.hpp"
+
+#include <asio/bind_executor.hpp>
+#include <asio/signal_set.hpp>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+namespace serve {
+namespace {
+
+constexpr std::size_t worker_threads = 2;
+
+std::unique_ptr<model> load_model(const options& settings,
+                                  const std::vector<troupe::stream>& streams) {
+  if (settings.model_file.empty())
+    return load_nearest(streams);
+#if SERVE_HAS_ONNX
+  return load_onnx(settings.model_file, streams.front().device(), settings.memory);
+#else
+  throw std::runtime_error{"this build has no ONNX Runtime; docs/serve.md says how to add it"};
+#endif
+}
+
+asio::ip::tcp::endpoint endpoint_of(const options& settings) {
+  asio::error_code malformed;
+  const asio::ip::address address = asio::ip::make_address(settings.host, malformed);
+  if (malformed)
+    throw std::invalid_argument{"--host: " + excerpt(settings.host) + " is not an IP address"};
+  return {address, settings.port};
+}
+
+/// A tenant's part of the memory that the loaded model leaves.
+std::size_t tenant_budget(const options& settings, const troupe::device& device) {
+  device.trim().get();
+  const troupe::device_stats loaded = device.stats();
+  const std::size_t left = loaded.limit_bytes - loaded.reserved_bytes;
+  const std::size_t bytes = std::min(settings.tenant_limit.bytes_of(left), left);
+  if (bytes == 0)
+    throw std::runtime_error{fmt::format("the model takes {} of {}, and a tenant would have none",
+                                         troupe::format_bytes(loaded.reserved_bytes),
+                                         troupe::format_bytes(loaded.limit_bytes))};
+  return bytes;
+}
+
+void report_loss(const std::exception_ptr&, const std::optional<troupe::error>& cause) {
+  if (cause)
+    fmt::print(stderr, "troupe-serve: no longer ready: {}\n", cause->what());
+}
+
+void run(options settings) {
+  const asio::ip::tcp::endpoint where = endpoint_of(settings);
+  const troupe::runtime runtime{settings.runtime};
+  const troupe::device device = runtime.device();
+  std::vector<troupe::stream> streams(settings.streams);
+  std::ranges::generate(streams, [&] { return device.make_stream(); });
+
+  const std::unique_ptr<model> served = load_model(settings, streams);
+  const std::optional<std::string> objection =
+      settings.max_batch > 1 ? objection_to_batching(*served, streams.front()) : "--max-batch is 1";
+  if (objection)
+    settings.max_batch = 1;
+  const std::size_t budget_bytes = tenant_budget(settings, device);
+
+  asio::io_context loop{1};
+  asio::thread_pool workers{worker_threads};
+  service routes{settings, *served, streams, budget_bytes, workers};
+  http_server server{loop, where, std::bind_front(&service::respond, &routes)};
+
+  troupe::async(device.lost(), asio::bind_executor(loop, &report_loss));
+  asio::signal_set signals{loop, SIGINT, SIGTERM};
+  signals.async_wait([&](const asio::error_code&, int) {
+    signals.remove(SIGINT); // Ctrl-C now ends it at once. Supervisors may repeat their SIGTERM.
+    routes.drain();
+    server.when_idle([&] { loop.stop(); });
+  });
+
+  fmt::print("Serving '{}' on {} at http://{}:{}\n", settings.name, to_string(device.place()),
+             where.address().is_v6() ? "[" + settings.host + "]" : settings.host,
+             server.endpoint().port());
+  fmt::print("  each tenant  {}\n", troupe::format_bytes(budget_bytes));
+  fmt::print("  batches      {}\n",
+             objection ? "none: " + *objection : fmt::format("up to {} rows", settings.max_batch));
+  std::fflush(stdout);
+  loop.run();
+
+  // Batches whose clients have gone may still be using the model.
+  workers.join();
+  device.sync().wait();
+}
+
+} // namespace
+} // namespace serve
+
+int main(int count, char** arguments) {
+  try {
+    if (const auto settings = serve::parse_options(count, arguments))
+      serve::run(*settings);
+    return EXIT_SUCCESS;
+  } catch (const std::exception& why) {
+    fmt::print(stderr, "troupe-serve: {}\n", why.what());
+    return dynamic_cast<const std::invalid_argument*>(&why) != nullptr ? 2 : EXIT_FAILURE;
+  }
+}

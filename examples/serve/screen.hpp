@@ -1,0 +1,48 @@
+#pragma once
+
+#include "examples/serve/refusal.hpp"
+
+#include <http_parser.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace serve {
+
+/// Follows one connection's bytes as they arrive, and judges its requests by their form and size.
+/// All screens belong to one thread, since they share the count of bodies that are arriving.
+class screen {
+public:
+  screen() { http_parser_init(&parser_, HTTP_REQUEST); }
+  screen(const screen&) = delete;
+  screen& operator=(const screen&) = delete;
+  ~screen() { forget_request(); }
+
+  struct verdict {
+    std::string reply;    ///< Bytes to send now: a whole refusal, or leave to send the body.
+    bool refused = false; ///< Then the connection is of no more use.
+  };
+
+  verdict inspect(std::string_view arrived);
+
+private:
+  static const http_parser_settings& callbacks();
+  int count_header(std::size_t bytes);
+  int count_body(std::size_t bytes);
+  int check_body_size(std::uint64_t bytes);
+  void forget_request();
+
+  static inline std::size_t all_body_bytes = 0;
+
+  http_parser parser_{};
+  std::size_t header_bytes_ = 0;
+  std::size_t body_bytes_ = 0;
+  std::string field_; ///< The header in progress, as "name:value" in lower case.
+  bool in_value_ = false;
+  bool expects_leave_ = false;
+  bool owes_leave_ = false;
+  std::optional<refusal> refusal_;
+};
+
+} // namespace serve

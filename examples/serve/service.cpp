@@ -1,0 +1,121 @@
+#include "examples/serve/service.hpp"
+
+#include "examples/serve/response.hpp"
+
+#include <utility>
+
+namespace serve {
+namespace {
+
+constexpr std::string_view models_path = "/v2/models/";
+
+/// Removes `prefix` from the path if it starts so, and then gives the segment that follows too.
+std::optional<std::string_view> take_segment(std::string_view& path, std::string_view prefix) {
+  if (!path.starts_with(prefix))
+    return std::nullopt;
+  path.remove_prefix(prefix.size());
+  const std::string_view segment = path.substr(0, path.find('/'));
+  path.remove_prefix(segment.size());
+  return segment;
+}
+
+http_response wrong_method(const char* allowed) {
+  http_response response =
+      write_refusal({status::method_not_allowed, "this path takes only {}", allowed});
+  response.headers.emplace_back("Allow", allowed);
+  return response;
+}
+
+} // namespace
+
+service::service(const options& settings, model& served, const std::vector<troupe::stream>& streams,
+                 std::size_t budget_bytes, asio::thread_pool& workers)
+    : settings_(settings), signature_(served.signature()), device_(streams.front().device()),
+      workers_(workers), tenants_(device_, budget_bytes), runner_(served, streams, workers),
+      scheduler_(runner_, settings.max_batch) {}
+
+asio::awaitable<http_response> service::respond(const http_request& request) {
+  if (request.path.starts_with(models_path) && action_on_model(request.path) == "/infer") {
+    if (request.method != "POST")
+      co_return wrong_method("POST");
+    co_return co_await infer(request);
+  }
+  std::optional<http_response> found = look_up(request.path);
+  if (!found)
+    throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
+  co_return request.method == "GET" ? std::move(*found) : wrong_method("GET");
+}
+
+/// What follows the model's name and optional version, which must be this model's.
+std::string_view service::action_on_model(std::string_view path) const {
+  if (const auto name = take_segment(path, models_path); name != settings_.name)
+    throw refusal{status::not_found, "there is no model {}, only '{}'", excerpt(*name),
+                  settings_.name};
+  if (const auto version = take_segment(path, "/versions/"); version && version != model_version)
+    throw refusal{status::not_found, "there is no version {}, only '{}'", excerpt(*version),
+                  model_version};
+  return path;
+}
+
+std::optional<http_response> service::look_up(std::string_view path) const {
+  // The protocol's way to say "not ready" is a 4xx with no body.
+  const http_response readiness{why_not_ready() == nullptr ? status::ok : status::bad_request};
+  if (path == "/v2")
+    return write_server_metadata();
+  if (path == "/v2/health/live")
+    return http_response{};
+  if (path == "/v2/health/ready")
+    return readiness;
+  if (path == "/stats")
+    return statistics();
+  if (path.starts_with(models_path)) {
+    const std::string_view action = action_on_model(path);
+    if (action.empty())
+      return write_model_metadata(settings_.name, signature_);
+    if (action == "/ready")
+      return readiness;
+  }
+  return std::nullopt;
+}
+
+http_response service::statistics() const {
+  const troupe::device_stats memory = device_.stats();
+  return write_numbers({{{"limit_bytes", memory.limit_bytes},
+                         {"reserved_bytes", memory.reserved_bytes},
+                         {"peak_reserved_bytes", memory.peak_reserved_bytes},
+                         {"live_bytes", memory.live_bytes},
+                         {"promised_bytes", memory.promised_bytes},
+                         {"pinned_live_bytes", memory.pinned.live_bytes},
+                         {"requests", tenants_.requests()},
+                         {"queued_requests", scheduler_.counts().queued},
+                         {"batches", scheduler_.counts().batches},
+                         {"batches_waiting_for_memory", memory.waiters},
+                         {"total_merged_requests", scheduler_.counts().merged_requests},
+                         {"total_shortfalls", runner_.shortfalls()}}});
+}
+
+const char* service::why_not_ready() const {
+  if (device_.health() != troupe::device_health::serving)
+    return "the device is lost";
+  return draining_ ? "the server is shutting down" : nullptr;
+}
+
+asio::awaitable<http_response> service::infer(const http_request& request) {
+  const auto arrival = std::chrono::steady_clock::now();
+  if (const char* reason = why_not_ready())
+    throw refusal{status::unavailable, "{}", reason};
+  const tenants::ticket ticket{tenants_, request.header("X-Tenant").value_or("default"),
+                               request.body.size()};
+
+  inference asked = co_await offload(workers_, [&] { return read_inference(request, signature_); });
+  std::chrono::microseconds timeout = settings_.timeout;
+  if (asked.timeout_us != 0 && std::cmp_less(asked.timeout_us, timeout.count()))
+    timeout = std::chrono::microseconds{asked.timeout_us};
+
+  const tensors outputs =
+      co_await scheduler_.infer(ticket.holder, std::move(asked.inputs), arrival + timeout);
+  co_return co_await offload(
+      workers_, [&] { return write_inference(settings_.name, signature_, asked, outputs); });
+}
+
+} // namespace serve

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "examples/serve/messages.hpp"
+#include "examples/serve/options.hpp"
+#include "examples/serve/scheduler.hpp"
+
+namespace serve {
+
+/// The protocol's routes, for one model. For the event loop's thread.
+class service {
+public:
+  /// `settings` and `served` must outlive it. Each tenant may use `budget_bytes` of the device.
+  service(const options& settings, model& served, const std::vector<troupe::stream>& streams,
+          std::size_t budget_bytes, asio::thread_pool& workers);
+
+  /// Throws a `refusal`, or whatever else went wrong. Cancelling it withdraws the request.
+  asio::awaitable<http_response> respond(const http_request& request);
+
+  /// Turns readiness off and refuses new inference. What is under way goes on.
+  void drain() { draining_ = true; }
+
+private:
+  [[nodiscard]] std::string_view action_on_model(std::string_view path) const;
+  [[nodiscard]] std::optional<http_response> look_up(std::string_view path) const;
+  [[nodiscard]] http_response statistics() const;
+  [[nodiscard]] const char* why_not_ready() const;
+  asio::awaitable<http_response> infer(const http_request& request);
+
+  const options& settings_;
+  const signature& signature_;
+  troupe::device device_;
+  asio::thread_pool& workers_;
+  tenants tenants_;
+  runner runner_;
+  scheduler scheduler_;
+  bool draining_ = false;
+};
+
+} // namespace serve

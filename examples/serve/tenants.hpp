@@ -1,0 +1,70 @@
+#pragma once
+
+#include "troupe/troupe.hpp"
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace serve {
+
+struct job;
+
+/// Requests that have no answer yet, and the bytes of their bodies.
+struct load {
+  std::size_t requests = 0;
+  std::size_t bytes = 0;
+};
+
+/// Lives for as long as it has a request or a batch.
+struct tenant {
+  troupe::budget budget;
+  serve::load load;
+
+  // The scheduler's.
+  std::deque<std::shared_ptr<job>> queue;
+  std::size_t batches = 0;
+};
+
+/// Lets requests in, or sheds them before any work is spent on them. For the event loop's thread.
+class tenants {
+public:
+  /// Each tenant may use `budget_bytes` of the device.
+  tenants(troupe::device device, std::size_t budget_bytes)
+      : device_(std::move(device)), budget_bytes_(budget_bytes) {}
+
+  /// One request's share of the bounds, which it holds until it has its answer.
+  class ticket {
+  public:
+    /// Throws a `refusal` for a bad name, or if the tenant or the server has too much under way.
+    ticket(tenants& all, std::string_view tenant_name, std::size_t body_bytes);
+    ticket(const ticket&) = delete;
+    ticket& operator=(const ticket&) = delete;
+    ~ticket();
+
+    const std::shared_ptr<tenant> holder;
+
+  private:
+    tenants& all_;
+    std::size_t bytes_;
+  };
+
+  [[nodiscard]] std::size_t requests() const { return load_.requests; }
+
+private:
+  std::shared_ptr<tenant> find_or_add(std::string_view name);
+
+  troupe::device device_;
+  std::size_t budget_bytes_;
+  std::map<std::string, std::weak_ptr<tenant>, std::less<>> active_;
+  load load_;
+};
+
+/// Whether a tenant or a model may be called this. Such a name needs no escaping anywhere.
+bool is_plain_name(std::string_view name);
+
+inline constexpr std::string_view plain_name_rule = "1 to 64 letters, digits, '.', '_' or '-'";
+
+} // namespace serve

@@ -1,0 +1,23 @@
+import os
+import random
+
+import numpy as np
+import pytest
+
+SEED = int(os.environ.get("TROUPE_TEST_SEED", random.getrandbits(32)))
+
+
+def pytest_report_header():
+    return f"TROUPE_TEST_SEED={SEED}"
+
+
+def pytest_sessionfinish(session, exitstatus):
+    """Has CTest show a run in which everything was skipped as a skip."""
+    outcomes = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    if exitstatus == pytest.ExitCode.OK and "passed" not in outcomes:
+        session.exitstatus = 77
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(SEED)
