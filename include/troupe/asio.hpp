@@ -163,6 +163,7 @@ private:
 /// executor's work meanwhile. Any kind of cancellation on its slot acts as `future::cancel`. If the
 /// executor's context is destroyed first, so is the handler, and the future is dropped.
 /// Throws `invalid_argument` if `pending` is empty.
+/// @pre `pending` has no continuation from `future::on_ready`.
 template <class T, asio::completion_token_for<typename detail::async_traits<T>::signature> Token>
 auto async(future<T> pending, Token&& token) {
   if (!pending.valid())
