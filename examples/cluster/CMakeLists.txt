@@ -2,11 +2,13 @@ find_package(OpenSSL QUIET)
 if(NOT TARGET CAF::io OR NOT TARGET CAF::openssl OR NOT OpenSSL_FOUND)
   message(STATUS "troupe: not building troupe-node, which needs CAF's I/O and OpenSSL modules")
   return()
+elseif(TROUPE_SANITIZE MATCHES thread)
+  return() # ThreadSanitizer cannot see what a packaged CAF orders.
 endif()
 
 # CAF's headers take far longer to compile than these files do, so they share them.
 add_library(troupe_cluster STATIC
-  attempt.cpp connection_guard.cpp network.cpp rotate.cpp scheduler.cpp)
+  attempt.cpp connection_guard.cpp network.cpp rotate.cpp scheduler.cpp tls_files.cpp)
 set_target_properties(troupe_cluster PROPERTIES UNITY_BUILD ON)
 target_include_directories(troupe_cluster PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_cluster PUBLIC troupe::caf CAF::io CAF::openssl OpenSSL::SSL)

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "examples/cluster/connection_guard.hpp"
 #include "examples/cluster/options.hpp"
+#include "examples/cluster/tls_files.hpp"
 #include "troupe/caf.hpp"
 
 #include <cstdint>
@@ -12,7 +14,7 @@ namespace cluster {
 /// Each call throws what went wrong, in words.
 class network {
 public:
-  explicit network(network_options options);
+  explicit network(network_options options) : options_(std::move(options)) {}
 
   [[nodiscard]] caf::actor_system& system() noexcept { return system_; }
 
@@ -25,11 +27,14 @@ public:
 private:
   struct settings : caf::actor_system_config {
     explicit settings(const network_options& options);
+
+    std::optional<tls_files> tls;
   };
 
   network_options options_;
   settings settings_{options_};
   caf::actor_system system_{settings_};
+  connection_guard guard_{system_, options_.patience};
 };
 
 /// troupe's own message, or else CAF's name for the error.

@@ -31,10 +31,16 @@ public:
     own_bytes_ -= bytes;
   }
 
+  /// It has refused such a job for good, as when the rounding to pages leaves no room.
+  void rule_out(std::uint64_t bytes) noexcept {
+    too_many_bytes_ = std::min(too_many_bytes_, bytes);
+  }
+
   /// Whether it could run such a job if it were idle. Until it has reported, it might.
   [[nodiscard]] bool might_run(const std::string& task, std::uint64_t bytes) const {
-    return !lost && (!report_ || (bytes <= report_->client_limit_bytes &&
-                                  std::ranges::count(report_->tasks, task) > 0));
+    return !lost && bytes < too_many_bytes_ &&
+           (!report_ ||
+            (bytes <= report_->client_limit_bytes && std::ranges::count(report_->tasks, task) > 0));
   }
 
   /// Two jobs for each stream hide the copies. More would only be stuck if the device is slow.
@@ -59,6 +65,7 @@ private:
   }
 
   std::optional<troupe::device_report> report_;
+  std::uint64_t too_many_bytes_ = UINT64_MAX;
   std::uint64_t own_jobs_ = 0;
   std::uint64_t own_bytes_ = 0;
   std::uint64_t others_jobs_ = 0;

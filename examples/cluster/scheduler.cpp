@@ -77,7 +77,8 @@ private:
   void dispatch() {
     while (attempts_.size() < batch_.at_once && (!queue_.empty() || made_ < batch_.jobs)) {
       if (queue_.empty()) {
-        queue_.push_back({made_, std::make_shared<job>(batch_.make_job(made_))});
+        queue_.push_back(
+            {made_, std::make_shared<job>(all_lost() ? job{} : batch_.make_job(made_))});
         ++made_;
       }
       const job& next = *queue_.front().work;
@@ -108,17 +109,25 @@ private:
   void end(ticket held, std::size_t device, caf::expected<std::string> output) {
     attempts_.erase(held.index);
     loads_[device].remove_job(held.work->bytes());
-    const bool lost = !output && means_loss(output.error());
-    if (lost)
-      lose(device, output.error());
-
-    if (lost ? ++held.losses < batch::max_losses
-             : !output && output.error() == troupe::errc::timed_out)
+    if (!output && try_elsewhere(held, device, output.error()))
       queue_.push_front(std::move(held));
     else
       report(held, std::move(output), devices_[device].name);
     ask_for_report(device);
     dispatch();
+  }
+
+  /// Learns from a failure, and says whether it was the device's rather than the job's.
+  bool try_elsewhere(ticket& held, std::size_t device, const caf::error& failure) {
+    if (means_loss(failure)) {
+      lose(device, failure);
+      return ++held.losses < batch::max_losses;
+    }
+    if (failure == troupe::errc::out_of_memory || failure == troupe::errc::over_budget) {
+      loads_[device].rule_out(held.work->bytes());
+      return true;
+    }
+    return failure == troupe::errc::timed_out;
   }
 
   void lose(std::size_t device, const caf::error& reason) {
@@ -136,7 +145,11 @@ private:
     batch_.on_result({held.index, *held.work, std::move(output), std::move(device), held.losses});
   }
 
-  static caf::error nowhere_to_run(const job& work) {
+  [[nodiscard]] bool all_lost() const { return std::ranges::all_of(loads_, &device_load::lost); }
+
+  [[nodiscard]] caf::error nowhere_to_run(const job& work) const {
+    if (all_lost())
+      return troupe::to_caf({troupe::errc::device_lost, "every device has been lost"});
     return troupe::to_caf({troupe::errc::no_such_device,
                            "no device is left that has the task \"" + work.task +
                                "\" and lets a client hold " + troupe::format_bytes(work.bytes())});

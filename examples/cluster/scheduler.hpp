@@ -16,7 +16,7 @@ struct named_device {
 
 struct job_result {
   std::size_t index;
-  const job& asked;
+  const job& asked; ///< Empty if every device was lost before it was made.
   caf::expected<std::string> output;
   std::string device; ///< Empty if none could be found for it.
   unsigned losses;    ///< How many devices were lost under it.

@@ -162,11 +162,10 @@ private:
 /// The handler runs on its associated executor, never inside this call, and counts as that
 /// executor's work meanwhile. Any kind of cancellation on its slot acts as `future::cancel`. If the
 /// executor's context is destroyed first, so is the handler, and the future is dropped.
-/// Throws `invalid_argument` if `pending` is empty.
-/// @pre `pending` has no continuation from `future::on_ready`.
+/// Throws `invalid_argument` if `pending` is empty or has a continuation.
 template <class T, asio::completion_token_for<typename detail::async_traits<T>::signature> Token>
 auto async(future<T> pending, Token&& token) {
-  if (!pending.valid())
+  if (!pending.valid() || pending.has_continuation())
     throw error{errc::invalid_argument, "cannot wait for a future that is empty or already used"};
   return asio::async_initiate<Token, typename detail::async_traits<T>::signature>(
       []<class Handler>(Handler handler, future<T> answer) {

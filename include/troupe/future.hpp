@@ -68,10 +68,12 @@ public:
   /// waking an event loop. A future takes one continuation, and throws `invalid_argument` for more.
   template <std::invocable Fn>
   void on_ready(Fn fn) {
-    if (state().has_continuation())
+    if (has_continuation())
       throw troupe::error{errc::invalid_argument, "the future has a continuation already"};
     state_->then(std::move(fn));
   }
+
+  [[nodiscard]] bool has_continuation() const { return state().has_continuation(); }
 
   /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.
   /// Commands that were submitted still run, but a request for memory leaves its line.

@@ -35,11 +35,7 @@ public:
   [[nodiscard]] const char* name() const override { return "troupe-device"; }
 
   behavior_type make_behavior() override {
-    // Not by `deliver`, which would keep this actor for as long as the device is well.
-    served_->owner.lost().then([weak = address()](future<error> end) {
-      if (const auto self = caf::actor_cast<caf::actor>(weak))
-        compat::send_exit(self, to_caf(end.error() != nullptr ? *end.error() : end.get()));
-    });
+    end_with_device();
     return {
         [this](msg::allocate& request) { return serve<std::vector<buffer_id>>(request); },
         [this](msg::upload& request) { return serve<void>(request); },
@@ -56,6 +52,9 @@ public:
       for (auto& [ticket, waiting] : each.unanswered)
         waiting.promise.deliver(reason);
     sessions_.clear();
+    if (device_end_.valid())
+      device_end_.cancel();
+    device_end_ = {};
     served_.reset();
   }
 
@@ -71,6 +70,20 @@ private:
     detail::client client;
     std::map<std::uint64_t, question> unanswered;
   };
+
+  /// As `deliver` would, but that would keep this actor for as long as the device is well.
+  void end_with_device() {
+    const caf::message_id response = new_request_id(caf::message_priority::normal).response_id();
+    device_end_ = served_->owner.lost();
+    device_end_.on_ready([weak = address(), response] {
+      if (const auto self = caf::actor_cast<caf::strong_actor_ptr>(weak))
+        compat::respond(self, response);
+    });
+    add_multiplexed_response_handler(
+        response, caf::behavior{[this] {
+          quit(to_caf(device_end_.error() != nullptr ? *device_end_.error() : device_end_.get()));
+        }});
+  }
 
   template <class Reply, class Request>
   caf::result<Reply> serve(Request& request) try {
@@ -131,6 +144,7 @@ private:
   }
 
   std::shared_ptr<detail::served_device> served_;
+  future<error> device_end_;
   std::unordered_map<caf::actor_addr, session> sessions_;
   std::uint64_t last_ticket_ = 0;
 };

@@ -127,6 +127,9 @@ TEST_F(asio_adapter, passes_a_value_without_a_default_in_an_optional) {
 
 TEST_F(asio_adapter, refuses_an_empty_future) {
   EXPECT_ERROR(async(future<void>{}, use_awaitable), invalid_argument, "empty");
+  future<void> watched = mark{}.sync();
+  watched.on_ready([] {});
+  EXPECT_ERROR(async(std::move(watched), use_awaitable), invalid_argument, "already used");
 }
 
 TEST_F(asio_adapter, cancels_through_the_slot_and_then_leaves_it) {

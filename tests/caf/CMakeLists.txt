@@ -28,4 +28,5 @@ add_dependencies(troupe_caf_tests troupe-node troupe-schedule)
 target_compile_definitions(troupe_caf_tests PRIVATE
   NODE_PROGRAM="$<TARGET_FILE:troupe-node>"
   SCHEDULE_PROGRAM="$<TARGET_FILE:troupe-schedule>"
+  OPENSSL_PROGRAM="${TROUPE_OPENSSL_PROGRAM}"
   CERTIFICATES="${certificates}")

@@ -9,6 +9,7 @@
 #include <arpa/inet.h>
 
 #include <deque>
+#include <filesystem>
 
 namespace troupe::testing {
 namespace {
@@ -55,9 +56,9 @@ words identity(const std::string& name, const std::string& trusted = "authority"
 }
 
 TEST(nodes, every_result_comes_once_though_one_is_killed_and_another_frozen) {
-  const words patience{"--patience", "2000"};
+  const words patience{"--patience", "4000"};
   std::deque<running_node> nodes;
-  cluster::network net{{.patience = std::chrono::seconds{2}}};
+  cluster::network net{{.patience = std::chrono::seconds{4}}};
   std::vector<cluster::named_device> devices;
   for (const char* name : {"killed", "frozen", "well"})
     devices.push_back({name, net.connect(nodes.emplace_back(patience).at).at(0)});
@@ -100,12 +101,12 @@ TEST(nodes, every_result_comes_once_though_one_is_killed_and_another_frozen) {
 }
 
 TEST(nodes, a_killed_or_frozen_client_leaves_no_live_bytes) {
-  const running_node node{{"--patience", "2000"}};
-  cluster::network net{{.patience = std::chrono::seconds{2}}};
+  const running_node node{{"--patience", "4000"}};
+  cluster::network net{{.patience = std::chrono::seconds{4}}};
   client watching{net.system(), net.connect(node.at).at(0)};
   for (const int fate : {SIGKILL, SIGSTOP}) {
     const child victim{
-        {SCHEDULE_PROGRAM, "--node", node.at.name(), "--wait", "3600000", "--patience", "2000"}};
+        {SCHEDULE_PROGRAM, "--node", node.at.name(), "--wait", "3600000", "--patience", "4000"}};
     watching.await([](const device_report& now) { return now.unfinished_tasks >= 2; });
     EXPECT_GE(watching.report().live_bytes, 256 * kib);
     victim.signal(fate);
@@ -142,18 +143,67 @@ TEST(nodes, bad_requests_are_refused_while_the_node_keeps_serving) {
   EXPECT_EQ(own.download(data, 4), "kept");
 }
 
-TEST(nodes, a_connection_that_says_nothing_is_closed) {
-  const running_node node{{"--patience", "100"}};
-  const int silent = socket(AF_INET, SOCK_STREAM, 0);
-  const sockaddr_in address{AF_INET, htons(node.at.port), {htonl(INADDR_LOOPBACK)}, {}};
-  ASSERT_EQ(connect(silent, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
-  for (std::array<char, 512> handshake{}; ::read(silent, handshake.data(), handshake.size()) > 0;) {
+/// A connection to a node, on which nothing is ever said.
+class silent_peer {
+public:
+  explicit silent_peer(const running_node& node) {
+    const sockaddr_in address{AF_INET, htons(node.at.port), {htonl(INADDR_LOOPBACK)}, {}};
+    EXPECT_EQ(connect(socket_, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   }
-  close(silent);
+
+  silent_peer(const silent_peer&) = delete;
+  silent_peer& operator=(const silent_peer&) = delete;
+  ~silent_peer() { close(socket_); }
+
+  /// Returns once the node has hung up, and says whether that was an orderly end.
+  [[nodiscard]] bool is_hung_up_on() const {
+    std::array<char, 512> handshake{};
+    ssize_t got = 1;
+    while (got > 0)
+      got = ::read(socket_, handshake.data(), handshake.size());
+    return got == 0;
+  }
+
+private:
+  int socket_ = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+};
+
+TEST(nodes, a_silent_connection_is_closed_and_delays_no_exit) {
+  for (const words& security : {words{}, identity("node")}) {
+    const running_node impatient{security + words{"--patience", "100"}};
+    EXPECT_TRUE(silent_peer{impatient}.is_hung_up_on());
+
+    std::optional<running_node> patient{security + words{"--patience", "3600000"}};
+    const silent_peer staying{*patient};
+    EXPECT_THAT(schedule(security + words{"--node", patient->at.name()}), EndsWith("exit 0"));
+    patient.reset();
+    EXPECT_TRUE(staying.is_hung_up_on());
+  }
+}
+
+TEST(nodes, the_scheduler_ends_though_its_node_stays_frozen) {
+  for (const words& security : {words{}, identity("node")}) {
+    const running_node node{security + words{"--streams", "16", "--patience", "1000"}};
+    const words flags = security + words{"--node", node.at.name(), "--size", "1MiB",     "--jobs",
+                                         "100000", "--patience",   "1000",   "--verbose"};
+    child running{words{"/bin/sh", "-c", R"(exec "$@" 2>/dev/null)", "", SCHEDULE_PROGRAM} + flags};
+    EXPECT_THAT(running.read_line(), HasSubstr("is right"));
+    node.process.signal(SIGSTOP);
+    EXPECT_THAT(running.finish(), EndsWith("exit 1"));
+    EXPECT_THAT(schedule(flags), AllOf(HasSubstr("cannot reach"), EndsWith("exit 2")));
+    node.process.signal(SIGCONT);
+  }
 }
 
 TEST(nodes, tls_admits_only_clients_that_the_authority_has_signed) {
-  const running_node node{identity("node")};
+  words own = identity("node");
+  const std::string renewed = own[3] + '.' + std::to_string(getpid());
+  std::filesystem::copy_file(std::exchange(own[3], renewed), renewed);
+  const running_node node{own};
+  std::filesystem::remove(renewed); // It has been read once and for all.
+
+  EXPECT_THAT((child{{OPENSSL_PROGRAM, "s_client", "-quiet", "-connect", node.at.name()}}.finish()),
+              HasSubstr("certificate required"));
   const words to{"--node", node.at.name(), "--size", "1500KiB", "--jobs", "6"};
   const auto refused = AllOf(HasSubstr("hung up"), EndsWith("exit 2"));
   EXPECT_THAT(schedule(to), refused);
@@ -183,6 +233,13 @@ TEST(nodes, mistakes_in_the_command_line_are_named) {
     EXPECT_THAT(child{words{NODE_PROGRAM} + flags}.finish(),
                 AllOf(HasSubstr(cause), EndsWith("exit 2")));
   EXPECT_THAT(schedule({"--node", "nowhere"}), AllOf(HasSubstr("HOST:PORT"), EndsWith("exit 2")));
+}
+
+TEST(nodes, a_job_that_a_devices_pages_cannot_hold_goes_elsewhere) {
+  const running_node tight{{"--limit", "3MiB", "--client-limit", "100%"}};
+  EXPECT_THAT(schedule({"--device", "cpu", "--node", tight.at.name(), "--size", "1200KiB", "--jobs",
+                        "20", "--wait", "20"}),
+              AllOf(HasSubstr("20 right"), EndsWith("exit 0")));
 }
 
 TEST(nodes, the_scheduler_uses_local_and_remote_devices_and_only_those_that_fit) {

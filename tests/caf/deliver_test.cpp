@@ -60,11 +60,11 @@ TEST_F(hosted, a_copy_of_any_size_travels_in_pieces) {
     main->wait_for(system.spawn([&](caf::event_based_actor* self) {
       compat::request(self, actor, compat::forever, msg::allocate{{size}})
           .then([&, self](const std::vector<buffer_id>& ids) {
-            upload_in_pieces(self, actor, compat::forever, ids[0], sent + 'x',
+            upload_in_pieces(self, actor, caf::infinite, ids[0], sent + 'x',
                              [&](caf::error failure) { too_long = std::move(failure); });
-            upload_in_pieces(self, actor, compat::forever, ids[0], sent, [&, self, ids](auto why) {
+            upload_in_pieces(self, actor, caf::infinite, ids[0], sent, [&, self, ids](auto why) {
               EXPECT_FALSE(why);
-              download_in_pieces(self, actor, compat::forever, ids[0], size,
+              download_in_pieces(self, actor, std::chrono::minutes{9}, ids[0], size,
                                  [&](caf::expected<std::string> bytes) { got = *bytes; });
             });
           });

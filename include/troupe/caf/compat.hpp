@@ -38,6 +38,10 @@ namespace troupe::compat {
 /// As a timeout, none.
 inline constexpr auto forever = std::chrono::nanoseconds::max();
 
+inline std::chrono::nanoseconds as_timeout(std::chrono::nanoseconds given) {
+  return given;
+}
+
 template <class T>
 struct field {
   field(const char* name, T& value) noexcept : name(name), value(value) {}
@@ -193,6 +197,10 @@ void load(caf::actor_system_config& settings) {
 template <class T>
 void set(caf::actor_system_config& settings, const std::string& key, T value) {
   settings.set(key, std::move(value));
+}
+
+inline std::chrono::nanoseconds as_timeout(caf::infinite_t) {
+  return forever;
 }
 
 inline caf::atom_value name(const char* text) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Copies of any size, as a series of requests from `self`, which must own the buffer. One piece is
-// under way at a time, and has `timeout` to be answered. `done` runs in `self`.
+// Copies of any size, as a series of requests from `self`, an event-based actor that owns the
+// buffer. One piece is under way at a time, and has `timeout`, a duration or `caf::infinite`, to be
+// answered. `done` runs in `self`.
 
 #include "troupe/caf/interface.hpp"
 
@@ -54,25 +55,25 @@ void download_from(std::uint64_t offset, Self* self,
 } // namespace detail
 
 /// Copies `bytes` to the start of a buffer. After an error, the pieces before it have been written.
-template <class Self>
-void upload_in_pieces(Self* self, device_actor device, std::chrono::nanoseconds timeout,
-                      buffer_id to, std::string bytes, std::function<void(caf::error)> done) {
+template <class Self, class Timeout>
+void upload_in_pieces(Self* self, device_actor device, Timeout timeout, buffer_id to,
+                      std::string bytes, std::function<void(caf::error)> done) {
   using copy = detail::piecewise_copy<caf::error>;
   const std::uint64_t size = bytes.size();
   detail::upload_from(0, self,
-                      std::make_shared<copy>(copy{std::move(device), timeout, to, size,
-                                                  std::move(bytes), std::move(done)}));
+                      std::make_shared<copy>(copy{std::move(device), compat::as_timeout(timeout),
+                                                  to, size, std::move(bytes), std::move(done)}));
 }
 
 /// Copies the first `size` bytes of a buffer.
-template <class Self>
-void download_in_pieces(Self* self, device_actor device, std::chrono::nanoseconds timeout,
-                        buffer_id from, std::uint64_t size,
-                        std::function<void(caf::expected<std::string>)> done) {
+template <class Self, class Timeout>
+void download_in_pieces(Self* self, device_actor device, Timeout timeout, buffer_id from,
+                        std::uint64_t size, std::function<void(caf::expected<std::string>)> done) {
   using copy = detail::piecewise_copy<caf::expected<std::string>>;
   detail::download_from(
       0, self,
-      std::make_shared<copy>(copy{std::move(device), timeout, from, size, {}, std::move(done)}));
+      std::make_shared<copy>(
+          copy{std::move(device), compat::as_timeout(timeout), from, size, {}, std::move(done)}));
 }
 
 } // namespace troupe
