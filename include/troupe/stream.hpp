@@ -62,8 +62,9 @@ public:
   /// are waiting ahead of it, and `out_of_memory` or `over_budget` otherwise.
   ///
   /// A task may touch it directly only if it runs on this stream and made this call; other work
-  /// must declare an access, unless it is on the CPU, where `buffer::data` says what the host may do. On an adopted stream it counts as a `record`, so the host may launch
-  /// on it at once. In a task, it is charged to the task's budget unless it is given another.
+  /// must declare an access, unless it is on the CPU, where `buffer::data` says what the host may
+  /// do. On an adopted stream it counts as a `record`, so the host may launch on it at once. In a
+  /// task, it is charged to the task's budget unless it is given another.
   [[nodiscard]] buffer allocate(std::size_t bytes) const;
   [[nodiscard]] buffer allocate(std::size_t bytes, const budget& charged) const;
 
