@@ -17,7 +17,7 @@ protected:
     reset_simulator(machine);
     library = detail::load_cuda({});
     gpu = library->open(0);
-    ASSERT_TRUE(gpu->allocate_fast(64 * mib, block));
+    ASSERT_TRUE(gpu->allocate(detail::memory_kind::main, 64 * mib, block));
     ASSERT_TRUE(gpu->create_stream(0, first) && gpu->create_stream(0, second));
   }
 
