@@ -74,7 +74,15 @@ invalid("input 2 has 2 floats, but the output has 4", s.submit, s, "add", x, x, 
 invalid("input 2 must be a buffer or a range, not nil", s.submit, s, "add", x, x)
 invalid("the output must be 1 float, not 0", s.submit, s, "sum", y:range(8), x)
 invalid("not whole, aligned floats", s.submit, s, "iota", x:range(2, 4))
+invalid("input 1 and the output partly overlap", s.submit, s, "scale", x:range(4, 12), x:range(0, 12), 2)
+invalid("input 2 and the output partly overlap", s.submit, s, "add", x:range(0, 8), y, x:range(4, 8))
 invalid("the factor must be a number", s.submit, s, "scale", x, x)
 invalid("too many arguments, by 1", s.submit, s, "iota", x, x)
+
+local _, why = pcall(s.fill, s, x, 256)
+expect.equal("failed: " .. why, "failed: " .. tostring(why))
+expect.equal(why .. 1, tostring(why) .. 1)
+expect.equal(why .. why, tostring(why):rep(2))
+expect.error(nil, "concatenate a nil value", function() return why .. nil end)
 
 expect.equal(s:download(x):get(), string.rep("\1", 16))

@@ -73,6 +73,15 @@ troupe::range floats_of(const operand& given) {
   return {offset / sizeof(float), count / sizeof(float)};
 }
 
+/// Then a kernel that goes element by element could read what it has already written.
+bool partly_overlap(const operand& a, const operand& b) {
+  const auto starts_inside = [](troupe::range inner, troupe::range outer) {
+    return inner.offset > outer.offset && inner.offset - outer.offset < outer.count;
+  };
+  return a.whole->id == b.whole->id &&
+         (starts_inside(a.bytes, b.bytes) || starts_inside(b.bytes, a.bytes));
+}
+
 /// Even pinned memory will not do on a GPU, where a task runs ahead of the commands before it.
 void require_cpu(const troupe::stream& on) {
   if (const troupe::place where = on.device().place(); !where.on_host())
@@ -108,6 +117,8 @@ int stream_submit(lua_State* lua) {
     if (!chosen.reduces && given.in[i].size() != given.out.size())
       refuse(fmt::format("input {} has {} floats, but the output has {}", i + 1, given.in[i].size(),
                          given.out.size()));
+    if (!chosen.reduces && partly_overlap(input, output))
+      refuse(fmt::format("input {} and the output partly overlap", i + 1));
   }
   if (chosen.has_factor)
     given.factor = argument{lua, next++, "the factor"}.real();

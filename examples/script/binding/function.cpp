@@ -30,6 +30,15 @@ int error_to_string(lua_State* lua) {
   return 1;
 }
 
+/// The error may be on either side of the `..`, or on both.
+int concatenate_error(lua_State* lua) {
+  for (const int side : {1, 2})
+    if (luaL_callmeta(lua, side, "__tostring") != 0)
+      lua_replace(lua, side);
+  lua_concat(lua, 2);
+  return 1;
+}
+
 bool is_in_finalizer(lua_State* lua) {
   return lua_gc(lua, LUA_GCISRUNNING) < 0;
 }
@@ -47,6 +56,8 @@ int raise_error(lua_State* lua, const std::string& code, const std::string& caus
   if (luaL_newmetatable(lua, "error") != 0) {
     lua_pushcfunction(lua, error_to_string);
     lua_setfield(lua, -2, "__tostring");
+    lua_pushcfunction(lua, concatenate_error);
+    lua_setfield(lua, -2, "__concat");
     lua_pushboolean(lua, 0);
     lua_setfield(lua, -2, "__metatable");
   }
