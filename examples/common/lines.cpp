@@ -43,8 +43,10 @@ bool line_reader::next(std::string& line) {
   after_carriage_return_ = character == '\r';
 
   // On any line, because files that were joined with `cat` keep one mark each.
-  if (constexpr std::string_view byte_order_mark = "\ufeff"; line.starts_with(byte_order_mark))
+  if (line.starts_with(byte_order_mark)) {
     line.erase(0, byte_order_mark.size());
+    marked_ = true;
+  }
   return true;
 }
 

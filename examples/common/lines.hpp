@@ -5,9 +5,12 @@
 #include <cstddef>
 #include <istream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace common {
+
+inline constexpr std::string_view byte_order_mark = "\ufeff";
 
 /// Turns UTF-8 or UTF-16 with any line ends into lines of UTF-8. Other bytes pass through, so text
 /// in an 8-bit code page does no harm outside the numbers.
@@ -22,6 +25,9 @@ public:
 
   /// The number of the line that `next` gave last.
   [[nodiscard]] std::size_t number() const noexcept { return number_; }
+
+  /// Whether the text so far has declared its encoding, by a byte order mark or by being UTF-16.
+  [[nodiscard]] bool is_unicode() const noexcept { return marked_ || encoding_ != encoding::bytes; }
 
 private:
   enum class encoding { bytes, utf16_little_endian, utf16_big_endian };
@@ -40,6 +46,7 @@ private:
   std::size_t position_ = 0;
   std::size_t bytes_read_ = 0;
   std::size_t number_ = 0;
+  bool marked_ = false;
   bool after_carriage_return_ = false;
 };
 

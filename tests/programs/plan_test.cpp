@@ -58,6 +58,7 @@ TEST(plan_program, repeats_the_rows_with_an_offset_and_reads_them_again) {
 TEST(plan_program, keeps_other_columns_and_the_users_text) {
   EXPECT_EQ(plan("note,size,Offset,ID,upper,lower\n\"x, \"\"y\"\"\nz\",8,99,\"#1\",2,-5\n").out,
             "note,size,offset,ID,upper,lower\n\"x, \"\"y\"\"\nz\",8,0,\"#1\",2,-5\n");
+  EXPECT_THAT(plan(columns + "=1+1,0,1,8\n").out, HasSubstr("\n\"=1+1\",0,1,8,0\n"));
 }
 
 TEST(plan_program, weighs_by_accesses_and_aligns) {
@@ -70,13 +71,25 @@ TEST(plan_program, weighs_by_accesses_and_aligns) {
 
 TEST(plan_program, reads_files_as_spreadsheets_save_them) {
   for (const char* table :
-       {"\xef\xbb\xbfid,lower,upper,size\r\na,0,2,1000\r\nb,1,3,600\r\nc,2,4,1000",
+       {"id,lower,upper,size\r\na,0,2,1000\r\nb,1,3,600\r\nc,2,4,1000",
         "Buffers of a model,,,\n,,,\nid,lower,upper,size\na,0,2,1000\n,,,\nb,1,3,600\nc,2,4,1000\n",
         "\"id\", \"lower\", \"upper\", \"size\"\n a ,0,2,1000\n\nb, 1, 3, \"600\"\nc,2,4,1000,,\n"})
     EXPECT_EQ(plan(table).out, three_planned) << table;
   EXPECT_EQ(plan("sep=;\nID;Lower;Upper;Size\na,b;0;2;1000\n").out,
             "ID;Lower;Upper;Size;offset\na,b;0;2;1000;0\n");
   EXPECT_THAT(plan(columns + "a,0.0,2.0,\"1,000\"\n").err, HasSubstr("1000 of 1000"));
+}
+
+TEST(plan_program, marks_its_output_as_unicode_if_the_input_was) {
+  const std::string marked = "\ufeffid,lower,upper,size,offset\ncaf\u00e9,0,1,8,0\n";
+  EXPECT_EQ(plan("\ufeffid,lower,upper,size\r\ncaf\u00e9,0,1,8\r\n").out, marked);
+  EXPECT_EQ(plan(marked).out, marked);
+
+  std::string utf16;
+  for (const char latin1 : columns + "caf\xe9,0,1,8\n")
+    utf16 += {latin1, '\0'};
+  EXPECT_EQ(plan("\xff\xfe" + utf16).out, marked);
+  EXPECT_EQ(plan(utf16).out, marked);
 }
 
 TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
