@@ -108,13 +108,11 @@ private:
   }
 
   asio::awaitable<http_response> handle(const restinio::request_t& given) {
-    if (connections_->count() > limits::served_connections)
-      throw refusal{status::unavailable, "over {} connections are open",
-                    limits::served_connections};
     http_request request;
     request.method = given.header().method().c_str();
     request.path = given.header().path();
     request.body = given.body();
+    request.open_connections = connections_->count();
     request.header = [&](std::string_view name) -> std::optional<std::string_view> {
       const std::string* value = given.header().try_get_field(name);
       return value != nullptr ? std::optional<std::string_view>{*value} : std::nullopt;
@@ -123,13 +121,14 @@ private:
   }
 
   void send(restinio::request_t& request, http_response response) {
-    auto reply = request.create_response(
+    auto reply = request.create_response<restinio::user_controlled_output_t>(
         {restinio::http_status_code_t{static_cast<std::uint16_t>(response.code)},
          phrase_of(response.code)});
     for (auto& [name, value] : response.headers)
       reply.append_header(std::move(name), std::move(value));
     if (connections_->count() > limits::served_connections)
       reply.connection_close();
+    reply.set_content_length(response.body.size());
     if (request.header().method() != restinio::http_method_head())
       reply.set_body(std::move(response.body));
     reply.done([this](const asio::error_code&) {

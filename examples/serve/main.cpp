@@ -3,6 +3,7 @@
 //   http       RESTinio, with a coroutine for each request
 //   service    the routes; request and response hold the protocol's formats
 //   tenants    sheds what is over a bound
+//   turn       gives a tenant one worker at a time, to read and write those formats
 //   scheduler  queues, batches and deadlines
 //   runner     reserves memory from troupe and waits for the device
 //   model      nearest, or onnx
@@ -11,13 +12,12 @@
 #include "examples/serve/nearest.hpp"
 #include "examples/serve/probe.hpp"
 #include "examples/serve/service.hpp"
+#include "examples/serve/stop_signals.hpp"
 #include "troupe/asio.hpp"
 
 #include <asio/bind_executor.hpp>
-#include <asio/signal_set.hpp>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -83,9 +83,8 @@ void run(options settings) {
   http_server server{loop, where, std::bind_front(&service::respond, &routes)};
 
   troupe::async(device.lost(), asio::bind_executor(loop, &report_loss));
-  asio::signal_set signals{loop, SIGINT, SIGTERM};
-  signals.async_wait([&](const asio::error_code&, int) {
-    signals.remove(SIGINT); // Ctrl-C now ends it at once. Supervisors may repeat their SIGTERM.
+  asio::posix::stream_descriptor stop = catch_stop_signals(loop);
+  stop.async_wait(asio::posix::descriptor_base::wait_read, [&](const asio::error_code&) {
     routes.drain();
     server.when_idle([&] { loop.stop(); });
   });

@@ -17,6 +17,7 @@ struct http_request {
   std::string_view path;
   std::string_view body;
   std::function<std::optional<std::string_view>(std::string_view name)> header;
+  std::size_t open_connections = 0; ///< In the whole server, when it arrived.
 };
 
 struct http_response {

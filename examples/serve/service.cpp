@@ -1,6 +1,8 @@
 #include "examples/serve/service.hpp"
 
+#include "examples/serve/limits.hpp"
 #include "examples/serve/response.hpp"
+#include "examples/serve/turn.hpp"
 
 #include <utility>
 
@@ -19,6 +21,11 @@ std::optional<std::string_view> take_segment(std::string_view& path, std::string
   return segment;
 }
 
+/// These are answered even in a crowd, or a supervisor would restart a server for being busy.
+bool is_health_check(std::string_view path) {
+  return path == "/v2/health/live" || path.ends_with("/ready");
+}
+
 http_response wrong_method(const char* allowed) {
   http_response response =
       write_refusal({status::method_not_allowed, "this path takes only {}", allowed});
@@ -35,6 +42,8 @@ service::service(const options& settings, model& served, const std::vector<troup
       scheduler_(runner_, settings.max_batch) {}
 
 asio::awaitable<http_response> service::respond(const http_request& request) {
+  if (request.open_connections > limits::served_connections && !is_health_check(request.path))
+    throw refusal{status::unavailable, "over {} connections are open", limits::served_connections};
   if (request.path.starts_with(models_path) && action_on_model(request.path) == "/infer") {
     if (request.method != "POST")
       co_return wrong_method("POST");
@@ -43,7 +52,9 @@ asio::awaitable<http_response> service::respond(const http_request& request) {
   std::optional<http_response> found = look_up(request.path);
   if (!found)
     throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
-  co_return request.method == "GET" ? std::move(*found) : wrong_method("GET");
+  if (request.method != "GET" && request.method != "HEAD")
+    co_return wrong_method("GET, HEAD");
+  co_return std::move(*found);
 }
 
 /// What follows the model's name and optional version, which must be this model's.
@@ -107,15 +118,19 @@ asio::awaitable<http_response> service::infer(const http_request& request) {
   const tenants::ticket ticket{tenants_, request.header("X-Tenant").value_or("default"),
                                request.body.size()};
 
-  inference asked = co_await offload(workers_, [&] { return read_inference(request, signature_); });
+  // The request's own timeout is in its body, so only the server's bounds the wait to be read.
+  const auto latest = arrival + settings_.timeout;
+  inference asked = co_await offload_in_turn(workers_, *ticket.holder, latest,
+                                             [&] { return read_inference(request, signature_); });
   std::chrono::microseconds timeout = settings_.timeout;
   if (asked.timeout_us != 0 && std::cmp_less(asked.timeout_us, timeout.count()))
     timeout = std::chrono::microseconds{asked.timeout_us};
 
   const tensors outputs =
       co_await scheduler_.infer(ticket.holder, std::move(asked.inputs), arrival + timeout);
-  co_return co_await offload(
-      workers_, [&] { return write_inference(settings_.name, signature_, asked, outputs); });
+  co_return co_await offload_in_turn(workers_, *ticket.holder, latest, [&] {
+    return write_inference(settings_.name, signature_, asked, outputs);
+  });
 }
 
 } // namespace serve

@@ -11,6 +11,7 @@
 namespace serve {
 
 struct job;
+class turn;
 
 /// Requests that have no answer yet, and the bytes of their bodies.
 struct load {
@@ -22,6 +23,7 @@ struct load {
 struct tenant {
   troupe::budget budget;
   serve::load load;
+  std::deque<turn*> turns; ///< Its line for a worker.
 
   // The scheduler's.
   std::deque<std::shared_ptr<job>> queue;

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import socket
+import statistics
 import subprocess
 import tempfile
 import threading
@@ -162,7 +163,7 @@ def overload(server, cases, check):
     """Has 200 clients send `cases`, most of them as the tenant "flood", while a quiet tenant and a
     health check take turns. `check(case, reply)` judges each answer."""
     start, shed, stop = threading.Barrier(201), threading.Event(), threading.Event()
-    answers = []
+    answers, flood_answers, overtakers = [], [], []
 
     def client(number):
         tenant = "flood" if number < 170 else f"steady{number % 6}"
@@ -173,7 +174,7 @@ def overload(server, cases, check):
             reply = server.infer(case, tenant=tenant, timeout=10_000_000)
             statuses[reply.status] += 1
             if reply.status == 200:
-                answers.append((case, reply))
+                (flood_answers if tenant == "flood" else answers).append((case, reply))
             else:
                 assert reply.status in ((429, 504) if tenant == "flood" else (504,)), reply.body
                 assert json.loads(reply.body)["error"]
@@ -192,15 +193,20 @@ def overload(server, cases, check):
             start.wait()
             wait_until(lambda: shed.is_set() and is_overloaded(), "the flood to build up")
             for case in cases[:5]:
-                check(case, server.infer(case, tenant="quiet"))
+                connection = server.begin_inference(case, tenant="quiet")
+                before = len(flood_answers)
+                answers.append((case, Reply(connection)))
+                overtakers.append(len(flood_answers) - before)
                 assert server.get("/v2/health/ready").status == 200
         finally:
             stop.set()
         statuses = sum((each.result() for each in clients), Counter())
 
-    for case, reply in answers:
+    for case, reply in answers + flood_answers:
         check(case, reply)
     stats = server.stats()
-    print(statuses, json.dumps(stats, indent=1))
+    print(statuses, overtakers, json.dumps(stats, indent=1))
+    # In one line for all, each quiet request would wait for the flood's 128.
+    assert statistics.median(overtakers) < 64
     assert statuses[200] > 0 and stats["total_merged_requests"] > 0
     assert stats["limit_bytes"] / 2 < stats["peak_reserved_bytes"] <= stats["limit_bytes"]

@@ -1,10 +1,12 @@
 """Many clients, with the built-in model on the CPU."""
 
+import http.client
+import select
 import socket
 import struct
 from contextlib import ExitStack
 
-from harness import Server, overload, wait_until
+from harness import PATIENCE, Reply, Server, overload, wait_until
 from nearest import check_reply, queries
 
 MIB = 2**20
@@ -14,6 +16,48 @@ def test_200_clients_under_a_limit_of_four_batches(rng):
     # The vectors take a page of 2 MiB, and a full batch as much. Clients outpace one stream.
     with Server("--limit", "10MiB", "--streams", 1, "--max-batch", 62) as server:
         overload(server, [queries(rng, rows) for rows in range(1, 48, 2)], check_reply)
+
+
+def flood_with_json(server):
+    """Has one tenant's 24 long bodies arrive together. Each earns a 400 once it has been read."""
+    body = b'{"padding": [' + b"0," * MIB + b"0]}"
+    flood = [http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE) for _ in range(24)]
+    for connection in flood:
+        headers = {"X-Tenant": "flood", "Content-Length": len(body)}
+        connection.request("POST", server.infer_path, body[:-1], headers)
+    for connection in flood:
+        connection.send(body[-1:])
+    return flood
+
+
+def answered(connections):
+    return len(select.select([each.sock for each in connections], [], [], 0)[0])
+
+
+def test_a_quiet_tenant_overtakes_a_flood_that_waits_to_be_read(rng):
+    with Server() as server:
+        flood, inputs = flood_with_json(server), queries(rng)
+        wait_until(lambda: server.stats()["requests"] + answered(flood) >= 24, "the flood")
+        reply = server.infer(inputs, tenant="quiet")
+        assert answered(flood) < 12
+        check_reply(inputs, reply)
+
+        # Those that hang up leave the line without waiting for their turns.
+        for connection in flood[12:]:
+            connection.close()
+        wait_until(lambda: server.stats()["requests"] <= 12, "them to leave")
+        assert answered(flood[:12]) < 12
+        for connection in flood[:12]:
+            Reply(connection).expect_error(400, "'inputs' is missing")
+
+
+def test_the_servers_deadline_passes_in_the_line_to_be_read():
+    with Server("--timeout", 1) as server:
+        replies = [Reply(connection) for connection in flood_with_json(server)]
+        late = [reply for reply in replies if reply.status != 400]
+        assert late
+        for reply in late:
+            reply.expect_error(504, "queued for a worker")
 
 
 def test_clients_that_hang_up_at_any_point_leak_nothing(rng):
@@ -41,6 +85,8 @@ def test_connections_are_bounded():
             for _ in range(900):
                 idle.enter_context(server.socket())
             server.get("/v2").expect_error(503, "900 connections")
+            for path in ("/v2/health/live", "/v2/health/ready", "/v2/models/nearest/ready"):
+                assert server.get(path).status == 200
             for _ in range(100):
                 idle.enter_context(server.socket())
             assert idle.enter_context(server.socket()).recv(1) == b""

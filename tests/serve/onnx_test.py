@@ -83,6 +83,33 @@ def test_a_model_that_mixes_rows_is_not_batched(model, rng, nodes, expected, rea
             np.testing.assert_allclose(reply.output("y"), expected(case), atol=1e-6)
 
 
+PAIR = "pair = Constant<value = int64[2] {10, 20}>()"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes", "verdict"),
+    [
+        ("int64[N, L] x, int64[N, L] d", "y = Div(x, d)", "up to 32 rows"),
+        ("int32[N, L] x, int32[N, L] d", "y = Mod(x, d)", "up to 32 rows"),
+        ("int64[N] i, int64[N] d", f"{PAIR} x = Gather(pair, i) y = Div(x, d)", "up to 32 rows"),
+        (
+            "int64[N, L] i, int64[N, L] d",
+            f"{PAIR} x = Gather(pair, i) m = ReduceMax<axes = [0]>(d) y = Div(x, m)",
+            "on the others",
+        ),
+        ("int64[N] i", f"{PAIR} y = Gather(pair, i)", "rows were all alike"),
+        ("float[N, L] x", "y = Acos(x)", "up to 32 rows"),
+        ("float[N, L] x", "z = Sub(x, x) y = Div(x, z)", "up to 32 rows"),
+        ("float[N, L] x", "a = Acos(x) m = ReduceMean<axes = [0]>(a) y = Sub(a, m)", "the others"),
+        ("float[N, L] x", "n = Neg(x) y = Sqrt(n)", "all NaN"),
+    ],
+)
+def test_the_trial_copes_with_divisors_indices_and_nan(model, inputs, nodes, verdict):
+    kind = inputs[: inputs.index("]") + 1]
+    with Server("--model", model(f"({inputs}) => ({kind} y) {{ {nodes} }}")) as server:
+        assert verdict in server.banner
+
+
 def test_the_servers_own_deadline_stops_the_engine(model):
     path = model(f"(float[N] x, int64[N] spin) => (int64[N] spun) {{ {SPIN} }}")
     with Server("--model", path, "--timeout", 100) as server:

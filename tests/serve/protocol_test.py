@@ -2,11 +2,12 @@
 
 import json
 import subprocess
+import time
 
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from harness import Reply, Server, command, environment, triton_inputs
+from harness import PATIENCE, Reply, Server, command, environment, triton_inputs
 from nearest import VECTORS, check_nearest, check_reply, queries
 from tritonclient.utils import InferenceServerException
 
@@ -48,6 +49,15 @@ def test_health_and_metadata(server):
             {"name": "distances", "datatype": "FP32", "shape": [-1, 5]},
         ],
     }
+
+
+@pytest.mark.parametrize("path", ["/v2/health/live", "/v2/health/ready", "/v2/models/nearest"])
+def test_head_is_get_without_the_body(server, path):
+    head, get = (
+        exchange(server, f"{method} {path} HTTP/1.1\r\nConnection: close\r\n\r\n".encode())
+        for method in ("HEAD", "GET")
+    )
+    assert head.startswith(b"HTTP/1.1 200 ") and head + server.get(path).body == get
 
 
 @pytest.mark.parametrize("binary", [(a, b, c) for a in (0, 1) for b in (0, 1) for c in (0, 1)])
@@ -154,7 +164,7 @@ def test_bad_routes_and_tenants(server):
     server.get("/v2/models/").expect_error(404, "no model ''")
     server.get("/v2/models/nearest/config").expect_error(404, "/config")
     server.get(server.infer_path).expect_error(405, "POST")
-    assert Reply(server.begin("POST", "/v2")).headers["Allow"] == "GET"
+    assert Reply(server.begin("POST", "/v2")).headers["Allow"] == "GET, HEAD"
     for name in ["", "a b", "x" * 65]:
         server.post(request(), {"X-Tenant": name}).expect_error(400, "tenant's name")
 
@@ -208,6 +218,24 @@ def test_a_port_that_is_taken_is_named(server):
     arguments = [command()[0], "--port", str(server.port)]
     ended = subprocess.run(arguments, env=environment(), capture_output=True, text=True, timeout=60)
     assert ended.returncode == 1 and f"cannot listen on port {server.port}" in ended.stderr
+
+
+def test_sigterm_may_be_repeated_to_the_very_end():
+    with Server() as server:
+        give_up = time.monotonic() + PATIENCE
+        while server.process.poll() is None:
+            assert time.monotonic() < give_up
+            server.process.terminate()
+
+
+def test_a_request_that_is_still_arriving_does_not_delay_the_exit():
+    with Server() as server, server.socket() as stalled:
+        head = f"POST {server.infer_path} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n"
+        stalled.sendall(f"{head}\r\n".encode())
+        assert stalled.recv(99).startswith(b"HTTP/1.1 100 ")
+        server.process.terminate()
+        assert stalled.recv(1) == b""
+        server.process.wait(PATIENCE)
 
 
 def test_answers_do_not_depend_on_earlier_mistakes(server):
