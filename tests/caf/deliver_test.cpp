@@ -7,7 +7,7 @@ TEST_F(hosted, a_future_reaches_a_typed_actor_that_nobody_else_keeps) {
   buffer all = cpu.allocate(11 * mib);
   std::promise<std::size_t> size;
   const gate waiting;
-  (void)system.spawn([&](node_actor::pointer self) -> node_actor::behavior_type {
+  (void)spawn<node_actor::base>([&](node_actor::pointer self) -> node_actor::behavior_type {
     deliver(self, cpu.default_stream().async_allocate(2 * mib),
             [&, self, only_moves = std::make_unique<int>()](future<buffer> ready) {
               EXPECT_TRUE(self->current_mailbox_element()->mid.is_response());
@@ -24,7 +24,7 @@ TEST_F(hosted, a_future_reaches_a_typed_actor_that_nobody_else_keeps) {
 TEST_F(hosted, a_ready_future_is_delivered_later_too_and_brings_its_error) {
   std::vector<std::string> order;
   const caf::scoped_actor main{system};
-  main->wait_for(system.spawn([&](caf::event_based_actor* self) {
+  main->wait_for(spawn<caf::event_based_actor>([&](caf::event_based_actor* self) {
     EXPECT_ERROR(deliver(self, future<void>{}, [](future<void>) {}), invalid_argument, "empty");
     deliver(self, cpu.default_stream().async_allocate(64 * mib), [&](future<buffer> ready) {
       EXPECT_ERROR(ready.get(), out_of_memory, "");
@@ -39,7 +39,7 @@ TEST_F(hosted, a_ready_future_is_delivered_later_too_and_brings_its_error) {
 
 TEST_F(hosted, a_killed_actors_wait_is_withdrawn) {
   const buffer all = cpu.allocate(11 * mib);
-  const caf::actor waiter = system.spawn([&](caf::event_based_actor* self) {
+  const caf::actor waiter = spawn<caf::event_based_actor>([&](caf::event_based_actor* self) {
     deliver(self, cpu.default_stream().async_allocate(2 * mib),
             [](future<buffer>) { ADD_FAILURE() << "a dead actor's handler ran"; });
   });
@@ -57,7 +57,7 @@ TEST_F(hosted, a_copy_of_any_size_travels_in_pieces) {
     std::optional<std::string> got;
     caf::error too_long;
     const caf::scoped_actor main{system};
-    main->wait_for(system.spawn([&](caf::event_based_actor* self) {
+    main->wait_for(spawn<caf::event_based_actor>([&](caf::event_based_actor* self) {
       compat::request(self, actor, compat::forever, msg::allocate{{size}})
           .then([&, self](const std::vector<buffer_id>& ids) {
             upload_in_pieces(self, actor, caf::infinite, ids[0], sent + 'x',

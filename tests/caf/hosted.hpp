@@ -37,6 +37,12 @@ protected:
     return {.tasks = {{"hold", hold}, {"add", add}}, .client_limit = 8 * mib};
   }
 
+  /// With an argument, because CAF 0.17 reads a null tuple of none, which UBSan reports.
+  template <class Self, class Fn>
+  auto spawn(Fn body) {
+    return system.spawn([body](Self* self, int) { return body(self); }, 0);
+  }
+
   gate begun;
   gate finish;
   std::atomic<int> holds{0};
