@@ -34,6 +34,11 @@ function(troupe_add_tests program)
   endforeach()
 endfunction()
 
+# An interpreter that has PyTorch and NumPy, or empty.
+if(NOT TROUPE_TORCH_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/build/pytorch/installed)
+  set(TROUPE_TORCH_PYTHON ${PROJECT_SOURCE_DIR}/build/pytorch/bin/python)
+endif()
+
 add_subdirectory(sim)
 if(TROUPE_HAS_CUDA)
   add_subdirectory(standins)
