@@ -14,6 +14,7 @@ add_library(troupe_objects OBJECT
   actors/protocol/home.cpp
   actors/protocol/log.cpp
   actors/protocol/progress.cpp
+  actors/protocol/recorder.cpp
   actors/protocol/stage.cpp
   actors/protocol/state.cpp
   actors/protocol/timeline.cpp
@@ -70,6 +71,11 @@ add_library(troupe_objects OBJECT
   runtime/planning/trail.cpp
   runtime/rebinding.cpp
   runtime/recording.cpp
+  runtime/reports/chrome_trace.cpp
+  runtime/reports/output_file.cpp
+  runtime/reports/reports.cpp
+  runtime/reports/rmm_log.cpp
+  runtime/reports/torch_snapshot.cpp
   runtime/runtime.cpp
   runtime/settings.cpp
   runtime/stream.cpp
@@ -105,13 +111,20 @@ if(TROUPE_HAS_HIP)
   target_link_libraries(troupe_objects PRIVATE troupe_hip_headers)
 endif()
 
+# The files of a folder share their headers, which take far longer to compile than they do.
+set_target_properties(troupe_objects PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+get_target_property(troupe_sources troupe_objects SOURCES)
+foreach(source IN LISTS troupe_sources)
+  cmake_path(GET source PARENT_PATH folder)
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+endforeach()
+
 add_library(troupe SHARED)
 add_library(troupe::troupe ALIAS troupe)
 target_link_libraries(troupe PRIVATE troupe_objects)
 target_compile_features(troupe PUBLIC cxx_std_20)
-target_include_directories(troupe PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(troupe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(troupe PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})

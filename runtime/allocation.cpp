@@ -26,11 +26,15 @@ void send_after_releases(device_state& device, Request request, bool charged = f
                                        const allocation_options& options) {
   // A task may wait for the reaper, unless the reaper is waiting for the task's capture.
   const bool from_task = running_task != nullptr && !running_task->stream.captured.is_open();
+  constexpr std::string_view waiting = "waiting for the device actor";
+  const std::uint64_t number = heap.recorder != nullptr ? ++heap.device.requests : 0;
+  heap.device.runtime.record(note::wait_began{&heap.device, number, bytes}, waiting);
   future<block*> answer = ask<block*>([&](promise<block*> granted) {
     send_after_releases(heap.device,
                         allocate_block{&heap, bytes, options, from_task, std::move(granted)},
                         options.charged.budget != nullptr);
   });
+  heap.device.runtime.record(note::wait_ended{&heap.device, number}, waiting);
 
   // What this task's budget allows it, its stream's earlier tasks may still be holding.
   const error* why = answer.error();
@@ -125,10 +129,8 @@ block* allocate(home& heap, std::size_t bytes, const allocation_options& options
   block* allocated = try_shortcut(heap, bytes, options);
   if (allocated == nullptr)
     allocated = ask_for_block(heap, bytes, options);
-  if (allocated != nullptr) {
-    allocated->requested_bytes = bytes;
+  if (allocated != nullptr)
     allocated->stream = nullptr;
-  }
   return allocated;
 }
 

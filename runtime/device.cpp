@@ -3,6 +3,7 @@
 #include "runtime/allocation.hpp"
 #include "runtime/completion.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/reports/reports.hpp"
 #include "runtime/text.hpp"
 
 namespace troupe {
@@ -114,6 +115,10 @@ future<std::size_t> device::trim() const {
 
 device_stats device::stats() const {
   return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes};
+}
+
+void device::save_snapshot(const std::string& path) const {
+  detail::save_snapshot(state(), path);
 }
 
 device_health device::health() const {

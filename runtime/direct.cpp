@@ -61,7 +61,8 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
     needs.add({&stream.line, stream.last_barrier});
   if (!needs.met(running != nullptr ? running->work.result->command.number
                                     : stream.line.issued.value()))
-    const detail::turn waited{stream, accesses, {.writes = replayed_on}};
+    const detail::turn waited{
+        stream, accesses, {.writes = replayed_on, .task = {.name = "record"}}};
 
   for (const access& each : accesses) {
     detail::block& touched = handles::block_of(each);

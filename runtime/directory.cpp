@@ -112,6 +112,7 @@ device_state& directory::open(place where) {
     shut_down_before_exit_of(std::hash<std::string>{}(to_string(where)));
   apply_settings(device, runtime_.settings);
   start_actors(device);
+  device.is_open = true;
   devices_.emplace(where, &device);
   runtime_.log.write(log_level::info,
                      fmt::format("opened {} ({}): limit {}, heaps over {}", to_string(where),

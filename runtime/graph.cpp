@@ -56,7 +56,8 @@ future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body 
     detail::recording{handles::state_of(own), *made}.capture(body);
     made->closures.push_back(std::move(body));
   };
-  const mark done = detail::submit(state(), std::move(record_body), accesses, {.captures = true});
+  const mark done = detail::submit(state(), std::move(record_body), accesses,
+                                   {.captures = true, .task = {.name = "capture"}});
 
   const auto& result = handles::outcome_of(done);
   detail::when_finished({result->command},
@@ -85,13 +86,15 @@ mark stream::launch(const graph& replayed) const {
       if (const auto queued = device.driver->launch_graph(own.native_stream(), piece); !queued)
         throw device.fail(queued, "launching a graph");
   };
-  return detail::submit(state(), replay, captured.accesses, {.writes = captured.pool.get()});
+  return detail::submit(state(), replay, captured.accesses,
+                        {.writes = captured.pool.get(), .task = {.name = "graph"}});
 }
 
 struct capture_scope::state {
   state(const stream& on, const graph_pool& pool, std::span<const access> accesses)
       : made(std::make_shared<graph_state>(on, pool, accesses)),
-        own(handles::state_of(on), accesses, {.captures = true}), capture(own.state(), *made) {
+        own(handles::state_of(on), accesses, {.captures = true, .task = {.name = "capture"}}),
+        capture(own.state(), *made) {
     own.state().stream.direct = true;
   }
 

@@ -2,6 +2,8 @@
 
 #include "runtime/lifecycle.hpp"
 
+#include "runtime/reports/reports.hpp"
+
 #include <pthread.h>
 
 #include <cstdlib>
@@ -65,6 +67,11 @@ struct seat {
 constinit roster<seat> seats;
 constinit roster<std::size_t> exit_keys;
 
+void save_any_recording(runtime_state& state) noexcept {
+  if (state.recorder)
+    state.log.guard("saving the recording", [&] { save_recording(state); });
+}
+
 /// Each step covers every device before the next begins, because one device's commands can use
 /// another's host memory. A step fails only if its actor dies in it.
 void stop(runtime_state& state) {
@@ -85,6 +92,8 @@ void stop(runtime_state& state) {
   ask<void>([&](promise<void> reached) {
     state.continuations->send([reached = std::move(reached)]() mutable { reached.succeed(); });
   });
+
+  save_any_recording(state);
 
   bool buffers_are_counted = true;
   for (device_state* device : devices) {
@@ -118,9 +127,11 @@ void shut_down_at_exit() {
   if (must_not_wait())
     return; // A task has called `exit`, and a shutdown would wait for that task.
   seats.any([](seat& each) {
-    if (const auto runtime = each.occupant();
-        runtime && (runtime->stopping.test() || has_gpu(*runtime)))
+    const auto runtime = each.occupant();
+    if (runtime && (runtime->stopping.test() || has_gpu(*runtime)))
       shut_down(runtime);
+    else if (runtime && !runtime->is_inherited())
+      save_any_recording(*runtime);
     return false;
   });
 }

@@ -53,10 +53,12 @@ void move_equipment(const stream& from, const stream& to) {
   auto van = std::make_shared<removal>(from);
   const mark loaded = detail::submit(handles::state_of(from),
                                      [van](task& last) { van->load(handles::state_of(last)); }, {},
-                                     {.past_backlog = true});
+                                     {.past_backlog = true, .task = {.name = "rebind"}});
   detail::submit(handles::state_of(to),
                  [van = std::move(van)](task& first) { van->unload(handles::state_of(first)); }, {},
-                 {.earlier = handles::outcome_of(loaded)->command, .past_backlog = true});
+                 {.earlier = handles::outcome_of(loaded)->command,
+                  .past_backlog = true,
+                  .task = {.name = "rebind"}});
 }
 
 /// Whether the stream's actor would issue a fence without waiting for anything but the driver.

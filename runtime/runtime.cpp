@@ -3,6 +3,7 @@
 #include "runtime/directory.hpp"
 #include "runtime/handles.hpp"
 #include "runtime/lifecycle.hpp"
+#include "runtime/reports/reports.hpp"
 #include "runtime/settings.hpp"
 
 namespace troupe {
@@ -20,7 +21,10 @@ runtime::runtime(config settings) : runtime(std::move(settings), nullptr) {}
 runtime::runtime(config settings, caf::actor_system* hosts) {
   detail::validate(settings);
   state_ = std::make_shared<runtime_state>(std::move(settings), hosts);
+  start_recording(*state_);
   enrol(state_);
+  if (state_->recorder)
+    detail::shut_down_before_exit_of(typeid(detail::recorder).hash_code());
   state_->continuations->open(state_->actors->spawn<detail::job>(
       "troupe-callback", std::make_unique<detail::job_runner>()));
   state_->directory.open(state_->actors->spawn<detail::directory_message>(
@@ -55,6 +59,14 @@ device runtime::device(place where) const {
 
 std::vector<place> runtime::devices() const {
   return request<detail::list_devices>(state().directory);
+}
+
+std::string runtime::save_recording() const {
+  if (!state().recorder)
+    throw error{errc::not_supported,
+                "the recorder is off; name a folder in config::recording or TROUPE_RECORDING"};
+  detail::save_recording(state());
+  return state().recorder->folder;
 }
 
 void runtime::shutdown() noexcept {

@@ -112,6 +112,10 @@ void apply(config& settings, std::string_view name, std::string_view value) {
     settings.hip_library = value;
   else if (name == "TROUPE_XPU_LIBRARY")
     settings.xpu_library = value;
+  else if (name == "TROUPE_RECORDING")
+    settings.recording = value;
+  else if (name == "TROUPE_MAX_RECORDING")
+    settings.max_recording = memory_size::parse(value);
   else if (name == "TROUPE_LOG_LEVEL")
     settings.log_level = parse_level(value);
 }

@@ -78,8 +78,9 @@ mark stream::wait(const mark& earlier) const {
   const detail::outcome* result = handles::outcome_of(earlier).get();
   if (result != nullptr && handles::runtime_of(earlier) != &state().device.runtime)
     throw error{errc::invalid_argument, "the mark belongs to another runtime"};
-  return detail::submit(state(), {}, {},
-                        {.earlier = result != nullptr ? result->command : detail::stamp{}});
+  return detail::submit(
+      state(), {}, {},
+      {.earlier = result != nullptr ? result->command : detail::stamp{}, .task = {.name = "wait"}});
 }
 
 future<void> stream::sync() const {

@@ -4,6 +4,7 @@
 #include "runtime/handles.hpp"
 #include "runtime/planning/trail.hpp"
 #include "runtime/recording.hpp"
+#include "runtime/text.hpp"
 #include "runtime/waiting.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -62,6 +63,7 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   if (capture_on(stream) != nullptr)
     throw error{errc::not_supported, "only tasks, fills and copies within one GPU can be a part of "
                                      "a stream's capture"};
+  check_name("a task", options.task.name);
   timeline& line = stream.line;
   dependencies needs{line};
   needs.add(options.earlier);
@@ -102,6 +104,7 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
     options.writes->whole.other_writes.raise(position);
   }
 
+  stream.device.runtime.record(note::submitted{position}, options.task.name);
   mark submitted = handles::make_mark(stream.device.runtime, work.result);
   stream.actor->send(std::move(work));
   return submitted;

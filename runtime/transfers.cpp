@@ -176,12 +176,13 @@ mark stream::copy(const access& to, const access& from) const {
   if (to_gpu != nullptr && from_gpu != nullptr && to_gpu != from_gpu &&
       to_gpu->where.kind == from_gpu->where.kind && (to_gpu == own || from_gpu == own))
     return detail::submit(state(), peer_copy{*to_gpu, to.data(), *from_gpu, from.data(), bytes},
-                          accesses, {.peer = to_gpu == own ? from_gpu : to_gpu});
+                          accesses,
+                          {.peer = to_gpu == own ? from_gpu : to_gpu, .task = {.name = "copy"}});
 
   const detail::direction way{side_of(to), side_of(from)};
   return enqueue([&device = *own, to = to.data(), from = from.data(), bytes,
                   way](task& context) { copy_bytes(device, context, to, from, bytes, way); },
-                 accesses);
+                 accesses, {.name = "copy"});
 }
 
 mark stream::fill(const access& to, std::uint8_t byte) const {
@@ -201,7 +202,7 @@ mark stream::fill(const access& to, std::uint8_t byte) const {
             !queued)
           throw device.fail(queued, "filling " + format_bytes(bytes));
       },
-      accesses);
+      accesses, {.name = "fill"});
 }
 
 mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
@@ -226,7 +227,7 @@ mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
           staging = try_stage_copy(device, from);
         copy_bytes(device, context, to, from.data(), from.size(), {where, side::host});
       },
-      accesses);
+      accesses, {.task = {.name = "upload"}});
 }
 
 void stream::download_bytes(const access& from, std::shared_ptr<detail::future_core> result,
@@ -248,7 +249,7 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
         copy_bytes(device, context, target->staging ? target->staging.data() : target->values, from,
                    bytes, {side::host, where});
       },
-      std::array{from});
+      std::array{from}, {.task = {.name = "download"}});
 
   const auto& outcome = handles::outcome_of(copied);
   detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {

@@ -33,8 +33,7 @@ std::size_t total_of(std::span<const std::size_t> sizes) noexcept {
 
 /// Where the buffers of one request come from: a stream, which it keeps open, or pinned memory.
 struct source {
-  [[nodiscard]] buffer own(block& allocated, std::size_t bytes) const {
-    allocated.requested_bytes = bytes;
+  [[nodiscard]] buffer own(block& allocated) const {
     allocated.stream = nullptr;
     return on ? buffer_on(handles::state_of(on), allocated) : handles::make_buffer(allocated);
   }
@@ -59,7 +58,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
   if constexpr (std::is_same_v<Value, buffer>) {
     const bool stopped = options.stop != nullptr && options.stop->stop_requested();
     if (block* cached = stopped ? nullptr : try_shortcut(from.heap, sizes[0], charged_to(budget))) {
-      result->deliver(from.own(*cached, sizes[0]));
+      result->deliver(from.own(*cached));
       return future<Value>{result};
     }
   }
@@ -70,14 +69,13 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
   request->total_bytes = total_of(sizes);
   request->budget = budget != nullptr ? budget->shared_from_this() : nullptr;
   request->answer = result;
-  request->grant = [&wanted = request->sizes, result, from,
-                    kept_open](std::span<block* const> blocks) {
+  request->grant = [result, from, kept_open](std::span<block* const> blocks) {
     if constexpr (std::is_same_v<Value, buffer>) {
-      result->deliver(from.own(*blocks[0], wanted[0]));
+      result->deliver(from.own(*blocks[0]));
     } else {
       Value buffers;
-      for (std::size_t index = 0; index < blocks.size(); ++index)
-        buffers.push_back(from.own(*blocks[index], wanted[index]));
+      for (block* each : blocks)
+        buffers.push_back(from.own(*each));
       result->deliver(std::move(buffers));
     }
   };
@@ -124,11 +122,14 @@ void detail::join_line(device_state& device, memory_kind kind, std::unique_ptr<w
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
 
+  device.runtime.record(note::wait_began{&device, request->number, request->total_bytes},
+                        "waiting for memory");
   answer.before_answering([&device, &account, &length, kind, number = request->number,
                            budget = request->budget,
                            alive = device.runtime.shared_from_this()](bool cancelled) {
     --length.unanswered;
     --account.waiters;
+    device.runtime.record(note::wait_ended{&device, number}, "waiting for memory");
     if (cancelled)
       device.actor.send(withdraw{kind, number});
   });

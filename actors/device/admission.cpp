@@ -63,6 +63,8 @@ std::optional<pool::delay> admission::serve(allocate_block& wanted) {
     if (why->code == errc::over_budget && !barred &&
         budget->used_bytes() + own.total_bytes + kept <= budget->limit_bytes + returning)
       *why = {errc::would_block, why->reason + ", of which queued work still holds some"};
+    if (recorder* notes = wanted.heap->recorder)
+      notes->add(note::refused{wanted.heap, wanted.bytes, why->code}, {}, wanted.asker);
     if (terms.or_null)
       wanted.answer.succeed(nullptr);
     else
@@ -70,6 +72,8 @@ std::optional<pool::delay> admission::serve(allocate_block& wanted) {
   } else {
     block* granted = std::get<blocks>(result).front();
     noted_in.hand_out(*granted, terms.purpose);
+    if (recorder* notes = wanted.heap->recorder)
+      notes->allocated(*granted, wanted.asker);
     lend(); // Before the answer, so that the caller's next allocation finds the heap in its slot.
     wanted.answer.succeed(granted);
   }
@@ -218,6 +222,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
     }
     if (block** allocated = std::get_if<block*>(&one)) {
       (*allocated)->purpose = block_purpose::buffer;
+      (*allocated)->requested_bytes = bytes;
       taken.push_back(*allocated);
       continue;
     }

@@ -104,6 +104,9 @@ void admission::grant(waiter& served, const blocks& taken) {
     reservations_.insert(served.reservation);
     reservation_bytes_ += served.total_bytes;
     account_.promised_bytes += static_cast<std::ptrdiff_t>(served.total_bytes);
+  } else if (recorder* notes = served.heap->recorder) {
+    for (const block* each : taken)
+      notes->allocated(*each, served.asker);
   }
   memory_.publish();
   served.grant(taken);
@@ -111,6 +114,8 @@ void admission::grant(waiter& served, const blocks& taken) {
 
 void admission::refuse(const waiter& refused, const shortage& why, const std::string& survey) {
   const std::size_t bytes = refused.sizes.size() == 1 ? refused.sizes[0] : refused.total_bytes;
+  if (recorder* notes = refused.heap != nullptr ? refused.heap->recorder : nullptr)
+    notes->add(note::refused{refused.heap, bytes, why.code}, {}, refused.asker);
   refused.answer->fail(
       errors_.refusal(refused.heap != nullptr ? "allocate" : "reserve", bytes, why, survey));
 }

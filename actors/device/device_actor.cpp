@@ -167,6 +167,19 @@ device_actor::verdict device_actor::serve(catch_up& wanted) {
   return {};
 }
 
+device_actor::verdict device_actor::serve(take_snapshot& wanted) {
+  const auto heaps = main_.recall_all();
+  if (!heaps)
+    return pool::delay::borrower;
+  snapshot taken;
+  for (const heap* each : *heaps)
+    each->describe(taken.segments);
+  if (const auto& notes = device_.runtime.recorder)
+    taken.recorded = notes->position();
+  wanted.answer.succeed(std::move(taken));
+  return {};
+}
+
 device_actor::verdict device_actor::serve(share_memory& wanted) {
   const auto heaps = main_.recall_all();
   if (!heaps)

@@ -29,8 +29,9 @@ private:
     promise<std::size_t> answer;
   };
 
-  using request = std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, catch_up,
-                               share_memory, open_graph_pool, close_graph_pool, close_memory>;
+  using request =
+      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, catch_up, take_snapshot,
+                   share_memory, open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
   using verdict = std::optional<pool::delay>;
@@ -59,6 +60,7 @@ private:
   verdict serve(finish_trim& trimmed);
   verdict serve(free_pointer& freed);
   verdict serve(catch_up& wanted);
+  verdict serve(take_snapshot& wanted);
   verdict serve(share_memory& wanted);
   verdict serve(open_graph_pool& wanted);
   verdict serve(close_graph_pool& closed);

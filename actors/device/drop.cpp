@@ -22,6 +22,9 @@ bool defer(block& dropped) noexcept {
   if (dropped.budget)
     dropped.budget->returning_bytes += bytes;
 
+  dropped.pending.store(true, std::memory_order_relaxed);
+  alive->record(note::pending_changed{&heap, static_cast<std::ptrdiff_t>(bytes)});
+
   const auto pushed = heap.device.dropped.push(dropped);
   if (pushed == return_list::push_result::first)
     heap.device.release.send(blocks_dropped{});
@@ -73,6 +76,8 @@ bool fence_direct_uses(block& dropped) noexcept {
 }
 
 void drop(block& dropped) noexcept {
+  if (recorder* notes = dropped.home->recorder)
+    notes->dropped(dropped);
   if (dropped.budget)
     dropped.budget->live_bytes -= dropped.memory.size();
   if (!dropped.users.empty()) {

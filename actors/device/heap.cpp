@@ -189,18 +189,36 @@ std::vector<extent> heap::take_empty_ranges() {
   return ranges;
 }
 
+/// Visits each block that has memory, by address, and says whether a segment or a run begins there.
+template <class Fn>
+void heap::for_each_mapped(Fn visit) const {
+  for (const auto& [base, lowest] : regions_)
+    for (const block* at = lowest; at != nullptr; at = at->above)
+      if (at->state != block::unmapped)
+        visit(*at, at == lowest || is(at->below, block::unmapped));
+}
+
 std::vector<extent> heap::memory() const {
   std::vector<extent> runs;
-  for (const auto& [base, lowest] : regions_) {
-    for (const block* at = lowest; at != nullptr; at = at->above) {
-      if (at->state == block::unmapped)
-        continue;
-      if (at == lowest || is(at->below, block::unmapped))
-        runs.push_back(at->memory);
-      runs.back().end = at->memory.end;
-    }
-  }
+  for_each_mapped([&](const block& each, bool begins_run) {
+    if (begins_run)
+      runs.push_back(each.memory);
+    runs.back().end = each.memory.end;
+  });
   return runs;
+}
+
+void heap::describe(std::vector<snapshot::segment>& segments) const {
+  using piece = snapshot::piece;
+  for_each_mapped([&](const block& each, bool begins_run) {
+    if (begins_run)
+      segments.push_back({owner_, each.tier == 0, {}});
+    segments.back().pieces.push_back(each.state == block::free
+                                         ? piece{each.memory, 0, piece::cached, {}}
+                                         : piece{each.memory, each.requested_bytes,
+                                                 each.pending ? piece::pending : piece::live,
+                                                 each.purpose});
+  });
 }
 
 std::vector<extent> heap::abandon() {

@@ -3,6 +3,7 @@
 #include "actors/device/free_bins.hpp"
 #include "actors/protocol/block.hpp"
 #include "actors/protocol/progress.hpp"
+#include "actors/protocol/snapshot.hpp"
 
 #include <cstddef>
 #include <deque>
@@ -43,6 +44,7 @@ public:
   /// Takes back a block, whose `ready_after` then passes to whoever gets any of its bytes.
   void free(block& used) noexcept;
 
+  [[nodiscard]] const home* owner() const noexcept { return owner_; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
   [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
   [[nodiscard]] std::size_t used_blocks() const noexcept { return used_blocks_; }
@@ -83,6 +85,9 @@ public:
   /// The segments, or the runs of pages that are mapped.
   [[nodiscard]] std::vector<extent> memory() const;
 
+  /// The same with their blocks.
+  void describe(std::vector<snapshot::segment>& segments) const;
+
   /// Gives up every region. Only used blocks' records stay good.
   std::vector<extent> abandon();
 
@@ -90,6 +95,9 @@ private:
   [[nodiscard]] std::uint8_t tier_of(std::size_t bytes) const noexcept;
   [[nodiscard]] extent busy_part(const block& free) const noexcept;
   [[nodiscard]] extent whole_pages(const block& in, extent part) const noexcept;
+
+  template <class Fn>
+  void for_each_mapped(Fn visit) const;
 
   block& new_record();
   void recycle(block& record) noexcept;

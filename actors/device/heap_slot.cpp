@@ -61,7 +61,10 @@ block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose, payer c
     heap_.free(*allocated);
     return nullptr;
   }
+  allocated->requested_bytes = bytes;
   hand_out(*allocated, purpose);
+  if (recorder != nullptr)
+    recorder->allocated(*allocated, this_thread_id());
   return allocated;
 }
 
@@ -162,6 +165,9 @@ void heap_slot::take_back(block& settled) noexcept {
     std::exchange(settled.borrower, nullptr)->borrowed_bytes -= bytes;
     borrowed_bytes += bytes;
   }
+  if (recorder != nullptr)
+    recorder->add(note::returned{this, settled.memory.begin});
+  settled.pending.store(false, std::memory_order_relaxed);
   heap_.free(settled);
 }
 

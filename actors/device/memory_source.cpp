@@ -58,7 +58,7 @@ status memory_source::grow(heap& short_heap, std::size_t bytes) {
   for (const extent& pages : plan->missing) {
     if (const status mapped = call().map(pages.begin, pages.size()); !mapped)
       return mapped;
-    count_reserved(pages.size());
+    count_reserved(short_heap, pages);
     short_heap.add_pages(pages);
     for (const int peer : peers_)
       share(peer, pages);
@@ -89,7 +89,9 @@ std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
   return wanted - std::min(wanted, account_.limit_bytes);
 }
 
-std::size_t memory_source::give_back(std::vector<extent> evicted) {
+std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
+  for (const extent& each : evicted)
+    device_.runtime.record(note::heap_resized{from.owner(), each, false});
   const std::size_t bytes = total(evicted);
   if (!frees_by_reaper()) {
     release_now(evicted);
@@ -131,7 +133,7 @@ status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
   void* address = nullptr;
   const status result = call().allocate(kind_, size, address);
   if (result) {
-    count_reserved(size);
+    count_reserved(short_heap, extent_at(address, size));
     short_heap.add_region(extent_at(address, size), bytes);
   }
   return result;
@@ -157,8 +159,9 @@ bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
   return account_.reserved_bytes + more_bytes <= account_.limit_bytes;
 }
 
-void memory_source::count_reserved(std::size_t bytes) noexcept {
-  const std::size_t reserved = account_.reserved_bytes += bytes;
+void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
+  device_.runtime.record(note::heap_resized{grown.owner(), memory, true});
+  const std::size_t reserved = account_.reserved_bytes += memory.size();
   account_.peak_reserved_bytes = std::max(account_.peak_reserved_bytes.load(), reserved);
 }
 

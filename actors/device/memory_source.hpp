@@ -28,7 +28,7 @@ public:
 
   /// Gives back what a heap has evicted, and returns the bytes. Where freeing waits for the device,
   /// the reaper does it, and the bytes stay reserved until `freed`.
-  std::size_t give_back(std::vector<extent> evicted);
+  std::size_t give_back(const heap& from, std::vector<extent> evicted);
   void freed(std::size_t bytes) noexcept;
 
   [[nodiscard]] bool frees_by_reaper() const noexcept {
@@ -48,7 +48,7 @@ private:
   status add_segment(heap& short_heap, std::size_t bytes);
   status add_range(heap& short_heap, std::size_t bytes);
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
-  void count_reserved(std::size_t bytes) noexcept;
+  void count_reserved(const heap& grown, extent memory) noexcept;
   void release_now(const std::vector<extent>& memory);
   driver& call() noexcept;
 

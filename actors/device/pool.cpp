@@ -222,7 +222,7 @@ void pool::lend(bool keep) noexcept {
 std::size_t pool::trim(const std::vector<heap*>& heaps) {
   std::size_t bytes = 0;
   for (heap* each : heaps) {
-    bytes += source_.give_back(each->evict(everything));
+    bytes += source_.give_back(*each, each->evict(everything));
     source_.unreserve(each->take_empty_ranges());
   }
   return bytes;
@@ -245,7 +245,7 @@ bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, exte
   std::size_t evicted = 0;
   for (heap* each : heaps)
     if (evicted < wanted_bytes)
-      evicted += source_.give_back(each->evict(wanted_bytes - evicted, keep));
+      evicted += source_.give_back(*each, each->evict(wanted_bytes - evicted, keep));
   return evicted != 0;
 }
 

@@ -118,6 +118,7 @@ stream_state& stream_table::start(const stream_facts& facts, bool owned, const s
   ++opened_;
   stream.label = name.empty() ? fmt::format("number {}", opened_) : fmt::format("\"{}\"", name);
   stream.has_heirlooms = stream.held_bytes() != 0;
+  device_.runtime.record(note::stream_opened{&stream}, stream.label);
   stream.open(start_(stream));
   drained_.pop_back();
   running_.insert(&stream);
@@ -146,8 +147,9 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
   });
 }
 
+/// @pre Every place is running.
 stream_state& stream_table::add_place() {
-  stream_state& stream = device_.streams.emplace(device_);
+  stream_state& stream = device_.streams.emplace(device_, running_.size());
   if (device_.driver->traits().asynchronous) {
     stream.buffers = &memory_.add_heap(reuse_rule::in_stream_order, &stream.line);
     stream.scratch = &memory_.add_heap(reuse_rule::once_issued, &stream.line);

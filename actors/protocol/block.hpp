@@ -88,12 +88,15 @@ struct block {
   state_type state = used;
   std::uint8_t tier = 0;
 
-  // The buffer's.
+  // Set while the heap is held, so that a snapshot may read them.
   block_purpose purpose = block_purpose::buffer;
+  std::atomic<bool> pending{false}; ///< Except that any thread may set this.
+  std::size_t requested_bytes = 0;
+
+  // The buffer's.
   std::uint32_t stream_generation = 0;
   std::atomic<std::uint32_t> graphs{0}; ///< Owners besides the last, which drops it.
   stream_state* stream = nullptr;       ///< What it was allocated on; null for pinned memory.
-  std::size_t requested_bytes = 0;
   detail::home* borrower = nullptr;     ///< The heap that it was asked of, if that is not its home.
   std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.
   stamp_set users;                      ///< The last write, and the accesses since.

@@ -19,6 +19,9 @@ std::uint64_t horizon(const home& heap) noexcept {
 
 } // namespace
 
+home::home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept
+    : device(device), kind(kind), rule(rule), line(line), recorder(device.runtime.recorder.get()) {}
+
 void home::notify_owner() noexcept {
   device.actor.send(memory_freed{kind});
 }

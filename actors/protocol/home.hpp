@@ -10,6 +10,8 @@
 
 namespace troupe::detail {
 
+class recorder;
+
 /// When a heap may hand out a block again that commands were using.
 enum class reuse_rule {
   /// At once: new owners are ordered after them. For a GPU stream's buffers.
@@ -22,13 +24,13 @@ enum class reuse_rule {
 
 /// What everyone may know of a heap: where its blocks go back to, and when.
 struct home {
-  home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept
-      : device(device), kind(kind), rule(rule), line(line) {}
+  home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept;
 
   device_state& device;
   const memory_kind kind;
   const reuse_rule rule;
   timeline* const line;             ///< Null for memory that belongs to no stream.
+  detail::recorder* const recorder; ///< The runtime's, where every allocation finds it cheaply.
   graph_pool_state* pool = nullptr; ///< Set before first use, if this is a graph pool's heap.
 
   return_list returns; ///< Blocks that may be reused, for whoever holds the heap next.

@@ -2,7 +2,9 @@
 
 #include "actors/protocol/block.hpp"
 #include "actors/protocol/command.hpp"
+#include "actors/protocol/process.hpp"
 #include "actors/protocol/promise.hpp"
+#include "actors/protocol/snapshot.hpp"
 #include "actors/protocol/stamp.hpp"
 #include "actors/protocol/waiter.hpp"
 #include "devices/driver.hpp"
@@ -36,6 +38,7 @@ struct allocate_block {
   allocation_options options;
   bool from_task;
   promise<block*> answer;
+  thread_id asker = this_thread_id();
 };
 
 struct wait_for_memory {
@@ -99,6 +102,10 @@ struct catch_up {
   promise<void> answer;
 };
 
+struct take_snapshot {
+  promise<snapshot> answer;
+};
+
 /// Lets another device reach this one's memory directly, if it can.
 struct share_memory {
   int peer;
@@ -154,9 +161,9 @@ struct close_memory {
 using device_message =
     std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
                  alarm, budget_made, budget_refunded, reservation_ended, watch_health,
-                 device_faulted, catch_up, share_memory, open_graph_pool, close_graph_pool,
-                 heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,
-                 close_streams, close_memory>;
+                 device_faulted, catch_up, take_snapshot, share_memory, open_graph_pool,
+                 close_graph_pool, heap_returned, segments_freed, open_stream, look_up_stream,
+                 stream_closed, close_streams, close_memory>;
 
 // To the reaper. A job is a call that may wait for the whole device.
 

@@ -2,6 +2,8 @@
 
 #include "troupe/error.hpp"
 
+#include <unistd.h>
+
 #include <atomic>
 
 namespace troupe::detail {
@@ -19,6 +21,14 @@ public:
 private:
   unsigned depth_ = fork_depth;
 };
+
+/// As the system's tools show it.
+using thread_id = pid_t;
+
+inline thread_id this_thread_id() noexcept {
+  thread_local const thread_id own = gettid();
+  return own;
+}
 
 inline error inherited_error() {
   return {errc::shut_down, "the runtime was started before a fork, and its threads are in the "

@@ -19,8 +19,8 @@ std::optional<place> event_domain_of(const device_state& device) noexcept {
 
 } // namespace
 
-stream_state::stream_state(device_state& device)
-    : device(device), line(this, event_domain_of(device)) {
+stream_state::stream_state(device_state& device, std::size_t index)
+    : device(device), index(index), line(this, event_domain_of(device)) {
   line.close(); // Others can find this place before it has an actor.
 }
 

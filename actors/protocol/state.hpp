@@ -5,6 +5,7 @@
 #include "actors/protocol/home.hpp"
 #include "actors/protocol/log.hpp"
 #include "actors/protocol/messages.hpp"
+#include "actors/protocol/recorder.hpp"
 #include "actors/protocol/stage.hpp"
 #include "actors/protocol/tier_slot.hpp"
 #include "actors/protocol/timeline.hpp"
@@ -27,7 +28,7 @@ class callbacks : public address<job> {};
 
 /// A place for one stream at a time; each new one is a new generation.
 struct stream_state {
-  explicit stream_state(device_state& device);
+  stream_state(device_state& device, std::size_t index);
 
   [[nodiscard]] std::uint32_t generation() const noexcept {
     return static_cast<std::uint32_t>(handles_.load(std::memory_order_relaxed) >> 32);
@@ -69,6 +70,7 @@ struct stream_state {
   [[nodiscard]] std::size_t held_bytes() const noexcept;
 
   device_state& device;
+  const std::size_t index; ///< Among the device's places.
   timeline line;
   home* buffers = nullptr;
   home* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
@@ -188,6 +190,7 @@ struct device_state {
 
   std::atomic<std::uint64_t> requests{0}; ///< Numbers those that can be withdrawn.
   first_error lost;
+  std::atomic<bool> is_open{false}; ///< Whether its actors have started.
   std::atomic<bool> memory_closed{false};
 
   address<device_message> actor;
@@ -207,6 +210,11 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   void check_process() const {
     if (is_inherited())
       throw inherited_error();
+  }
+
+  void record(const note::any& what, std::string_view text = {}) const noexcept {
+    if (recorder)
+      recorder->add(what, text);
   }
 
   /// Each is of a future whose continuation runs on the callback actor.
@@ -235,6 +243,7 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   const birthplace born;
   const config settings;
   const logger log{settings};
+  std::unique_ptr<detail::recorder> recorder; ///< Null if it is off. Set before any actor starts.
   grow_only_list<backend> backends;
   grow_only_list<device_state> devices;
 

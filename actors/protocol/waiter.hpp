@@ -2,6 +2,7 @@
 
 #include "actors/protocol/block.hpp"
 #include "actors/protocol/budget_state.hpp"
+#include "actors/protocol/process.hpp"
 #include "actors/protocol/promise.hpp"
 
 #include <chrono>
@@ -35,6 +36,7 @@ struct waiter {
 
   std::uint64_t number = 0; ///< In the order of asking.
   int priority = 0;
+  thread_id asker = this_thread_id();
   instant deadline = instant::max();
 
   home* heap = nullptr;           ///< Null for a reservation.

@@ -109,6 +109,8 @@ void release_actor::release() {
   for (block* each : ready) {
     memory_account& account = device_.account(each->home->kind);
     home& heap = *each->home;
+    device_.runtime.record(
+        note::pending_changed{&heap, -static_cast<std::ptrdiff_t>(each->memory.size())});
     // The bytes go first, since a waiter that the return wakes must not be told to wait for them.
     // The count goes last, since whoever sees nothing pending goes straight to the heaps.
     account.pending_bytes -= each->memory.size();

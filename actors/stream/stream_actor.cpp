@@ -79,6 +79,11 @@ bool stream_actor::passed(progress& fence, std::uint64_t number) {
 
 // A command that fails or is skipped takes every other step, since later ones rely on its waits.
 void stream_actor::issue(command& head) {
+  if (const auto& notes = device_.runtime.recorder) {
+    notes->add(note::begun{head.result->command});
+    for (const stamp earlier : head.waits)
+      notes->add(note::waits_for{head.result->command, earlier});
+  }
   sit_out_capture();
   issue_waits(head);
 

@@ -67,6 +67,14 @@ struct TROUPE_API config {
   std::string hip_library{};
   std::string xpu_library{};
 
+  /// A folder for recordings; if empty, the recorder is off. The runtime makes a new folder in it,
+  /// and saves its allocation logs, snapshots and timeline there at shutdown. TROUPE_RECORDING.
+  std::string recording{};
+
+  /// The recorder stops when its notes take this much of the host's memory, at least 4 KiB.
+  /// TROUPE_MAX_RECORDING.
+  memory_size max_recording = std::size_t{256} << 20;
+
   /// The least level that is logged. TROUPE_LOG_LEVEL.
   troupe::log_level log_level = troupe::log_level::warning;
 

@@ -136,6 +136,11 @@ public:
   [[nodiscard]] device_stats stats() const;
   [[nodiscard]] device_health health() const;
 
+  /// Writes the heaps' blocks to a file that PyTorch's memory viewer opens, with their history if
+  /// the recorder is on. Blocks while it writes, but never waits for queued work. Throws a plain
+  /// `std::system_error` if it cannot write, and then leaves any older file as it was.
+  void save_snapshot(const std::string& path) const;
+
   /// Completes with the first cause when the device is lost. Fails if it shuts down instead.
   [[nodiscard]] future<error> lost() const;
 

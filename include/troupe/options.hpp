@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <stop_token>
+#include <string_view>
 
 // What these point to is borrowed for the call alone, which takes its own copy. They own nothing
 // because GCC 12 destroys an aggregate twice when it is written inside a co_await expression.
@@ -36,6 +37,9 @@ struct task_options {
 
   /// Skips it, with `cancelled`.
   const std::stop_token* stop = nullptr;
+
+  /// What a recording's timeline calls it, in up to 256 bytes.
+  std::string_view name{};
 };
 
 } // namespace troupe

@@ -5,6 +5,7 @@
 #include "troupe/place.hpp"
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -37,6 +38,11 @@ public:
 
   /// Every device that can be opened, the CPU first. Loads the drivers, but opens no device.
   [[nodiscard]] std::vector<place> devices() const;
+
+  /// Saves the recording so far, in place of what was saved before, and returns its folder. Blocks
+  /// while it writes, but never waits for queued work. Throws `not_supported` if the recorder is
+  /// off, and a plain `std::system_error` if a file cannot be written.
+  std::string save_recording() const;
 
   /// Refuses new commands, fails the requests that wait for memory, blocks until the commands
   /// submitted have finished, frees all memory and stops the threads. Called from a task or a

@@ -61,7 +61,8 @@ future<std::size_t> change(stream_state& stream, std::span<const access> accesse
     }
   };
   auto made = stream.device.runtime.make_promise<std::size_t>();
-  const auto result = handles::outcome_of(detail::submit(stream, std::move(body), accesses));
+  const auto result = handles::outcome_of(
+      detail::submit(stream, std::move(body), accesses, {.task = {.name = "set fast memory"}}));
   detail::when_finished(
       {result->command}, [result, granted, answer = std::move(made.first)]() mutable {
         const error* why = result->failure.get() ? result->failure.get() : get_if<error>(&*granted);

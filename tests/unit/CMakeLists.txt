@@ -6,6 +6,7 @@ add_executable(troupe_unit_tests
   heap_test.cpp
   memory_plan_test.cpp
   packing_test.cpp
+  reports_test.cpp
   runtime_test.cpp
   timeline_test.cpp)
 target_link_libraries(troupe_unit_tests

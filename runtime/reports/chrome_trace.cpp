@@ -1,0 +1,250 @@
+#include "runtime/reports/formats.hpp"
+#include "runtime/reports/json_string.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+// A device is a process, with a thread for each stream and a counter for each kind of bytes.
+
+namespace troupe::detail {
+namespace {
+
+using std::chrono::nanoseconds;
+
+/// The least length of a slice, and of the gap after it. A viewer rounds times, and drops a slice
+/// that then overlaps its neighbour.
+constexpr nanoseconds hair{10};
+
+/// A counter keeps two samples from each of this many parts of the run: the highest and the last.
+constexpr int counter_parts = 20'000;
+
+std::string microseconds(nanoseconds time) {
+  return fmt::format("{}.{:03}", time.count() / 1000, time.count() % 1000);
+}
+
+struct counter {
+  struct sample {
+    nanoseconds at{};
+    std::ptrdiff_t bytes = 0;
+  };
+
+  sample last;
+  std::optional<sample> highest; ///< Of those that are not yet written.
+};
+
+struct slice {
+  std::string_view name = "fence";
+  std::optional<nanoseconds> submitted;
+  std::optional<nanoseconds> begun;
+  nanoseconds start{};
+  nanoseconds end{};
+  std::size_t track = 0; ///< Zero until it is written.
+};
+
+struct lane {
+  std::size_t track = 0;
+  std::size_t finished = 0;
+  std::deque<slice> commands; ///< By number, from 1.
+  std::multimap<std::uint64_t, stamp> waits;
+};
+
+class chrome_trace {
+public:
+  chrome_trace(output_file& to, nanoseconds length)
+      : to_(to), part_(std::max(length / counter_parts, hair)) {
+    to_.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
+  }
+
+  void add(const recorder::entry& next) {
+    now_ = next.at;
+    text_ = next.text;
+    std::visit([this](const auto& event) { see(event); }, next.what);
+  }
+
+  void finish(bool whole) {
+    for (auto& [line, own] : lanes_)
+      if (own.finished < own.commands.size() && own.commands[own.finished].begun)
+        put_command({line, own.finished + 1}, R"(,"unfinished":true)");
+    for (auto& [key, series] : counters_)
+      put_samples(key, series);
+    if (!whole)
+      put('i', 1, 0, now_, R"("name":"the recording is full","s":"g")");
+    to_.write("\n]}\n");
+  }
+
+private:
+  using counter_key = std::pair<std::size_t, std::string_view>; // The process, and the name.
+
+  void see(const note::allocated& event) {
+    count(event.asked_of, "live bytes", "pinned live bytes", rounded(event.bytes));
+  }
+
+  void see(const note::dropped& event) {
+    count(event.asked_of, "live bytes", "pinned live bytes", -rounded(event.bytes));
+  }
+
+  void see(const note::pending_changed& event) {
+    count(event.heap, "pending bytes", "pinned pending bytes", event.rounded_bytes);
+  }
+
+  void see(const note::returned&) {}
+
+  void see(const note::heap_resized& event) {
+    count(event.heap, "reserved bytes", "pinned reserved bytes",
+          rounded(event.memory.size()) * (event.grew ? 1 : -1));
+  }
+
+  void see(const note::refused& event) {
+    put('i', process_of(event.asked_of->device), 0, now_,
+        fmt::format(R"("name":{},"s":"p","args":{{"bytes":{}}})",
+                    json_string("refused: " + make_error_code(event.code).message()), event.bytes));
+  }
+
+  void see(const note::wait_began& event) {
+    put_wait('b', *event.device, event.request, fmt::format(R"("bytes":{})", event.bytes));
+  }
+
+  void see(const note::wait_ended& event) { put_wait('e', *event.device, event.request, {}); }
+
+  void see(const note::stream_opened& event) {
+    // Above the processes' numbers, since a viewer takes a thread of the same number for the main.
+    const std::size_t track = lanes_[&event.stream->line].track = 1000 + ++tracks_;
+    put('M', process_of(event.stream->device), track, {},
+        fmt::format(R"("name":"thread_name","args":{{"name":{}}})",
+                    json_string("stream " + std::string{text_})));
+  }
+
+  void see(const note::submitted& event) {
+    slice& command = slice_of(event.command);
+    command.name = text_.empty() ? "task" : text_;
+    command.submitted = now_;
+  }
+
+  void see(const note::begun& event) { slice_of(event.command).begun = now_; }
+
+  void see(const note::waits_for& event) {
+    lanes_[event.command.line].waits.emplace(event.command.number, event.earlier);
+  }
+
+  void see(const note::finished& event) {
+    put_command(event.command, text_.empty() ? "" : R"(,"error":)" + json_string(text_));
+    ++lanes_[event.command.line].finished;
+  }
+
+  /// A GPU's command cannot start before it is issued, nor before what it follows has finished.
+  void put_command(stamp position, const std::string& more_args) {
+    lane& own = lanes_[position.line];
+    slice& command = slice_of(position);
+    const auto [first_wait, last_wait] = own.waits.equal_range(position.number);
+    command.track = own.track;
+    command.start = command.begun.value_or(now_);
+    if (position.number > 1)
+      command.start = std::max(command.start, own.commands[position.number - 2].end + hair);
+    for (auto wait = first_wait; wait != last_wait; ++wait)
+      command.start = std::max(command.start, slice_of(wait->second).end + hair);
+    command.end = std::max(now_, command.start + hair);
+
+    put('X', process_of(position.line->stream->device), own.track, command.start,
+        fmt::format(R"("cat":"command","name":{},"dur":{},"args":{{"queued_us":{}{}}})",
+                    json_string(command.name), microseconds(command.end - command.start),
+                    microseconds(command.start - command.submitted.value_or(command.start)),
+                    more_args));
+    for (auto wait = first_wait; wait != last_wait; ++wait)
+      put_arrow(wait->second, position);
+    own.waits.erase(first_wait, last_wait);
+  }
+
+  /// Each end binds to the slice that covers its time.
+  void put_arrow(stamp from, stamp to) {
+    if (slice_of(from).track == 0)
+      return;
+    const std::string fields = fmt::format(R"("cat":"wait","name":"wait","id":{})", ++arrows_);
+    const auto put_end = [&](char phase, stamp position, const std::string& own_fields) {
+      const slice& command = slice_of(position);
+      put(phase, process_of(position.line->stream->device), command.track,
+          (command.start + command.end) / 2, own_fields);
+    };
+    put_end('s', from, fields);
+    put_end('f', to, fields + R"(,"bp":"e")");
+  }
+
+  void put_wait(char phase, const device_state& device, std::uint64_t request,
+                const std::string& args) {
+    put(phase, process_of(device), 0, now_,
+        fmt::format(R"("cat":"memory","name":{},"id2":{{"local":"{:#x}"}},"args":{{{}}})",
+                    json_string(text_), request, args));
+  }
+
+  void count(const home* heap, std::string_view name, std::string_view pinned_name,
+             std::ptrdiff_t change) {
+    const counter_key key{process_of(heap->device),
+                          heap->kind == memory_kind::pinned ? pinned_name : name};
+    counter& series = counters_[key];
+    if (series.last.at / part_ != now_ / part_)
+      put_samples(key, series);
+    series.last = {now_, series.last.bytes + change};
+    if (!series.highest || series.last.bytes > series.highest->bytes)
+      series.highest = series.last;
+  }
+
+  void put_samples(counter_key key, counter& series) {
+    const auto put_sample = [&](counter::sample one) {
+      put('C', key.first, 0, one.at,
+          fmt::format(R"("name":"memory","args":{{"{}":{}}})", key.second, one.bytes));
+    };
+    if (series.highest && series.highest->bytes != series.last.bytes)
+      put_sample(*series.highest);
+    if (std::exchange(series.highest, std::nullopt))
+      put_sample(series.last);
+  }
+
+  void put(char phase, std::size_t process, std::size_t track, nanoseconds at,
+           std::string_view fields) {
+    to_.print(R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{},{}}})", std::exchange(separator_, ",\n"),
+              phase, process, track != 0 ? track : process, microseconds(at), fields);
+  }
+
+  std::size_t process_of(const device_state& device) {
+    const auto [known, is_new] = processes_.try_emplace(&device, processes_.size() + 1);
+    if (is_new)
+      put('M', known->second, 0, {},
+          fmt::format(R"("name":"process_name","args":{{"name":"{}"}})", to_string(device.where)));
+    return known->second;
+  }
+
+  slice& slice_of(stamp position) {
+    std::deque<slice>& commands = lanes_[position.line].commands;
+    commands.resize(std::max<std::size_t>(commands.size(), position.number));
+    return commands.at(position.number - 1);
+  }
+
+  static std::ptrdiff_t rounded(std::size_t bytes) {
+    return static_cast<std::ptrdiff_t>(block_size_for(bytes));
+  }
+
+  output_file& to_;
+  const nanoseconds part_;
+  std::string_view separator_ = "\n";
+  nanoseconds now_{};
+  std::string_view text_;
+  std::size_t tracks_ = 0;
+  std::size_t arrows_ = 0;
+  std::unordered_map<const device_state*, std::size_t> processes_;
+  std::unordered_map<timeline*, lane> lanes_;
+  std::map<counter_key, counter> counters_;
+};
+
+} // namespace
+
+void write_chrome_trace(output_file& to, const recorder& notes, std::size_t position) {
+  nanoseconds length{};
+  notes.read(position, [&](const recorder::entry& next) { length = next.at; });
+  chrome_trace trace{to, length};
+  notes.read(position, [&](const recorder::entry& next) { trace.add(next); });
+  trace.finish(notes.is_whole(position));
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,176 @@
+#include "runtime/reports/formats.hpp"
+#include "runtime/reports/pickler.hpp"
+
+#include <array>
+#include <optional>
+#include <unordered_map>
+
+namespace troupe::detail {
+namespace {
+
+using piece = snapshot::piece;
+
+/// The viewer shows and groups blocks by their call stacks, so the purpose stands in for one.
+void put_frames(pickler& out, std::optional<block_purpose> purpose) {
+  out.put("frames");
+  out.list([&] {
+    if (!purpose)
+      return;
+    out.dict([&] {
+      out.entry("filename", "troupe");
+      out.entry("line", std::uint64_t{0});
+      out.entry("name", purpose == block_purpose::pointer ? "allocator"
+                        : purpose == block_purpose::work  ? "temporary"
+                                                          : "buffer");
+    });
+  });
+}
+
+void put_block(pickler& out, const piece& each) {
+  constexpr std::array states{"active_allocated", "active_pending_free", "inactive"};
+  out.dict([&] {
+    out.entry("address", number_of(each.memory.begin));
+    out.entry("size", each.memory.size());
+    out.entry("requested_size", each.requested_bytes);
+    out.entry("state", states.at(each.state));
+    put_frames(out, each.state != piece::cached ? std::optional{each.purpose} : std::nullopt);
+  });
+}
+
+/// PyTorch's default pool is (0, 0), and graphs' pools count in the first place.
+std::pair<std::uint64_t, std::uint64_t> pool_id_of(const home& heap) {
+  std::uint64_t older_pools = 0;
+  heap.device.graph_pools.for_each([&](const graph_pool_state& pool) {
+    older_pools += older_pools != 0 || &pool == heap.pool ? 1 : 0;
+  });
+  return {older_pools, 0};
+}
+
+void put_segment(pickler& out, const snapshot::segment& segment) {
+  std::array<std::size_t, 3> bytes{};
+  std::size_t requested_bytes = 0;
+  for (const piece& each : segment.pieces) {
+    bytes.at(each.state) += each.memory.size();
+    requested_bytes += each.requested_bytes;
+  }
+  const device_state& device = segment.heap->device;
+  out.dict([&] {
+    out.entry("device", static_cast<std::uint64_t>(device.where.index));
+    out.entry("address", number_of(segment.pieces.front().memory.begin));
+    out.entry("total_size", bytes[piece::live] + bytes[piece::pending] + bytes[piece::cached]);
+    out.entry("allocated_size", bytes[piece::live]);
+    out.entry("active_size", bytes[piece::live] + bytes[piece::pending]);
+    out.entry("requested_size", requested_bytes);
+    out.entry("stream", stream_number(segment.heap));
+    out.entry("segment_type", segment.for_small_blocks ? "small" : "large");
+    out.entry("segment_pool_id", pool_id_of(*segment.heap));
+    out.entry("is_expandable", device.virtual_memory);
+    put_frames(out, std::nullopt);
+    out.put("blocks");
+    out.list([&] {
+      for (const piece& each : segment.pieces)
+        put_block(out, each);
+    });
+  });
+}
+
+/// Turns notes into trace entries, which the viewer undoes one by one from the final state.
+class historian {
+public:
+  historian(pickler& out, const device_state& device) : out_(out), device_(device) {}
+
+  void tell(std::size_t position) {
+    const recorder& notes = *device_.runtime.recorder;
+    notes.read(position, [&](const recorder::entry& next) {
+      now_ = floor<std::chrono::microseconds>(notes.began.time_since_epoch() + next.at);
+      std::visit([this](const auto& event) { see(event); }, next.what);
+    });
+  }
+
+private:
+  void see(const auto& /*not_about_memory*/) {}
+
+  void see(const note::allocated& event) {
+    if (!is_main_memory_of(device_, event.asked_of))
+      return;
+    active_.emplace(event.address, event);
+    put("alloc", event);
+  }
+
+  void see(const note::dropped& event) {
+    if (is_main_memory_of(device_, event.asked_of))
+      put("free_requested", active_.at(event.address));
+  }
+
+  // A block that was put back unused, as part of a request that could not have all, is not active.
+  void see(const note::returned& event) {
+    if (!is_main_memory_of(device_, event.heap))
+      return;
+    if (const auto found = active_.extract(event.address))
+      put("free_completed", found.mapped());
+  }
+
+  void see(const note::heap_resized& event) {
+    if (!is_main_memory_of(device_, event.heap))
+      return;
+    const char* action = device_.virtual_memory ? (event.grew ? "segment_map" : "segment_unmap")
+                                                : (event.grew ? "segment_alloc" : "segment_free");
+    reserved_bytes_ += event.grew ? event.memory.size() : -event.memory.size();
+    put(action, {"addr", number_of(event.memory.begin)}, event.memory.size(), event.heap);
+  }
+
+  void see(const note::refused& event) {
+    if (is_main_memory_of(device_, event.asked_of) && event.code == errc::out_of_memory)
+      put("oom", {"device_free", device_.main_memory.limit_bytes - reserved_bytes_}, event.bytes,
+          event.asked_of);
+  }
+
+  void put(const char* action, const note::allocated& of) {
+    put(action, {"addr", number_of(of.address)}, of.bytes, of.asked_of, of.purpose);
+  }
+
+  void put(const char* action, std::pair<const char*, std::uint64_t> where, std::size_t bytes,
+           const home* heap, std::optional<block_purpose> purpose = {}) {
+    out_.dict([&] {
+      out_.entry("action", action);
+      out_.entry(where.first, where.second);
+      out_.entry("size", bytes);
+      out_.entry("stream", stream_number(heap));
+      out_.entry("time_us", static_cast<std::uint64_t>(now_.count()));
+      put_frames(out_, purpose);
+    });
+  }
+
+  pickler& out_;
+  const device_state& device_;
+  std::chrono::microseconds now_{};
+  std::size_t reserved_bytes_ = 0;
+  std::unordered_map<const std::byte*, note::allocated> active_;
+};
+
+} // namespace
+
+void write_torch_snapshot(output_file& to, const device_state& device, const snapshot& heaps) {
+  pickler out{to};
+  out.dict([&] {
+    out.put("segments");
+    out.list([&] {
+      for (const snapshot::segment& each : heaps.segments)
+        put_segment(out, each);
+    });
+
+    out.put("device_traces");
+    out.list([&] {
+      for (int lower = 0; lower < device.where.index; ++lower)
+        out.list([] {});
+      out.list([&] {
+        const auto& notes = device.runtime.recorder;
+        if (notes && notes->is_whole(heaps.recorded))
+          historian{out, device}.tell(heaps.recorded);
+      });
+    });
+  });
+  out.finish();
+}
+
+} // namespace troupe::detail

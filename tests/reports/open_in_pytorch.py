@@ -1,0 +1,22 @@
+"""Gives a snapshot to each of PyTorch's own functions for viewing one."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from torch.cuda import _memory_viz as viz
+
+with tempfile.TemporaryDirectory() as folder:
+    settings = {"TROUPE_DEVICE": "cpu", "TROUPE_LIMIT": "16MiB", "TROUPE_RECORDING": "."}
+    subprocess.run([sys.argv[1], "pipeline"], cwd=folder, env=os.environ | settings, check=True)
+    held = pickle.loads(Path(folder, "held.pickle").read_bytes())
+    last = pickle.loads(Path(folder, "run-1/cpu.pickle").read_bytes())
+
+assert "total_reserved: 12.0MiB" in viz.segsum(held)
+assert "alloc" in viz.trace(held) and "oom" in viz.trace(last)
+assert "allocator" in viz.memory(held, format_flamegraph=str)
+assert "stream_2" in viz.segments(held, format_flamegraph=str)
+assert "MemoryViz.js" in viz.trace_plot(last) and "MemoryViz.js" in viz.segment_plot(last)

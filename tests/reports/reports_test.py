@@ -1,0 +1,147 @@
+import csv
+import json
+import os
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from checks import Timeline, blocks, load_snapshot, undo_history
+
+MIB = 1 << 20
+TRACES = Path(__file__).parents[2] / "examples/traces"
+IO = 'stream "i/o "\\\n\ufffd\ufffd\ufffd\ufffd \xe9\U0001f600"'
+
+
+@pytest.fixture(params=["cpu", "cpu, in segments", "cuda:1"])
+def device(request, monkeypatch):
+    """Chooses the device for the programs, and gives the stem of its files' names."""
+    name = request.param.split(",")[0]
+    if name != "cpu":
+        monkeypatch.setenv("LD_LIBRARY_PATH", os.getenv("STANDINS") or pytest.skip("no stand-in"))
+    monkeypatch.setenv("TROUPE_DEVICE", name)
+    monkeypatch.setenv("TROUPE_VIRTUAL_MEMORY", "off" if "segments" in request.param else "on")
+    return name.replace(":", "")
+
+
+@pytest.fixture(autouse=True)
+def recording(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TROUPE_RECORDING", "a folder/below")
+    monkeypatch.setenv("TROUPE_DEVICE", "cpu")
+    return tmp_path / "a folder/below/run-1"
+
+
+def run(program, *words, **settings):
+    environment = os.environ | {f"TROUPE_{key.upper()}": value for key, value in settings.items()}
+    done = subprocess.run(
+        [os.environ[program], *map(str, words)], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def replay(log, **settings):
+    return json.loads(run("REPLAY", "--json", log, **settings).stdout)
+
+
+def rows(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_recording_replays_to_the_same_peaks(recording):
+    first = replay(TRACES / "bert_serve.csv")
+    second = replay(recording / "cpu.csv")
+    for figure in ("events", "peak_live_bytes", "peak_reserved_bytes", "driver_calls"):
+        assert second[figure] == first[figure] > 0
+
+    timeline = Timeline(recording / "timeline.json")
+    assert max(timeline.counter("reserved bytes")) == first["peak_reserved_bytes"]
+    assert 0 <= max(timeline.counter("live bytes")) - first["peak_live_bytes"] < MIB / 8
+    assert timeline.counter("live bytes")[-1] == 0
+    assert (recording.parent / "run-2/cpu.csv").exists()
+
+
+def test_the_log_has_every_request_and_the_stream_that_used_a_block_last(device, recording):
+    run("WORKLOAD", "pipeline", limit="16MiB")
+    log = rows(recording / f"{device}.csv")
+    assert [(row["Action"], int(row["Size"]), row["Stream"]) for row in log][:9] == [
+        ("allocate", 10 * MIB - 1, "0x1"),
+        ("allocate", 1000, "0x2"),
+        ("allocate", 300, "0x2"),
+        ("free", 10 * MIB - 1, "0x2"),
+        ("allocate failure", 32 * MIB, "0x1"),
+        ("allocate failure", 12 * MIB, "0x1"),
+        ("allocate", 12 * MIB, "0x2"),
+        ("allocate", 77, "0x2"),
+        ("free", 77, "0x2"),
+    ]
+    assert len({row["Thread"] for row in log[:7]}) == 1 and log[7]["Thread"] != log[0]["Thread"]
+    assert all(re.fullmatch(r"\d\d:\d\d:\d\d\.\d{6}", row["Time"]) for row in log)
+    replayed = replay(recording / f"{device}.csv")
+    assert (replayed["peak_live_bytes"], replayed["leaked_blocks"]) == (12 * MIB + 1377, 0)
+
+
+def test_the_timeline_has_names_arrows_counters_and_waits(device, recording):
+    run("WORKLOAD", "pipeline", limit="16MiB")
+    timeline = Timeline(recording / "timeline.json")
+    assert [each["name"] for each in timeline.slices(IO)] == ["load", "fill"]
+    layer, failed = timeline.slices('stream "compute"')
+    assert layer["name"] == 'layer </script>"1"' and "error" not in layer["args"]
+    assert failed["name"] == "task" and failed["args"]["error"].endswith('no "luck"')
+    assert [(source["name"], target) for source, target in timeline.arrows] == [("fill", layer)]
+    assert max(timeline.counter("pending bytes")) == 10 * MIB
+    assert timeline.counter("pending bytes")[-1] == timeline.counter("live bytes")[-1] == 0
+    waits = [each for each in timeline.waits if each["name"] == "waiting for memory"]
+    assert [each["args"]["bytes"] for each in waits] == [12 * MIB] * 2 and not timeline.open_waits
+    assert [each["args"]["bytes"] for each in timeline.phases["i"]] == [32 * MIB, 12 * MIB]
+
+    (stuck,) = Timeline(Path("held.json")).phases["X"]
+    assert stuck["name"] == "load" and stuck["args"]["unfinished"]
+
+
+@pytest.mark.parametrize("folder", ["", "."])
+def test_a_snapshot_agrees_with_the_statistics(device, folder):
+    done = run("WORKLOAD", "pipeline", limit="16MiB", recording=folder)
+    reserved, live, pending = map(int, done.stdout.split())
+    snapshot = load_snapshot(Path("held.pickle"))
+    assert sum(each["total_size"] for each in snapshot["segments"]) == reserved
+    assert sum(each["allocated_size"] for each in snapshot["segments"]) == live == 1536
+    assert [each["size"] for each in blocks(snapshot, "active_pending_free")] == [pending]
+    purposes = {b["frames"][0]["name"] for b in blocks(snapshot, "active_allocated")}
+    assert purposes == {"buffer", "allocator"}
+
+    (index,) = {each["device"] for each in snapshot["segments"]}
+    assert index == (device == "cuda1") == len(snapshot["device_traces"]) - 1
+    if folder:
+        undo_history(snapshot)
+    else:
+        assert not any(snapshot["device_traces"]) and os.listdir() == ["held.pickle"]
+
+
+def test_snapshots_of_a_busy_device_agree_with_their_histories(device, recording):
+    seed = int(os.getenv("TROUPE_TEST_SEED", random.getrandbits(32)))
+    print(f"TROUPE_TEST_SEED={seed}")
+    run("WORKLOAD", "churn", seed, limit="48MiB")
+    for path in [*(Path(f"{taken}.pickle") for taken in range(10)), recording / f"{device}.pickle"]:
+        undo_history(load_snapshot(path))
+    assert Timeline(recording / "timeline.json").counter("live bytes")[-1] == 0
+    assert replay(recording / f"{device}.csv")["leaked_blocks"] == 0
+
+
+def test_a_full_recorder_keeps_the_start_and_says_so(recording):
+    done = run("REPLAY", TRACES / "bert_serve.csv", max_recording="200KiB")
+    assert "filled its max_recording" in done.stderr
+    kept = [(row["Action"], row["Size"]) for row in rows(recording / "cpu.csv")]
+    whole = [(row["Action"], row["Size"]) for row in rows(TRACES / "bert_serve.csv")]
+    assert 500 < len(kept) < 4000 and kept == whole[: len(kept)]
+    assert replay(recording / "cpu.csv")["ok"]
+    assert Timeline(recording / "timeline.json").phases["i"][-1]["name"] == "the recording is full"
+    assert load_snapshot(recording / "cpu.pickle")["device_traces"] == [[]]
+
+
+def test_a_program_that_calls_exit_leaves_its_recording(device, recording):
+    run("WORKLOAD", "exit")
+    assert [row["Size"] for row in rows(recording / f"{device}.csv")] == ["123"]
