@@ -1,7 +1,9 @@
 find_package(Threads REQUIRED)
-find_package(spdlog REQUIRED)
+if(NOT TARGET spdlog::spdlog)
+  find_package(spdlog REQUIRED)
+endif()
 
-include(find_caf)
+include(cmake/find_caf.cmake)
 troupe_find_caf(TROUPE_CAF_VERSION core io openssl)
 if(NOT TROUPE_CAF_VERSION)
   message(FATAL_ERROR "troupe needs CAF. Install libcaf-dev, or name yours in CMAKE_PREFIX_PATH.")

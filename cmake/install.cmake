@@ -1,11 +1,12 @@
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 set(troupe_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
 
-install(TARGETS troupe EXPORT troupe)
+install(TARGETS troupe EXPORT troupe INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/troupe TYPE INCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/include/troupe TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/troupe RENAME copyright)
 
 install(EXPORT troupe NAMESPACE troupe:: FILE troupe-targets.cmake DESTINATION ${troupe_package_dir})
 configure_file(cmake/troupe-config.cmake.in troupe-config.cmake @ONLY)
@@ -16,3 +17,15 @@ install(FILES
   ${PROJECT_BINARY_DIR}/troupe-config-version.cmake
   cmake/find_caf.cmake
   DESTINATION ${troupe_package_dir})
+
+# Like the CMake package, it finds the rest from where it lies, so the prefix may be chosen late, or moved.
+file(RELATIVE_PATH troupe_pkgconfig_to_headers
+  ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/troupe.pc.in troupe.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/troupe.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+function(troupe_install_programs)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  install(TARGETS ${ARGN})
+endfunction()

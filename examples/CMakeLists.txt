@@ -34,9 +34,9 @@ target_link_libraries(troupe_plan_core PUBLIC troupe_tables)
 add_executable(troupe-plan plan/main.cpp plan/output.cpp)
 target_link_libraries(troupe-plan PRIVATE troupe_plan_core CLI11::CLI11)
 
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(troupe-plan troupe-replay PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-install(TARGETS troupe-plan troupe-replay)
+if(TROUPE_INSTALL)
+  troupe_install_programs(troupe-plan troupe-replay)
+endif()
 
 add_executable(troupe-pipeline pipeline/main.cpp pipeline/product.cpp)
 target_link_libraries(troupe-pipeline PRIVATE troupe_example_base Eigen3::Eigen)

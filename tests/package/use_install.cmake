@@ -1,42 +1,30 @@
-# Installs troupe, then builds and runs the README's first C++ block, and docs/caf.md's, as
-# outside projects.
+# Installs troupe and moves the prefix. Then builds and runs the README's example, with CMake and
+# with pkg-config, and docs/caf.md's.
 
-set(work ${BUILD}/tests/package/work)
-file(REMOVE_RECURSE ${work})
+include(${CMAKE_CURRENT_LIST_DIR}/outside.cmake)
 
-file(READ ${SOURCE}/README.md readme)
-string(REGEX MATCH "```cpp\n([^`]*)```" block "${readme}")
-file(READ ${SOURCE}/examples/readme.cpp example)
-if(NOT CMAKE_MATCH_1 STREQUAL example)
-  message(FATAL_ERROR "The README's example differs from examples/readme.cpp")
-endif()
+run(${CMAKE_COMMAND} -E compare_files ${example} ${SOURCE}/examples/readme.cpp)
 
-macro(run)
-  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)
-endmacro()
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${work}/first)
+file(RENAME ${work}/first ${work}/prefix)
+try_project(consumer -DCMAKE_PREFIX_PATH=${work}/prefix)
+expect_output("NEEDED[^\n]*libtroupe[.]so[.][0-9]+]" readelf --dynamic ${work}/build/consumer)
 
-run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${work}/prefix)
-run(${CMAKE_COMMAND} -S ${SOURCE}/tests/package/consumer -B ${work}/build
-    -DCMAKE_PREFIX_PATH=${work}/prefix -DCMAKE_CXX_COMPILER=${COMPILER}
-    -DEXAMPLE=${SOURCE}/examples/readme.cpp)
-run(${CMAKE_COMMAND} --build ${work}/build)
-run(${work}/build/consumer)
-if(NOT output STREQUAL "1\n4\n9\n")
-  message(FATAL_ERROR "The example printed: ${output}")
-endif()
+file(GLOB_RECURSE description ${work}/prefix/troupe.pc)
+cmake_path(GET description PARENT_PATH folder)
+set(ENV{PKG_CONFIG_PATH} ${folder})
+run(pkg-config --cflags --libs troupe)
+separate_arguments(flags UNIX_COMMAND "${output}")
+run(${COMPILER} -std=c++20 ${example} ${flags} -Wl,-rpath,${folder}/.. -o ${work}/by_hand)
+expect_output(${squares} ${work}/by_hand)
 
-file(READ ${SOURCE}/docs/caf.md page)
-string(REGEX MATCH "```cpp\n([^`]*)```" block "${page}")
-file(WRITE ${work}/caf_example.cpp "${CMAKE_MATCH_1}")
+extract_example(docs/caf.md ${work}/caf_example.cpp)
 set(configure_with_caf ${CMAKE_COMMAND} -S ${SOURCE}/tests/package/caf_consumer
     -DCMAKE_PREFIX_PATH=${work}/prefix -DCMAKE_CXX_COMPILER=${COMPILER}
     -DEXAMPLE=${work}/caf_example.cpp)
 run(${configure_with_caf} -B ${work}/caf -DCOMPONENTS=caf -DCAF_DIR=${CAF_DIR})
 run(${CMAKE_COMMAND} --build ${work}/caf)
-run(${work}/caf/consumer)
-if(NOT output STREQUAL "***\n")
-  message(FATAL_ERROR "The CAF example printed: ${output}")
-endif()
+expect_output("^[*][*][*]\n$" ${work}/caf/consumer)
 
 function(expect_mismatch)
   execute_process(COMMAND ${ARGN} RESULT_VARIABLE failed OUTPUT_QUIET ERROR_VARIABLE complaint)

@@ -1,0 +1,21 @@
+# What `cpack` makes of the install: one .deb, whose dependencies come from its binaries.
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The troupe authors" CACHE STRING "The maintainer of the .deb")
+set(CPACK_PACKAGE_DESCRIPTION "\
+GPU and CPU memory, streams and library handles for inference servers.
+This package has the C++20 library, its headers and its command-line tools.")
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+
+# For the opt-in headers, and for the converter of snapshots.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+  "libasio-dev, libcaf-dev, libdlpack-dev, libeigen3-dev, python3")
+
+include(CPack)
