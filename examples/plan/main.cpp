@@ -1,8 +1,8 @@
 // troupe-plan: gives buffers with known lifetimes offsets in a fixed capacity. See docs/plan.md.
 
 #include "examples/common/failure.hpp"
+#include "examples/common/output.hpp"
 #include "examples/plan/buffers.hpp"
-#include "examples/plan/output.hpp"
 #include "examples/plan/picture.hpp"
 #include "troupe/error.hpp"
 #include "troupe/memory_size.hpp"
@@ -12,7 +12,6 @@
 
 #include <bit>
 #include <chrono>
-#include <csignal>
 #include <iostream>
 #include <new>
 
@@ -78,14 +77,6 @@ std::optional<options> parse_options(int argc, char** argv) {
   return chosen;
 }
 
-std::optional<output> output_for(const std::optional<std::string>& name, const std::string& input) {
-  if (!name)
-    return std::nullopt;
-  if (output{*name}.clashes_with(input == "-" ? "/dev/stdin" : input))
-    reject(0, fmt::format("'{}' is the input; write to another file", *name));
-  return std::optional<output>{std::in_place, *name};
-}
-
 std::string summary(const tally& sum, std::size_t capacity, std::size_t peak, seconds taken) {
   const auto size = [](std::size_t bytes) {
     return fmt::format("{} ({})", bytes, troupe::format_bytes(bytes));
@@ -140,9 +131,7 @@ int fail(exit_code code, std::string_view reason) {
 
 int main(int argc, char** argv) {
   std::ios::sync_with_stdio(false); // Otherwise `std::cin` takes a read error for the end.
-  // A write that fails must return, so that the drafts of the outputs are removed.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  common::survive_failed_writes();
   try {
     if (const auto chosen = plan::parse_options(argc, argv))
       plan::run(*chosen);

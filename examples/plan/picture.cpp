@@ -1,13 +1,10 @@
 #include "examples/plan/picture.hpp"
 
+#include "examples/common/svg.hpp"
 #include "troupe/memory_size.hpp"
-
-#include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <iterator>
 #include <limits>
 
 namespace plan {
@@ -26,40 +23,6 @@ using palette = std::array<std::string_view, 5>;
 constexpr palette cool{"#9ecae1", "#a1d99b", "#bcbddc", "#8dd3c7", "#c6dbef"};
 constexpr palette warm{"#fcae91", "#fdd0a2", "#fc9272", "#fdae6b", "#fcc5c0"};
 
-/// The bytes of the character that starts `text`, or 0 if it is not UTF-8 that XML allows.
-std::size_t character_bytes(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes == 0)
-    return lead >= ' ' ? 1 : 0;
-  if (bytes == 1 || bytes > 4 || bytes > text.size())
-    return 0;
-  unsigned code = lead & 0x7fU >> bytes;
-  for (const char c : text.substr(1, bytes - 1)) {
-    if ((c & 0xc0) != 0x80)
-      return 0;
-    code = code << 6 | (c & 0x3f);
-  }
-  const unsigned least = std::array{0x80U, 0x800U, 0x10000U}[bytes - 2];
-  const bool reserved = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
-  return code >= least && code <= 0x10ffff && !reserved ? bytes : 0;
-}
-
-std::string escaped(std::string_view text) {
-  std::string xml;
-  while (!text.empty()) {
-    const std::size_t bytes = character_bytes(text);
-    if (bytes == 0)
-      xml += "\ufffd";
-    else if (text[0] == '<' || text[0] == '>' || text[0] == '&')
-      xml += fmt::format("&#{};", int{text[0]});
-    else
-      xml += text.substr(0, bytes);
-    text.remove_prefix(std::max<std::size_t>(bytes, 1));
-  }
-  return xml;
-}
-
 /// One plot of buffers.
 struct panel {
   std::string caption;
@@ -73,109 +36,52 @@ class painter {
 public:
   explicit painter(const buffers& table) : table_(table) {
     if (!table.items.empty()) {
-      start_ = std::ranges::min(table.items, {}, &troupe::packing_item::lower).lower;
+      area_.start = std::ranges::min(table.items, {}, &troupe::packing_item::lower).lower;
       const auto end = std::ranges::max(table.items, {}, &troupe::packing_item::upper).upper;
-      duration_ = std::max<std::uint64_t>(since_start(end), 1);
+      area_.duration = std::max<std::uint64_t>(
+          static_cast<std::uint64_t>(end) - static_cast<std::uint64_t>(area_.start), 1);
     }
   }
 
   /// Adds a plot beneath the others.
   void draw(const panel& plot) {
-    const double top = height_ + above_plot;
-    bottom_ = top + plot.height;
-    height_ = bottom_ + below_plot;
-    scale_ = plot.height / static_cast<double>(std::max<std::size_t>(plot.bytes, 1));
+    area_.top = height_ + above_plot;
+    area_.height = plot.height;
+    area_.bytes = plot.bytes;
+    height_ = area_.bottom() + below_plot;
 
-    add(R"(<text x="{}" y="{}" font-size="15">{}</text>)", plot_left, top - 14, plot.caption);
-    add(R"(<rect x="{}" y="{}" width="{}" height="{}" fill="#f4f4f4" stroke="#444"/>)", plot_left,
-        top, plot_width, plot.height);
-    draw_time_axis();
-    draw_byte_axis(plot);
+    picture_.add(R"(<text x="{}" y="{}" font-size="15">{}</text>)", plot_left, area_.top - 14,
+                 plot.caption);
+    picture_.add_axes(area_, "time", plot.left_out ? "bytes" : "offset");
     for (std::size_t index = 0; index < plot.placed.size(); ++index)
       if (plot.placed[index])
         draw_buffer(index, *plot.placed[index], plot.left_out);
   }
 
-  [[nodiscard]] std::string finish() const {
-    return fmt::format(
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}")"
-        R"( font-family="sans-serif" font-size="11">
-<rect width="{0}" height="{1}" fill="white"/>
-{2}</svg>
-)",
-        picture_width, height_, body_);
-  }
+  [[nodiscard]] std::string finish() const { return picture_.finish(picture_width, height_, 11); }
 
 private:
-  template <class... Args>
-  void add(fmt::format_string<Args...> element, Args&&... arguments) {
-    fmt::format_to(std::back_inserter(body_), element, std::forward<Args>(arguments)...);
-    body_ += '\n';
-  }
-
-  // Unsigned, because two times may be further apart than a time can say.
-  [[nodiscard]] std::uint64_t since_start(std::int64_t time) const {
-    return static_cast<std::uint64_t>(time) - static_cast<std::uint64_t>(start_);
-  }
-
-  [[nodiscard]] double x_of(std::int64_t time) const {
-    return plot_left +
-           plot_width * static_cast<double>(since_start(time)) / static_cast<double>(duration_);
-  }
-
-  [[nodiscard]] double y_of(std::size_t offset) const {
-    return bottom_ - scale_ * static_cast<double>(offset);
-  }
-
-  void draw_time_axis() {
-    std::uint64_t step = 1; // 1, 2, 5, 10, 20 and so on.
-    for (int turn = 0; duration_ / step > 8; ++turn)
-      step = turn % 3 == 1 ? step / 2 * 5 : step * 2;
-    for (std::uint64_t tick = 0; tick <= duration_ / step; ++tick) {
-      const auto time = static_cast<std::int64_t>(static_cast<std::uint64_t>(start_) + tick * step);
-      add(R"(<path d="M{0:.2f} {1}v5" stroke="#444"/>)"
-          R"(<text x="{0:.2f}" y="{1}" dy="18" text-anchor="middle">{2}</text>)",
-          x_of(time), bottom_, time);
-    }
-    add(R"(<text x="{}" y="{}" text-anchor="middle">time</text>)", plot_left + plot_width / 2,
-        bottom_ + 36);
-  }
-
-  void draw_byte_axis(const panel& plot) {
-    const std::size_t step = std::bit_ceil(plot.bytes / (plot.left_out ? 4 : 10));
-    for (std::size_t tick = 0; tick <= plot.bytes / step; ++tick)
-      add(R"(<path d="M{0} {1:.2f}h-5" stroke="#444"/>)"
-          R"(<text x="{0}" y="{1:.2f}" dx="-8" dy="4" text-anchor="end">{2}</text>)",
-          plot_left, y_of(tick * step), troupe::format_bytes(tick * step));
-    add(R"svg(<text transform="translate(16 {}) rotate(-90)" text-anchor="middle">{}</text>)svg",
-        bottom_ - plot.height / 2, plot.left_out ? "bytes" : "offset");
-  }
-
   void draw_buffer(std::size_t index, std::size_t offset, bool left_out) {
     const troupe::packing_item& item = table_.items[index];
-    const std::string id = escaped(table_.ids[index]);
-    const double x = x_of(item.lower);
-    const double y = y_of(offset + item.bytes);
-    const double width = x_of(item.upper) - x;
-    const double height = y_of(offset) - y;
-    add(R"(<rect x="{:.3f}" y="{:.3f}" width="{:.3f}" height="{:.3f}" fill="{}" stroke="#333")"
+    const std::string id = common::escaped(table_.ids[index]);
+    const double x = area_.x_of(item.lower);
+    const double y = area_.y_of(offset + item.bytes);
+    const double width = area_.x_of(item.upper) - x;
+    const double height = area_.y_of(offset) - y;
+    picture_.add(
+        R"(<rect x="{:.3f}" y="{:.3f}" width="{:.3f}" height="{:.3f}" fill="{}" stroke="#333")"
         R"( stroke-width="0.3"><title>{}: {} bytes from {} until {}, {}</title></rect>)",
         x, y, width, height, (left_out ? warm : cool)[index % cool.size()], id, item.bytes,
         item.lower, item.upper, left_out ? "left out" : fmt::format("at offset {}", offset));
     if (height >= 12 && width >= letter_width * static_cast<double>(table_.ids[index].size() + 1))
-      add(R"(<text x="{:.2f}" y="{:.2f}" dy="4" text-anchor="middle">{}</text>)", x + width / 2,
-          y + height / 2, id);
+      picture_.add(R"(<text x="{:.2f}" y="{:.2f}" dy="4" text-anchor="middle">{}</text>)",
+                   x + width / 2, y + height / 2, id);
   }
 
   const buffers& table_;
-  std::int64_t start_ = 0;
-  std::uint64_t duration_ = 1;
-  std::string body_;
+  common::svg picture_;
+  common::plot_area area_{.left = plot_left, .width = plot_width}; ///< Of the latest plot.
   double height_ = 0;
-
-  // Of the latest plot.
-  double bottom_ = 0;
-  double scale_ = 0;
 };
 
 /// Offsets that keep the buffers which were left out apart in the picture.

@@ -1,16 +1,14 @@
 // troupe-replay: runs an allocation log and tells how much memory it needs. See docs/replay.md.
 
 #include "examples/common/failure.hpp"
+#include "examples/common/output.hpp"
 #include "examples/replay/options.hpp"
-#include "examples/replay/player.hpp"
-#include "examples/replay/progress.hpp"
+#include "examples/replay/picture.hpp"
 #include "examples/replay/report.hpp"
-#include "examples/replay/trace.hpp"
-#include "troupe/troupe.hpp"
+#include "examples/replay/session.hpp"
+#include "troupe/error.hpp"
 
-#include <unistd.h>
-
-#include <chrono>
+#include <filesystem>
 #include <iostream>
 #include <new>
 
@@ -19,46 +17,13 @@ namespace {
 
 using namespace common;
 
-void describe_log(const trace& log, report& result) {
-  result.streams = log.streams;
-  result.peak_live_bytes = log.peak_live_bytes;
-  result.skipped_failures = log.skipped_failures;
-  result.leaked_blocks = log.leaks.size();
-  for (const event& leak : log.leaks)
-    result.leaked_bytes += leak.bytes;
-}
-
-void describe_replay(const player& replayed, const troupe::device& device, report& result) {
-  const troupe::device_stats stats = device.stats();
-  result.device = to_string(device.place());
-  result.limit_bytes = stats.limit_bytes;
-  result.peak_reserved_bytes = stats.peak_reserved_bytes;
-  result.driver_calls = stats.driver_calls;
-  result.events = replayed.played();
-  if (result.events > 0)
-    result.ns_per_op =
-        static_cast<double>(replayed.elapsed().count()) / static_cast<double>(result.events);
-}
-
-/// Fills `result` as it goes, so that a run that throws keeps what it had found.
-void run(const options& chosen, report& result) {
-  // The device comes first: a wrong name should not cost the time to read a long log.
-  const troupe::runtime runtime{chosen.settings};
-  const troupe::device device = runtime.device();
-
-  progress meter =
-      isatty(STDERR_FILENO) == 1 ? progress{std::cerr, std::chrono::milliseconds{250}} : progress{};
-  const trace log = load_trace(chosen.file, meter);
-  describe_log(log, result);
-
-  player replayer{log, device, chosen.verify};
-  try {
-    replayer.play(meter);
-    result.verified = chosen.verify;
-  } catch (const failure& why) {
-    result.error = why;
-  }
-  describe_replay(replayer, device, result);
+/// A replay that fails is drawn as far as it got.
+void draw(const options& chosen, const report& result, output& plot) {
+  const std::string name = chosen.file == "-"
+                               ? "standard input"
+                               : std::filesystem::path{chosen.file}.filename().string();
+  plot.write(to_svg(result, name));
+  plot.commit();
 }
 
 exit_code exit_code_for(const troupe::error& why) {
@@ -67,15 +32,15 @@ exit_code exit_code_for(const troupe::error& why) {
   return why.code() == troupe::errc::out_of_memory ? exit_code::out_of_memory : exit_code::fault;
 }
 
-exit_code print(const report& result, bool json) {
+exit_code print(const report& result, bool json, std::ostream& to) {
   if (result.error)
     std::cerr << to_error_text(result);
   if (json)
-    std::cout << to_json(result);
+    to << to_json(result);
   else if (!result.error)
-    std::cout << to_text(result);
+    to << to_text(result);
 
-  if (!std::cout.flush()) {
+  if (!to.flush()) {
     std::cerr << "troupe-replay: cannot write the report\n";
     return exit_code::fault;
   }
@@ -84,11 +49,19 @@ exit_code print(const report& result, bool json) {
 
 exit_code run_program(std::span<char* const> arguments) {
   report result;
+  const bool json = asks_for_json(arguments);
+  bool plot_is_printed = false;
   try {
     const std::optional<options> chosen = parse_options(arguments);
     if (!chosen)
       return exit_code::success;
-    run(*chosen, result);
+    std::optional<output> plot = output_for(chosen->plot, chosen->file);
+    plot_is_printed = plot && plot->is_standard_output();
+    if (plot_is_printed && json)
+      reject(0, "--plot and --json cannot both go to standard output");
+    run_session(*chosen, result);
+    if (plot)
+      draw(*chosen, result, *plot);
   } catch (const failure& why) {
     result.error = why;
   } catch (const troupe::error& why) {
@@ -98,7 +71,7 @@ exit_code run_program(std::span<char* const> arguments) {
   } catch (const std::exception& why) {
     result.error.emplace(exit_code::fault, 0, why.what());
   }
-  return print(result, asks_for_json(arguments));
+  return print(result, json, plot_is_printed && !json ? std::cerr : std::cout);
 }
 
 } // namespace
@@ -106,5 +79,6 @@ exit_code run_program(std::span<char* const> arguments) {
 
 int main(int argc, char** argv) {
   std::ios::sync_with_stdio(false); // Otherwise `std::cin` takes a read error for the end.
+  common::survive_failed_writes();
   return static_cast<int>(replay::run_program({argv, static_cast<std::size_t>(argc)}));
 }

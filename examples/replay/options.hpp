@@ -12,7 +12,12 @@ struct options {
   std::string file;
   troupe::config settings; ///< The environment's, with the flags laid over them.
   bool verify = false;
+  bool find_limit = false;
+  std::optional<std::string> plot;
 };
+
+/// Gives every device this limit.
+void set_limit(troupe::config& settings, troupe::memory_size limit);
 
 /// Whether the report is to be JSON, which is known even if the other arguments are wrong.
 [[nodiscard]] bool asks_for_json(std::span<char* const> arguments);

@@ -35,12 +35,13 @@ failure blame(const event& culprit, const troupe::error& why) {
 
 } // namespace
 
-player::player(const trace& log, troupe::device device, bool verify)
-    : log_(log), device_(std::move(device)), blocks_(log.slots) {
+player::player(const trace& log, troupe::device device, const manner& how)
+    : log_(log), device_(std::move(device)), how_(how), blocks_(log.slots),
+      past_(log.events.size()) {
   streams_.reserve(log.streams);
   while (streams_.size() < log.streams)
     streams_.push_back(device_.make_stream());
-  if (verify)
+  if (how.verify)
     verifier_.emplace();
 }
 
@@ -49,7 +50,9 @@ void player::play(progress& meter) {
     const stopwatch timer{elapsed_};
     for (const event& next : log_.events) {
       perform(next);
-      meter.update("replaying", ++played_, log_.events.size());
+      if (how_.keep_history)
+        note_levels(next);
+      meter.update(how_.activity, ++played_, log_.events.size());
     }
   }
   for (event leak : log_.leaks) {
@@ -80,12 +83,28 @@ void player::allocate(const event& next) {
 
 void player::free(const event& next) {
   const troupe::stream& stream = streams_[next.stream];
-  const troupe::buffer block = std::move(blocks_[next.slot]);
+  troupe::buffer block = std::move(blocks_[next.slot]);
   if (verifier_)
     verifier_->check(stream, block, next.line);
   // A free on another stream says that this stream was the block's last user.
   if (next.what == action::free_elsewhere)
     retry_when_idle(device_, [&] { stream.submit([](troupe::task&) {}, troupe::use(block)); });
+  if (how_.in_step && (verifier_ || next.what == action::free_elsewhere)) {
+    device_.sync().get();
+    block = {};
+    device_.drain().get();
+  }
+}
+
+void player::note_levels(const event& last) {
+  live_bytes_ = last.what == action::allocate ? live_bytes_ + last.bytes : live_bytes_ - last.bytes;
+  const troupe::device_stats now = device_.stats();
+  // A peak may have come and gone within the event.
+  const bool peaked =
+      std::exchange(peak_reserved_bytes_, now.peak_reserved_bytes) < now.peak_reserved_bytes;
+  past_.add({.live = live_bytes_,
+             .reserved = peaked ? now.peak_reserved_bytes : now.reserved_bytes,
+             .pending = now.pending_bytes});
 }
 
 } // namespace replay

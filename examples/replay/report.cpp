@@ -14,6 +14,12 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+/// As --limit takes it, with nothing rounded away.
+std::string exactly(std::size_t bytes) {
+  constexpr std::size_t mib = std::size_t{1} << 20;
+  return bytes % mib == 0 ? fmt::format("{}MiB", bytes / mib) : std::to_string(bytes);
+}
+
 } // namespace
 
 std::string to_json(const report& result) {
@@ -28,9 +34,15 @@ std::string to_json(const report& result) {
   object["limit_bytes"] = result.limit_bytes;
   object["streams"] = result.streams;
   object["verified"] = result.verified;
+  object["in_step"] = result.in_step;
   object["skipped_failures"] = result.skipped_failures;
   object["leaked_blocks"] = result.leaked_blocks;
   object["leaked_bytes"] = result.leaked_bytes;
+  if (result.search && !result.error) {
+    object["smallest_limit_bytes"] = result.search->limit_bytes;
+    object["trials"] = result.search->trials;
+    object["exhaustive"] = result.search->exhaustive;
+  }
   if (result.error)
     object["error"] = result.error->what();
   if (result.error && result.error->line() != 0)
@@ -58,11 +70,18 @@ std::string to_text(const report& result) {
   add("time", fmt::format("{:.0f} ns per event", result.ns_per_op));
   if (result.verified)
     add("verified", "every block kept its pattern, and none overlapped");
+  if (result.in_step)
+    add("in step", "it ran out at first, and fitted when each free waited for its stream");
   if (result.skipped_failures > 0)
     add("skipped", counted(result.skipped_failures, "failed allocation"));
   if (result.leaked_blocks > 0)
     add("never freed", fmt::format("{}, {}", counted(result.leaked_blocks, "block"),
                                    format_bytes(result.leaked_bytes)));
+  if (result.search)
+    text += fmt::format(
+        "The smallest limit {} is {}, after {}: --limit {}\n",
+        result.search->exhaustive ? "that fits" : "found", format_bytes(result.search->limit_bytes),
+        counted(result.search->trials, "trial"), exactly(result.search->limit_bytes));
   return text;
 }
 

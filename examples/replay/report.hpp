@@ -1,6 +1,8 @@
 #pragma once
 
 #include "examples/common/failure.hpp"
+#include "examples/replay/history.hpp"
+#include "examples/replay/search.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -19,6 +21,7 @@ struct report {
   std::size_t skipped_failures = 0;
   std::size_t leaked_blocks = 0;
   std::size_t leaked_bytes = 0;
+  std::optional<finding> search;
 
   // Of the part that was replayed.
   std::string device;
@@ -28,6 +31,8 @@ struct report {
   std::uint64_t driver_calls = 0;
   double ns_per_op = 0;
   bool verified = false;
+  bool in_step = false;
+  history past;
 };
 
 /// One JSON object on one line. Bytes of the error that are not UTF-8 become U+FFFD.

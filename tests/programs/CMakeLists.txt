@@ -12,6 +12,7 @@ add_executable(troupe_program_tests
   progress_test.cpp
   reader_test.cpp
   replay_test.cpp
+  search_test.cpp
   traces_test.cpp
   verifier_test.cpp)
 target_link_libraries(troupe_program_tests
@@ -68,3 +69,14 @@ if(TARGET troupe_fast_share)
     PRIVATE TRACES_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/traces")
   troupe_add_tests(troupe_fast_share_tests)
 endif()
+
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/build/venv/installed)
+  troupe_add_skip(replay_tools "pytest, which scripts/test installs")
+  return()
+endif()
+foreach(name replay_tools snapshot)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/build/venv/bin/python -m pytest ${name}_test.py
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "REPLAY_PROGRAM=$<TARGET_FILE:troupe-replay>;PYTHONPYCACHEPREFIX=${PROJECT_SOURCE_DIR}/build/pycache")
+endforeach()

@@ -138,7 +138,8 @@ TEST(replay_program, keeps_its_json_valid_whatever_the_input) {
 TEST(replay_program, explains_itself) {
   const outcome ended = run({REPLAY_PROGRAM, "--help"});
   EXPECT_EQ(ended.exit_code, 0);
-  for (const char* topic : {"--device", "--limit", "--verify", "--json", "Exit codes"})
+  for (const char* topic :
+       {"--device", "--limit", "--find-limit", "--plot", "--verify", "--json", "Exit codes"})
     EXPECT_THAT(ended.out, HasSubstr(topic));
 }
 

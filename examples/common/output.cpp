@@ -1,4 +1,4 @@
-#include "examples/plan/output.hpp"
+#include "examples/common/output.hpp"
 
 #include "examples/common/failure.hpp"
 
@@ -7,19 +7,19 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <random>
 #include <utility>
 
-namespace plan {
+namespace common {
 namespace {
 
 namespace fs = std::filesystem;
-using common::exit_code;
 
 [[noreturn]] void cannot_write(const std::string& name, exit_code code, int cause = errno) {
-  throw common::failure{
-      code, 0, fmt::format("cannot write '{}': {}", name, std::generic_category().message(cause))};
+  throw failure{code, 0,
+                fmt::format("cannot write '{}': {}", name, std::generic_category().message(cause))};
 }
 
 } // namespace
@@ -62,7 +62,7 @@ void output::write(std::string_view text) {
   if (direct_) {
     file = std::fopen(path_.c_str(), "w");
   } else if (!standard_) {
-    draft_ = path_.parent_path() / fmt::format(".troupe-plan-{:08x}", std::random_device{}());
+    draft_ = path_.parent_path() / fmt::format(".troupe-{:08x}", std::random_device{}());
     file = std::fopen(draft_.c_str(), "wx");
     if (std::error_code missing; file != nullptr && fs::exists(path_, missing))
       fs::permissions(draft_, fs::status(path_).permissions(), missing);
@@ -82,4 +82,17 @@ void output::commit() {
   draft_.clear();
 }
 
-} // namespace plan
+std::optional<output> output_for(const std::optional<std::string>& name, const std::string& input) {
+  if (!name)
+    return std::nullopt;
+  if (output{*name}.clashes_with(input == "-" ? "/dev/stdin" : input))
+    reject(0, fmt::format("'{}' is the input; write to another file", *name));
+  return std::optional<output>{std::in_place, *name};
+}
+
+void survive_failed_writes() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+} // namespace common

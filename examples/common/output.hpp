@@ -1,10 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
-namespace plan {
+namespace common {
 
 /// A file that is replaced whole or not at all. Pipes, devices and "-", which is standard output,
 /// take the text as it comes. Each member throws `failure`.
@@ -39,4 +40,12 @@ private:
   bool direct_ = false;
 };
 
-} // namespace plan
+/// The output with this name, if there is one. Refuses the file `input`, where "-" is standard
+/// input.
+[[nodiscard]] std::optional<output> output_for(const std::optional<std::string>& name,
+                                               const std::string& input);
+
+/// Makes a write to a closed pipe or past a file's size limit return, so that drafts are removed.
+void survive_failed_writes();
+
+} // namespace common
