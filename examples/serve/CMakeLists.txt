@@ -1,7 +1,11 @@
 find_package(fmt QUIET)
 find_package(restinio QUIET)
-if(NOT restinio_FOUND)
-  message(STATUS "troupe: not building troupe-serve, which needs RESTinio 0.6 and Asio")
+# Only its core is used, and its own package file would ask for a web server and curl.
+find_library(TROUPE_PROMETHEUS_LIBRARY prometheus-cpp-core)
+find_path(TROUPE_PROMETHEUS_INCLUDE_DIR prometheus/registry.h)
+if(NOT restinio_FOUND OR NOT TROUPE_PROMETHEUS_LIBRARY OR NOT TROUPE_PROMETHEUS_INCLUDE_DIR)
+  message(STATUS
+    "troupe: not building troupe-serve, which needs RESTinio 0.6, Asio and prometheus-cpp 1.0")
   return()
 elseif(TROUPE_SANITIZE MATCHES thread)
   return() # ThreadSanitizer cannot see ONNX Runtime's synchronisation. tests/asio runs under it.
@@ -9,8 +13,8 @@ endif()
 
 # Asio and RESTinio take far longer to compile than these files do, so they are compiled once.
 set(with_asio http.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
-set(plain batch.cpp json.cpp nearest.cpp options.cpp probe.cpp refusal.cpp request.cpp response.cpp
-  screen.cpp tenants.cpp)
+set(plain batch.cpp json.cpp metrics.cpp nearest.cpp options.cpp probe.cpp refusal.cpp request.cpp
+  response.cpp screen.cpp tenants.cpp)
 add_executable(troupe-serve ${with_asio} ${plain})
 set_source_files_properties(${with_asio} PROPERTIES UNITY_GROUP with_asio)
 set_source_files_properties(${plain} PROPERTIES UNITY_GROUP plain)
@@ -19,7 +23,9 @@ target_compile_definitions(troupe-serve PRIVATE SERVE_VERSION="${PROJECT_VERSION
 # Asio 1.22 does not see that Clang, and so clang-tidy, has standard coroutines.
 target_compile_definitions(troupe-serve PRIVATE ASIO_HAS_CO_AWAIT ASIO_HAS_STD_COROUTINE)
 target_link_libraries(troupe-serve PRIVATE
-  troupe_example_base restinio::restinio CLI11::CLI11 Eigen3::Eigen nlohmann_json::nlohmann_json)
+  troupe_example_base restinio::restinio CLI11::CLI11 Eigen3::Eigen nlohmann_json::nlohmann_json
+  ${TROUPE_PROMETHEUS_LIBRARY})
+target_include_directories(troupe-serve SYSTEM PRIVATE ${TROUPE_PROMETHEUS_INCLUDE_DIR})
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 warns of its own std::stop_source, and takes grouped files for headers. The last option

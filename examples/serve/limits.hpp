@@ -22,6 +22,9 @@ inline constexpr std::size_t tenant_bytes = 64 * mib;
 inline constexpr std::size_t requests = 512;
 inline constexpr std::size_t request_bytes = 256 * mib;
 
+// Tenants that /metrics tells apart.
+inline constexpr std::size_t tenant_labels = 100;
+
 // Connections. The second bound stays under the usual limit of 1,024 open files.
 inline constexpr std::size_t served_connections = 900;
 inline constexpr std::size_t open_connections = 1000;

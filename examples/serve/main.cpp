@@ -7,6 +7,7 @@
 //   scheduler  queues, batches and deadlines
 //   runner     reserves memory from troupe and waits for the device
 //   model      nearest, or onnx
+//   metrics    counts how it went, for Prometheus
 
 #include "examples/serve/http.hpp"
 #include "examples/serve/nearest.hpp"

@@ -28,6 +28,7 @@ const char* phrase_of(status code) {
   case status::unsupported_media_type: return "Unsupported Media Type";
   case status::too_many_requests: return "Too Many Requests";
   case status::headers_too_large: return "Request Header Fields Too Large";
+  case status::client_gone: return "Client Closed Request";
   case status::unavailable: return "Service Unavailable";
   case status::gateway_timeout: return "Gateway Timeout";
   case status::internal_error: break;

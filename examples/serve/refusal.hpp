@@ -19,6 +19,7 @@ enum class status {
   unsupported_media_type = 415,
   too_many_requests = 429,
   headers_too_large = 431,
+  client_gone = 499, ///< Only ever counted, as nginx does.
   internal_error = 500,
   unavailable = 503,
   gateway_timeout = 504,

@@ -108,6 +108,7 @@ asio::awaitable<void> scheduler::answer(const tenant& owner, jobs members) {
       members[i]->wake();
     }
     counts_.merged_requests += members.size() > 1 ? members.size() : 0;
+    metrics_.count_batch(members.size(), work.size().rows);
     co_return;
   } catch (...) {
     if (members.size() == 1) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "examples/serve/metrics.hpp"
 #include "examples/serve/runner.hpp"
 #include "examples/serve/tenants.hpp"
 
@@ -21,7 +22,8 @@ public:
   };
 
   /// Requests are merged up to `max_rows`.
-  scheduler(runner& runs, std::size_t max_rows) : runner_(runs), max_rows_(max_rows) {}
+  scheduler(runner& runs, metrics& measured, std::size_t max_rows)
+      : runner_(runs), metrics_(measured), max_rows_(max_rows) {}
 
   /// Queues a request behind the others of its tenant. At the deadline, or when the coroutine is
   /// cancelled, it withdraws the request and throws a `refusal` at once.
@@ -38,6 +40,7 @@ private:
   asio::awaitable<void> answer(const tenant& owner, jobs members);
 
   runner& runner_;
+  metrics& metrics_;
   std::size_t max_rows_;
   counters counts_;
 };

@@ -44,7 +44,9 @@ screen::verdict screen::inspect(std::string_view arrived) {
   forget_request();
   const refusal malformed{status::bad_request, "the request is not HTTP: {}",
                           http_errno_description(HTTP_PARSER_ERRNO(&parser_))};
-  return {.reply = last_words(refusal_.value_or(malformed)), .refused = true};
+  const refusal why = refusal_.value_or(malformed);
+  ++all_refusals[why.code];
+  return {.reply = last_words(why), .refused = true};
 }
 
 // A callback stops the parser by returning -1.

@@ -4,6 +4,7 @@
 
 #include <http_parser.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ public:
 
   verdict inspect(std::string_view arrived);
 
+  /// How many requests all screens have refused.
+  static const std::map<status, std::size_t>& refusals() { return all_refusals; }
+
 private:
   static const http_parser_settings& callbacks();
   int count_header(std::size_t bytes);
@@ -34,6 +38,7 @@ private:
   void forget_request();
 
   static inline std::size_t all_body_bytes = 0;
+  static inline std::map<status, std::size_t> all_refusals;
 
   http_parser parser_{};
   std::size_t header_bytes_ = 0;

@@ -21,9 +21,14 @@ std::optional<std::string_view> take_segment(std::string_view& path, std::string
   return segment;
 }
 
-/// These are answered even in a crowd, or a supervisor would restart a server for being busy.
-bool is_health_check(std::string_view path) {
-  return path == "/v2/health/live" || path.ends_with("/ready");
+/// These are answered even in a crowd, or a supervisor would restart a server for being busy, and
+/// its charts would go blank when they matter most.
+bool is_monitoring(std::string_view path) {
+  return path == "/v2/health/live" || path.ends_with("/ready") || path == "/metrics";
+}
+
+std::string_view tenant_of(const http_request& request) {
+  return request.header("X-Tenant").value_or("default");
 }
 
 http_response wrong_method(const char* allowed) {
@@ -39,17 +44,35 @@ service::service(const options& settings, model& served, const std::vector<troup
                  std::size_t budget_bytes, asio::thread_pool& workers)
     : settings_(settings), signature_(served.signature()), device_(streams.front().device()),
       workers_(workers), tenants_(device_, budget_bytes), runner_(served, streams, workers),
-      scheduler_(runner_, settings.max_batch) {}
+      scheduler_(runner_, metrics_, settings.max_batch) {}
 
 asio::awaitable<http_response> service::respond(const http_request& request) {
-  if (request.open_connections > limits::served_connections && !is_health_check(request.path))
+  if (!request.path.starts_with(models_path) || !request.path.ends_with("/infer"))
+    co_return co_await route(request);
+
+  const auto arrival = std::chrono::steady_clock::now();
+  http_response response;
+  try {
+    response = co_await route(request);
+  } catch (...) {
+    response = write_refusal(refusal::from(std::current_exception()));
+  }
+  const asio::cancellation_state cancellation = co_await asio::this_coro::cancellation_state;
+  const bool gone = cancellation.cancelled() != asio::cancellation_type::none;
+  metrics_.count_request(tenant_of(request), gone ? status::client_gone : response.code,
+                         std::chrono::steady_clock::now() - arrival);
+  co_return response;
+}
+
+asio::awaitable<http_response> service::route(const http_request& request) {
+  if (request.open_connections > limits::served_connections && !is_monitoring(request.path))
     throw refusal{status::unavailable, "over {} connections are open", limits::served_connections};
   if (request.path.starts_with(models_path) && action_on_model(request.path) == "/infer") {
     if (request.method != "POST")
       co_return wrong_method("POST");
     co_return co_await infer(request);
   }
-  std::optional<http_response> found = look_up(request.path);
+  std::optional<http_response> found = look_up(request);
   if (!found)
     throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
   if (request.method != "GET" && request.method != "HEAD")
@@ -68,7 +91,8 @@ std::string_view service::action_on_model(std::string_view path) const {
   return path;
 }
 
-std::optional<http_response> service::look_up(std::string_view path) const {
+std::optional<http_response> service::look_up(const http_request& request) {
+  const std::string_view path = request.path;
   // The protocol's way to say "not ready" is a 4xx with no body.
   const http_response readiness{why_not_ready() == nullptr ? status::ok : status::bad_request};
   if (path == "/v2")
@@ -79,6 +103,8 @@ std::optional<http_response> service::look_up(std::string_view path) const {
     return readiness;
   if (path == "/stats")
     return statistics();
+  if (path == "/metrics")
+    return scrape(request.open_connections);
   if (path.starts_with(models_path)) {
     const std::string_view action = action_on_model(path);
     if (action.empty())
@@ -105,6 +131,16 @@ http_response service::statistics() const {
                          {"total_shortfalls", runner_.shortfalls()}}});
 }
 
+http_response service::scrape(std::size_t connections) {
+  return metrics_.scrape({.memory = device_.stats(),
+                          .ready = why_not_ready() == nullptr,
+                          .connections = connections,
+                          .queued_requests = scheduler_.counts().queued,
+                          .batches = scheduler_.counts().batches,
+                          .shortfalls = runner_.shortfalls()},
+                         tenants_);
+}
+
 const char* service::why_not_ready() const {
   if (device_.health() != troupe::device_health::serving)
     return "the device is lost";
@@ -115,8 +151,7 @@ asio::awaitable<http_response> service::infer(const http_request& request) {
   const auto arrival = std::chrono::steady_clock::now();
   if (const char* reason = why_not_ready())
     throw refusal{status::unavailable, "{}", reason};
-  const tenants::ticket ticket{tenants_, request.header("X-Tenant").value_or("default"),
-                               request.body.size()};
+  const tenants::ticket ticket{tenants_, tenant_of(request), request.body.size()};
 
   // The request's own timeout is in its body, so only the server's bounds the wait to be read.
   const auto latest = arrival + settings_.timeout;

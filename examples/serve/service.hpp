@@ -21,15 +21,18 @@ public:
 
 private:
   [[nodiscard]] std::string_view action_on_model(std::string_view path) const;
-  [[nodiscard]] std::optional<http_response> look_up(std::string_view path) const;
+  [[nodiscard]] std::optional<http_response> look_up(const http_request& request);
   [[nodiscard]] http_response statistics() const;
+  [[nodiscard]] http_response scrape(std::size_t connections);
   [[nodiscard]] const char* why_not_ready() const;
+  asio::awaitable<http_response> route(const http_request& request);
   asio::awaitable<http_response> infer(const http_request& request);
 
   const options& settings_;
   const signature& signature_;
   troupe::device device_;
   asio::thread_pool& workers_;
+  metrics metrics_;
   tenants tenants_;
   runner runner_;
   scheduler scheduler_;

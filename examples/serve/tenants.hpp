@@ -54,6 +54,10 @@ public:
   };
 
   [[nodiscard]] std::size_t requests() const { return load_.requests; }
+  [[nodiscard]] std::size_t budget_bytes() const { return budget_bytes_; }
+
+  /// By name. Some may have expired.
+  [[nodiscard]] const auto& active() const { return active_; }
 
 private:
   std::shared_ptr<tenant> find_or_add(std::string_view name);

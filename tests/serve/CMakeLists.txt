@@ -1,6 +1,7 @@
 set(python ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
 if(NOT TARGET troupe-serve)
-  troupe_add_skip(serve "troupe-serve, which needs RESTinio and is not built for ThreadSanitizer")
+  troupe_add_skip(serve
+    "troupe-serve, which needs RESTinio and prometheus-cpp and is not built for ThreadSanitizer")
   return()
 elseif(NOT EXISTS ${PROJECT_SOURCE_DIR}/build/venv/installed)
   troupe_add_skip(serve "Python clients, which scripts/test installs")
@@ -20,6 +21,7 @@ endfunction()
 
 troupe_add_serve_test(protocol)
 troupe_add_serve_test(load)
+troupe_add_serve_test(metrics)
 
 get_target_property(features troupe-serve COMPILE_DEFINITIONS)
 if(features MATCHES SERVE_HAS_CUBLAS)

@@ -16,6 +16,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import tritonclient.http as triton
+from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import np_to_triton_dtype
 
 PATIENCE = 60  # Seconds before a test that hangs is failed.
@@ -62,6 +63,27 @@ class Reply:
     def expect_error(self, status, words):
         assert self.status == status, self.body[:300]
         assert words in json.loads(self.body)["error"]
+
+
+class Metrics:
+    def __init__(self, reply):
+        assert reply.status == 200
+        assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+        families = list(text_string_to_metric_families(reply.body.decode()))
+        assert all(each.documentation and each.type != "unknown" for each in families)
+        self.samples = [sample for each in families for sample in each.samples]
+        series = {(each.name, frozenset(each.labels.items())) for each in self.samples}
+        assert len(series) == len(self.samples)
+
+    def total(self, name, **labels):
+        return sum(
+            each.value
+            for each in self.samples
+            if each.name == name and labels.items() <= each.labels.items()
+        )
+
+    def tenants(self, name):
+        return {each.labels["tenant"] for each in self.samples if each.name == name}
 
 
 class Server:
@@ -145,6 +167,9 @@ class Server:
     def stats(self):
         return json.loads(self.get("/stats").body)
 
+    def metrics(self):
+        return Metrics(self.get("/metrics"))
+
     def wait_for(self, **wanted):
         wait_until(lambda: wanted.items() <= self.stats().items(), wanted)
 
@@ -198,6 +223,7 @@ def overload(server, cases, check):
                 answers.append((case, Reply(connection)))
                 overtakers.append(len(flood_answers) - before)
                 assert server.get("/v2/health/ready").status == 200
+                assert server.metrics().total("troupe_serve_requests_total", code="429") > 0
         finally:
             stop.set()
         statuses = sum((each.result() for each in clients), Counter())

@@ -61,6 +61,28 @@ def test_queued_requests_run_as_one_batch(server, rng):
     assert server.stats()["total_merged_requests"] == merged + 4  # The 30 rows do not fit.
 
 
+def test_metrics_show_the_queues_while_the_device_is_held(server, rng):
+    inputs, before = queries(rng), server.metrics()
+    pending = [server.occupy(inputs, tenant="held")]
+    pending += [server.enqueue(inputs, tenant="held") for _ in range(3)]
+    held = server.metrics()
+    assert held.total("troupe_serve_queued_requests") == 3
+    assert held.total("troupe_serve_active_batches") == 1
+    assert held.total("troupe_serve_tenant_queued_requests", tenant="held") == 3
+    assert held.total("troupe_serve_tenant_active_requests", tenant="held") == 4
+    assert held.total("troupe_serve_tenant_used_bytes", tenant="held") > 0
+    assert held.total("troupe_memory_live_bytes", memory="pinned") > 0
+
+    pending.pop().close()
+    server.wait_for(requests=3)
+    server.tell("resume")
+    assert [Reply(each).status for each in pending] == [200] * 3
+    after = server.metrics()
+    assert after.total("troupe_serve_requests_total", tenant="held", code="499") == 1
+    for name, more in (("batch_requests_count", 2), ("batch_requests_sum", 3)):
+        assert after.total(f"troupe_serve_{name}") == before.total(f"troupe_serve_{name}") + more
+
+
 def test_a_bad_request_fails_alone(server, rng):
     cases = [queries(rng, 2) for _ in range(6)]
     cases[3]["queries"][1, 5] = np.nan
@@ -139,6 +161,7 @@ def test_a_lost_device_fails_requests_and_readiness(rng):
         assert client.is_server_live()
         assert not client.is_server_ready() and not client.is_model_ready("nearest")
         server.infer(queries(rng)).expect_error(503, "lost")
+        assert [s.value for s in server.metrics().samples if s.name == "troupe_serve_ready"] == [0]
         wait_until(lambda: "no longer ready" in server.errors(), "the log")
         server.process.terminate()
         server.process.wait(PATIENCE)

@@ -87,6 +87,7 @@ def test_connections_are_bounded():
             server.get("/v2").expect_error(503, "900 connections")
             for path in ("/v2/health/live", "/v2/health/ready", "/v2/models/nearest/ready"):
                 assert server.get(path).status == 200
+            assert server.metrics().total("troupe_serve_connections") > 900
             for _ in range(100):
                 idle.enter_context(server.socket())
             assert idle.enter_context(server.socket()).recv(1) == b""
