@@ -32,14 +32,19 @@ inline std::size_t character_bytes(std::string_view text) noexcept {
   return has(0, 0xf0, 0xf4) && second && has(2) && has(3) ? 4 : 0;
 }
 
-/// In quotes. Each byte that is not UTF-8 becomes the replacement character.
+/// In quotes. Each byte that is not UTF-8 becomes the replacement character. Perfetto shows an
+/// escape by number as it is written, so there are as few as can be.
 inline std::string json_string(std::string_view text) {
+  constexpr std::string_view special = "\"\\\n\r\t";
+  constexpr std::string_view letters = "\"\\nrt";
   std::string quoted = "\"";
   while (!text.empty()) {
     const std::size_t bytes = character_bytes(text);
     if (bytes == 0)
-      quoted += "\\ufffd";
-    else if (bytes == 1 && (text[0] < ' ' || text[0] == '"' || text[0] == '\\'))
+      quoted += "\xef\xbf\xbd";
+    else if (const std::size_t index = special.find(text[0]); index != std::string_view::npos)
+      quoted += {'\\', letters[index]};
+    else if (bytes == 1 && text[0] < ' ')
       quoted += fmt::format("\\u{:04x}", static_cast<int>(text[0]));
     else
       quoted += text.substr(0, bytes);

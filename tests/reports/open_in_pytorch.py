@@ -16,7 +16,7 @@ with tempfile.TemporaryDirectory() as folder:
     last = pickle.loads(Path(folder, "run-1/cpu.pickle").read_bytes())
 
 assert "total_reserved: 12.0MiB" in viz.segsum(held)
-assert "alloc" in viz.trace(held) and "oom" in viz.trace(last)
+assert "del a # 10.0MiB" in viz.trace(held) and "32.0MiB requested" in viz.trace(last)
 assert "allocator" in viz.memory(held, format_flamegraph=str)
 assert "stream_2" in viz.segments(held, format_flamegraph=str)
 assert "MemoryViz.js" in viz.trace_plot(last) and "MemoryViz.js" in viz.segment_plot(last)

@@ -11,7 +11,7 @@ from checks import Timeline, blocks, load_snapshot, undo_history
 
 MIB = 1 << 20
 TRACES = Path(__file__).parents[2] / "examples/traces"
-IO = 'stream "i/o "\\\n\ufffd\ufffd\ufffd\ufffd \xe9\U0001f600"'
+IO = 'stream "i/o "\\\n\x01\ufffd\ufffd\ufffd\ufffd \xe9\U0001f600"'
 
 
 @pytest.fixture(params=["cpu", "cpu, in segments", "cuda:1"])
@@ -97,6 +97,8 @@ def test_the_timeline_has_names_arrows_counters_and_waits(device, recording):
     waits = [each for each in timeline.waits if each["name"] == "waiting for memory"]
     assert [each["args"]["bytes"] for each in waits] == [12 * MIB] * 2 and not timeline.open_waits
     assert [each["args"]["bytes"] for each in timeline.phases["i"]] == [32 * MIB, 12 * MIB]
+
+    assert rb'layer </script>\"1\"' in (recording / "timeline.json").read_bytes()
 
     (stuck,) = Timeline(Path("held.json")).phases["X"]
     assert stuck["name"] == "load" and stuck["args"]["unfinished"]

@@ -25,7 +25,7 @@ constexpr auto nothing = [](task&) {};
 void pipeline(const runtime& rt) {
   const device dev = rt.device();
   const stream io =
-      dev.make_stream({.name = "i/o \"\\\n\xff\xed\xa0\x80 \xc3\xa9\xf0\x9f\x98\x80"});
+      dev.make_stream({.name = "i/o \"\\\n\x01\xff\xed\xa0\x80 \xc3\xa9\xf0\x9f\x98\x80"});
   const stream compute = dev.make_stream({.name = "compute"});
   buffer input = io.allocate(10 * mib - 1);
   const buffer output = compute.allocate(1000);

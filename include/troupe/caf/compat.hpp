@@ -204,7 +204,7 @@ inline std::chrono::nanoseconds as_timeout(caf::infinite_t) {
 }
 
 inline caf::atom_value name(const char* text) {
-  return caf::atom_from_string(text);
+  return caf::atom_from_string(std::string{text});
 }
 
 inline caf::error make_error(errc code, std::string message) {
