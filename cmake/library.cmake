@@ -51,6 +51,9 @@ add_library(troupe_objects OBJECT
   runtime/error.cpp
   runtime/future.cpp
   runtime/graph.cpp
+  runtime/interop/c_api.cpp
+  runtime/interop/pointer_device.cpp
+  runtime/interop/resources.cpp
   runtime/lifecycle.cpp
   runtime/mark.cpp
   runtime/memory_size.cpp

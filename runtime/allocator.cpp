@@ -7,12 +7,19 @@
 
 namespace troupe {
 
-void* allocator::allocate(std::size_t bytes) const {
+detail::stream_state& allocator::state() const {
   if (state_ == nullptr)
     throw error{errc::invalid_argument, "the allocator was moved from"};
   state_->device.runtime.check_process();
-  if (bytes == 0)
-    return nullptr;
+  return *state_;
+}
+
+void* allocator::allocate(std::size_t bytes) const {
+  (void)state();
+  return bytes != 0 ? allocate_block(bytes).memory.begin : nullptr;
+}
+
+detail::block& allocator::allocate_block(std::size_t bytes) const {
   if (detail::running_task != nullptr)
     refuse_allocation_in_branch(*state_);
   detail::task_state* task = task_on(*state_);
@@ -21,7 +28,7 @@ void* allocator::allocate(std::size_t bytes) const {
   detail::home* heap = state_->scratch;
   if (task != nullptr && task->capture != nullptr)
     options.freed_through = std::exchange(heap, &task->capture->heap());
-  return detail::allocate(*heap, bytes, options)->memory.begin;
+  return *detail::allocate(*heap, bytes, options);
 }
 
 void allocator::deallocate(void* pointer) const noexcept {

@@ -7,8 +7,13 @@
 
 namespace troupe {
 
+namespace detail {
+class stream_memory;
+} // namespace detail
+
 /// Allocates and frees by pointer, for libraries that work on one stream. Nothing orders this
-/// memory against other streams; use a `buffer` for that.
+/// memory against other streams; use a `buffer` for that. `host_resource`,
+/// `cuda::memory_resource` and `cuda::thrust_allocator` give it other libraries' interfaces.
 ///
 /// Copyable and thread-safe. One from `stream::allocator` keeps its stream open.
 class TROUPE_API allocator {
@@ -28,9 +33,14 @@ public:
 private:
   friend class stream;
   friend class task;
+  friend class host_resource;
+  friend detail::stream_memory;
 
   explicit allocator(std::shared_ptr<detail::stream_state> state) noexcept
       : state_(std::move(state)) {}
+
+  [[nodiscard]] detail::stream_state& state() const;
+  [[nodiscard]] detail::block& allocate_block(std::size_t bytes) const;
 
   std::shared_ptr<detail::stream_state> state_;
 };

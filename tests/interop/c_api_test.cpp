@@ -1,0 +1,277 @@
+// The C interface on the stand-in, called as PyTorch calls it. c_program.c has the CPU.
+
+#include "tests/support/expect.hpp"
+#include "tests/support/simulated.hpp"
+#include "troupe/troupe.h"
+
+#include <cuda_runtime_api.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <thread>
+#include <vector>
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::ThrowsMessage;
+
+#define EXPECT_OK(call) EXPECT_EQ(static_cast<int>(call), 0) << troupe_last_error()
+
+/// Like those of PyTorch's pool, it is never destroyed.
+cudaStream_t pool_stream(int device = 0) {
+  cudaStream_t made = nullptr;
+  EXPECT_OK(cudaSetDevice(device));
+  EXPECT_OK(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
+  EXPECT_OK(cudaSetDevice(0));
+  return made;
+}
+
+void wait_stream(cudaStream_t waiter, cudaStream_t earlier) {
+  cudaEvent_t event = nullptr;
+  EXPECT_OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  EXPECT_OK(cudaEventRecord(event, earlier));
+  EXPECT_OK(cudaStreamWaitEvent(waiter, event, 0));
+  EXPECT_OK(cudaEventDestroy(event));
+}
+
+void torch_free(void* pointer) {
+  troupe_torch_free(pointer, 0, 0, nullptr);
+}
+
+class c_interface : public ::testing::Test {
+protected:
+  void SetUp() override {
+    std::cout << "TROUPE_SIM_SEED=" << sim::seed() << std::endl;
+    setenv("TROUPE_LIMIT", "64MiB", /*overwrite=*/1);
+    EXPECT_OK(cudaSetDevice(0));
+    EXPECT_OK(troupe_open_device("cuda:0", &gpu));
+  }
+
+  void TearDown() override {
+    troupe_torch_empty_cache();
+    EXPECT_EQ(stats().reserved_bytes, 0U);
+    EXPECT_THAT(sim::take_violations(), IsEmpty());
+  }
+
+  [[nodiscard]] troupe_stats stats() const {
+    troupe_stats now{};
+    EXPECT_OK(troupe_get_stats(gpu, &now));
+    return now;
+  }
+
+  troupe_device* gpu = nullptr;
+};
+
+/// Each thread fills tensors on one stream and reads them on another, and whichever thread comes
+/// next frees them.
+struct relay {
+  static constexpr std::size_t threads = 4;
+  static constexpr std::size_t rounds = 60;
+
+  /// Returns how many tensors were not read as they were filled.
+  [[nodiscard]] std::size_t run() {
+    void* results = troupe_torch_allocate(threads * rounds, 0, nullptr);
+    EXPECT_OK(cudaDeviceSynchronize());
+    const std::array<cudaStream_t, 2> readers{pool_stream(), pool_stream()};
+    const std::array<cudaStream_t, 3> writers{nullptr, pool_stream(), pool_stream()};
+    if (hold_readers)
+      std::ranges::for_each(readers, sim::hold);
+
+    std::mt19937_64 seeds = seeded_random();
+    std::vector<std::jthread> workers;
+    for (std::size_t index = 0; index < threads; ++index)
+      workers.emplace_back(&relay::work, this, writers[index % 3], readers[index % 2],
+                           static_cast<char*>(results) + index * rounds, seeds());
+    workers.clear();
+    torch_free(handed_on.exchange(nullptr));
+    std::ranges::for_each(readers, sim::release);
+
+    std::vector<unsigned char> seen(threads * rounds);
+    EXPECT_OK(cudaDeviceSynchronize());
+    EXPECT_OK(cudaMemcpyAsync(seen.data(), results, seen.size(), cudaMemcpyDefault, nullptr));
+    EXPECT_OK(cudaDeviceSynchronize());
+    torch_free(results);
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < seen.size(); ++i)
+      wrong += seen[i] != i % rounds + 1 ? 1U : 0U;
+    return wrong;
+  }
+
+  void work(cudaStream_t writer, cudaStream_t reader, char* results, std::uint64_t seed) {
+    std::mt19937_64 random{seed};
+    EXPECT_OK(cudaSetDevice(0));
+    for (std::size_t round = 0; round < rounds; ++round) {
+      void* tensor = troupe_torch_allocate(1 + random() % most_bytes, 0, writer);
+      EXPECT_OK(cudaMemsetAsync(tensor, static_cast<int>(round + 1), 1, writer));
+      wait_stream(reader, writer);
+      if (with_hook) // Before the launch, as PyTorch allows.
+        troupe_torch_record_stream(tensor, reader);
+      EXPECT_OK(cudaMemcpyAsync(results + round, tensor, 1, cudaMemcpyDefault, reader));
+      torch_free(handed_on.exchange(tensor));
+      if (!hold_readers && random() % 16 == 0)
+        troupe_torch_empty_cache();
+    }
+  }
+
+  bool with_hook;
+  bool hold_readers;
+  std::size_t most_bytes;
+  std::atomic<void*> handed_on = nullptr;
+};
+
+TEST_F(c_interface, keeps_tensors_for_the_streams_that_were_recorded) {
+  EXPECT_EQ((relay{true, true, 64 * kib}.run()), 0U);
+}
+
+TEST_F(c_interface, without_the_hook_is_caught_reusing_them) {
+  EXPECT_GT((relay{false, true, 64 * kib}.run()), 0U);
+  EXPECT_THAT(sim::take_violations(), ::testing::Contains(HasSubstr("order")));
+}
+
+TEST_F(c_interface, serves_threads_that_pass_through_many_times_the_limit) {
+  EXPECT_EQ((relay{true, false, 4 * mib}.run()), 0U);
+}
+
+TEST_F(c_interface, reuses_memory_on_its_own_stream_without_waiting) {
+  cudaStream_t own = pool_stream();
+  sim::hold(own);
+  for (int round = 0; round < 10; ++round) {
+    void* tensor = troupe_torch_allocate(40 * mib, 0, own);
+    EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, own));
+    troupe_torch_record_stream(tensor, own);
+    torch_free(tensor);
+  }
+  sim::release(own);
+}
+
+TEST_F(c_interface, waits_for_the_work_that_holds_its_memory) {
+  cudaStream_t side = pool_stream();
+  void* first = troupe_torch_allocate(40 * mib, 0, side);
+  sim::hold(side);
+  EXPECT_OK(cudaMemsetAsync(first, 1, kib, side));
+  torch_free(first);
+  torch_free(troupe_torch_allocate(1, 0, nullptr)); // Adopting it asks about captures too.
+
+  // Only an allocation that is about to wait asks about each stream.
+  const std::jthread releaser{[side, count = sim::calls("cudaStreamIsCapturing") + 5] {
+    sim::await_calls("cudaStreamIsCapturing", count);
+    sim::release(side);
+  }};
+  void* second = troupe_torch_allocate(40 * mib, 0, nullptr);
+  EXPECT_OK(cudaStreamQuery(side));
+  EXPECT_OK(cudaMemsetAsync(second, 2, kib, nullptr));
+  torch_free(second);
+  troupe_torch_empty_cache();
+}
+
+TEST_F(c_interface, throws_to_pytorch_what_it_cannot_serve) {
+  void* tensor = troupe_torch_allocate(40 * mib, 0, nullptr);
+  EXPECT_THAT([] { troupe_torch_allocate(40 * mib, 0, nullptr); },
+              ThrowsMessage<std::exception>(::testing::StartsWith("CUDA out of memory. troupe")));
+  EXPECT_THAT([] { troupe_torch_allocate(1, 7, nullptr); },
+              ThrowsMessage<std::exception>(HasSubstr("this is 7")));
+  EXPECT_THAT([&] { troupe_torch_record_stream(tensor, cudaStreamPerThread); },
+              ThrowsMessage<std::exception>(HasSubstr("per-thread")));
+  torch_free(tensor);
+}
+
+TEST_F(c_interface, ignores_empty_tensors_and_other_libraries_memory) {
+  EXPECT_EQ(troupe_torch_allocate(0, 0, nullptr), nullptr);
+  troupe_torch_record_stream(nullptr, nullptr);
+  torch_free(nullptr);
+  troupe_torch_record_stream(this, pool_stream());
+  EXPECT_EQ(troupe_record_stream(gpu, this, nullptr), TROUPE_INVALID_ARGUMENT);
+}
+
+TEST_F(c_interface, refuses_to_allocate_in_a_capture_and_leaves_it_whole) {
+  cudaStream_t side = pool_stream();
+  void* tensor = troupe_torch_allocate(kib, 0, side);
+  cudaGraph_t captured = nullptr;
+  EXPECT_OK(cudaStreamBeginCapture(side, cudaStreamCaptureModeGlobal));
+  EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, side));
+  EXPECT_THAT([&] { troupe_torch_allocate(kib, 0, side); },
+              ThrowsMessage<std::exception>(HasSubstr("capturing")));
+  EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_NOT_SUPPORTED);
+  EXPECT_OK(cudaStreamEndCapture(side, &captured));
+  EXPECT_OK(cudaGraphDestroy(captured));
+  torch_free(tensor);
+}
+
+TEST_F(c_interface, keeps_a_tensor_for_another_gpus_streams) {
+  troupe_device* second = nullptr;
+  EXPECT_OK(troupe_open_device("cuda:1", &second));
+  for (cudaStream_t far : {pool_stream(1), cudaStream_t{}}) {
+    void* tensor = troupe_torch_allocate(kib, 0, nullptr);
+    EXPECT_OK(cudaSetDevice(1));
+    sim::hold(far);
+    troupe_torch_record_stream(tensor, far);
+    torch_free(tensor);
+    EXPECT_EQ(stats().pending_bytes, kib);
+    sim::release(far);
+    EXPECT_OK(cudaSetDevice(0));
+    EXPECT_OK(troupe_trim(gpu, nullptr));
+  }
+}
+
+TEST_F(c_interface, lets_a_stream_be_destroyed_once_it_is_forgotten) {
+  for (int round = 0; round < 3; ++round) { // The driver gives the next one the same handle.
+    cudaStream_t brief = pool_stream();
+    void* block = nullptr;
+    EXPECT_OK(troupe_allocate(gpu, kib, brief, &block));
+    sim::hold(brief);
+    EXPECT_OK(cudaMemsetAsync(block, 1, kib, brief));
+    EXPECT_OK(troupe_forget_stream(gpu, brief));
+    sim::release(brief);
+    EXPECT_OK(cudaStreamDestroy(brief));
+    EXPECT_OK(troupe_free(gpu, block));
+  }
+}
+
+TEST_F(c_interface, does_nothing_in_a_child_of_fork) {
+  void* tensor = troupe_torch_allocate(kib, 0, nullptr);
+  const pid_t forked = fork();
+  if (forked == 0) {
+    void* refused = nullptr;
+    troupe_torch_record_stream(tensor, nullptr);
+    torch_free(tensor);
+    _exit(troupe_allocate(gpu, kib, nullptr, &refused));
+  }
+  int status = 0;
+  waitpid(forked, &status, 0);
+  EXPECT_EQ(WEXITSTATUS(status), TROUPE_SHUT_DOWN);
+  torch_free(tensor);
+}
+
+// The stand-in refuses calls once its own exit handler has run, and troupe would log that.
+TEST(c_interface_at_exit, shuts_down_with_work_in_flight_and_takes_late_frees) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  static void* tensor = nullptr;
+  static cudaStream_t side = nullptr;
+  const auto late = [] {
+    troupe_torch_record_stream(tensor, side);
+    torch_free(tensor);
+    troupe_torch_empty_cache();
+    try {
+      troupe_torch_allocate(kib, 0, side);
+    } catch (const std::exception& why) {
+      std::cerr << why.what();
+    }
+  };
+  const auto program = [&] {
+    std::atexit(late);
+    tensor = troupe_torch_allocate(mib, 0, nullptr);
+    side = pool_stream();
+    troupe_torch_record_stream(tensor, side);
+    EXPECT_OK(cudaMemsetAsync(tensor, 1, mib, side));
+    std::exit(0);
+  };
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), "^troupe: [a-z ]*shut down$");
+}
+
+} // namespace
+} // namespace troupe::testing
