@@ -144,6 +144,9 @@ bool table_reader::looks_like_data() {
 bool table_reader::is_skipped() {
   if (!is_decoration(line_))
     return mentions(line_, format_.columns[format_.size_column]) && adopt_header();
+  // A first cell of several lines may begin as a comment or a blank row does.
+  if (cells_.start(line_, separator_); trim(line_).starts_with('"') && cells_.unfinished())
+    return false;
   if (!format_.free_text || !looks_like_data() || cells_.size() < header_.size())
     return true;
   if (!trim(line_).starts_with('"'))

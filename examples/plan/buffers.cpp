@@ -85,10 +85,10 @@ bool is_total(std::string_view id, std::size_t bytes, std::size_t bytes_above) {
          (is_word(id, "total") || is_word(id, "totals") || is_word(id, "grand total"));
 }
 
-/// Quotes whatever a reader could take for padding, a comment or the end of the cell.
+/// Quotes whatever a reader could take for padding, a comment, a mark or the end of the cell.
 std::string as_cell(std::string_view text, char separator) {
   if (text.find_first_of("\"\n\t #`=") == std::string_view::npos &&
-      text.find(separator) == std::string_view::npos)
+      text.find(separator) == std::string_view::npos && !text.starts_with(byte_order_mark))
     return std::string{text};
   std::string cell = "\"";
   for (const char c : text)
@@ -116,8 +116,9 @@ buffers read_buffers(std::istream& input, std::size_t alignment) {
   table_reader table{input, buffer_format, buffer_limits};
   const std::vector<std::string> header = table.header();
   const char separator = table.separator();
-  if (header.size() > most_columns)
-    reject(0, fmt::format("a table may have at most {} columns", most_columns));
+  if (header.size() + (table.position(column::offset) == table_reader::absent ? 1 : 0) >
+      most_columns)
+    reject(0, fmt::format("a table may have at most {} columns, with its offset", most_columns));
 
   buffers result;
   result.header = join(table, [&](std::size_t cell) { return header[cell]; });

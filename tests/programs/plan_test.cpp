@@ -61,6 +61,19 @@ TEST(plan_program, keeps_other_columns_and_the_users_text) {
   EXPECT_THAT(plan(columns + "=1+1,0,1,8\n").out, HasSubstr("\n\"=1+1\",0,1,8,0\n"));
 }
 
+TEST(plan_program, keeps_a_first_cell_that_starts_like_something_else) {
+  for (const std::string id : {"\"\na\"", "\"#1\na\"", "\"\ufeffa\""})
+    EXPECT_THAT(plan(columns + id + ",0,1,8\n").out, HasSubstr("offset\n" + id + ",0,1,8,0\n"));
+}
+
+TEST(plan_program, takes_no_table_whose_output_would_be_too_wide_to_read) {
+  const auto with_columns = [](std::size_t count) {
+    return "id,lower,upper,size" + std::string(count - 4, ',') + "\n";
+  };
+  EXPECT_EQ(plan(plan(with_columns(255)).out).exit_code, 0);
+  expect_refusal(plan(with_columns(256)), "at most 256 columns");
+}
+
 TEST(plan_program, weighs_by_accesses_and_aligns) {
   const outcome weighed = plan("id,lower,upper,size,accesses\na,0,2,1000,\nb,1,3,600,5\n");
   EXPECT_THAT(weighed.out, HasSubstr("a,0,2,1000,,\nb,1,3,600,5,0\n"));
