@@ -3,6 +3,13 @@ if(TROUPE_SANITIZE)
   return()
 endif()
 
+if(TROUPE_TORCH_PYTHON)
+  add_test(NAME the_pytorch_comparison_on_the_cpu COMMAND ${TROUPE_TORCH_PYTHON}
+    ${CMAKE_CURRENT_SOURCE_DIR}/compare_allocators.py --cpu $<TARGET_FILE:troupe>)
+else()
+  troupe_add_skip(the_pytorch_comparison_on_the_cpu "PyTorch, which scripts/test installs")
+endif()
+
 if(NOT TROUPE_HAS_CUDA OR NOT EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
   troupe_add_skip(on_a_real_gpu "CUDA Toolkit with nvcc")
   return()
@@ -11,7 +18,7 @@ endif()
 # CMake's CUDA language would hand nvcc the options meant for g++, and clang-tidy those for nvcc.
 # One pass of the front end gives machine code for Ampere, Ada and Hopper, and PTX for the rest.
 set(kernel_objects "")
-foreach(name kernels eigen_kernels)
+foreach(name kernels eigen_kernels thrust_kernels)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
   add_custom_command(OUTPUT ${object}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -DNDEBUG

@@ -9,8 +9,9 @@
 #include <cstddef>
 
 namespace troupe {
+class allocator;
 class task;
-}
+} // namespace troupe
 
 namespace troupe::testing::kernels {
 
@@ -35,5 +36,9 @@ void crash(cudaStream_t on);
 
 /// `out = in / sum(in)`, by Eigen, which needs its semaphore and a temporary. Not simulated.
 void normalise(task& t, const float* in, float* out, int count);
+
+/// By Thrust: the first on the task's stream, the second on the default one. Not simulated.
+void running_totals(task& t, float* values, int count);
+float total(const allocator& from, const float* values, int count);
 
 } // namespace troupe::testing::kernels

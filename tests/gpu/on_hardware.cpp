@@ -208,6 +208,23 @@ TEST_P(work, eigen_reduces_and_broadcasts_in_tasks_and_in_a_graph) {
   }
 }
 
+TEST_P(work, thrust_takes_its_temporaries_from_a_streams_allocator) {
+  if (kernels::simulated())
+    GTEST_SKIP() << "the stand-in cannot run Thrust's kernels";
+  std::vector<float> totals(count); // Small whole numbers, so exact in any order.
+  std::partial_sum(host_x.begin(), host_x.end(), totals.begin());
+
+  x.idle().get();
+  const std::size_t reserved = gpu.stats().reserved_bytes;
+  EXPECT_EQ(kernels::total(s2.allocator(), static_cast<const float*>(x.data()), count),
+            totals.back());
+  EXPECT_GT(gpu.stats().peak_reserved_bytes, reserved);
+
+  s2.submit([](task& t, view<float> all) { kernels::running_totals(t, all.data(), count); },
+            write<float>(x));
+  EXPECT_TRUE(s1.download<float>(x).get() == totals);
+}
+
 } // namespace
 } // namespace troupe::testing
 

@@ -74,4 +74,12 @@ void normalise(task&, const float*, float*, int) {
   throw std::logic_error{"the stand-in cannot run Eigen's kernels"};
 }
 
+void running_totals(task&, float*, int) {
+  throw std::logic_error{"the stand-in cannot run Thrust's kernels"};
+}
+
+float total(const allocator&, const float*, int) {
+  throw std::logic_error{"the stand-in cannot run Thrust's kernels"};
+}
+
 } // namespace troupe::testing::kernels
