@@ -57,6 +57,7 @@ add_library(troupe_objects OBJECT
   runtime/lifecycle.cpp
   runtime/mark.cpp
   runtime/memory_size.cpp
+  runtime/open_capture.cpp
   runtime/packing/anneal.cpp
   runtime/packing/exact.cpp
   runtime/packing/first_fit.cpp
@@ -73,7 +74,6 @@ add_library(troupe_objects OBJECT
   runtime/planning/set_fast_memory.cpp
   runtime/planning/trail.cpp
   runtime/rebinding.cpp
-  runtime/recording.cpp
   runtime/reports/chrome_trace.cpp
   runtime/reports/output_file.cpp
   runtime/reports/reports.cpp

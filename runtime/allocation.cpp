@@ -3,7 +3,7 @@
 #include "actors/device/heap_slot.hpp"
 #include "actors/release/release_actor.hpp"
 #include "runtime/handles.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -84,7 +84,7 @@ buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget
     return allocated != nullptr ? buffer_on(stream, *allocated) : buffer{};
   }
 
-  recording* capture = task->capture;
+  open_capture* capture = task->capture;
   options.admitted = options.admitted || capture != nullptr;
   block* allocated =
       allocate(capture != nullptr ? capture->heap() : *stream.scratch, bytes, options);

@@ -3,7 +3,7 @@
 #include "actors/device/drop.hpp"
 #include "actors/device/heap_slot.hpp"
 #include "runtime/allocation.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 
 namespace troupe {
 

@@ -4,9 +4,9 @@
 #include "runtime/completion.hpp"
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/planning/fast_tier.hpp"
 #include "runtime/planning/trail.hpp"
-#include "runtime/recording.hpp"
 #include "runtime/wrapping.hpp"
 
 namespace troupe {

@@ -4,8 +4,8 @@
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/planning/trail.hpp"
-#include "runtime/recording.hpp"
 #include "runtime/turn.hpp"
 
 namespace troupe {
@@ -88,9 +88,9 @@ mark stream::run_here(detail::task_body body, std::span<const access> accesses,
 }
 
 void stream::record(const access& declared) const {
-  if (detail::recording* capture = capture_on(state()))
+  if (detail::open_capture* capture = capture_on(state()))
     capture->declare({&declared, 1});
-  else if (detail::recording* joined = capture_joined_by(state()))
+  else if (detail::open_capture* joined = capture_joined_by(state()))
     joined->declare({&declared, 1});
   else
     record_accesses(state(), {&declared, 1}, nullptr);

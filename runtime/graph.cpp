@@ -4,7 +4,7 @@
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/turn.hpp"
 
 namespace troupe {
@@ -53,7 +53,7 @@ future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body 
 
   auto [answer, captured] = state().device.runtime.make_promise<graph>();
   auto record_body = [made, body = std::move(body)](task& own) mutable {
-    detail::recording{handles::state_of(own), *made}.capture(body);
+    detail::open_capture{handles::state_of(own), *made}.capture(body);
     made->closures.push_back(std::move(body));
   };
   const mark done = detail::submit(state(), std::move(record_body), accesses,
@@ -100,7 +100,7 @@ struct capture_scope::state {
 
   std::shared_ptr<graph_state> made;
   detail::turn own;
-  detail::recording capture;
+  detail::open_capture capture;
 };
 
 capture_scope::capture_scope(const stream& on, const graph_pool& pool,

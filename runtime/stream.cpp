@@ -3,7 +3,7 @@
 #include "runtime/allocation.hpp"
 #include "runtime/completion.hpp"
 #include "runtime/handles.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/submission.hpp"
 #include "runtime/waiting.hpp"
 

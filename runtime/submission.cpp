@@ -2,8 +2,8 @@
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/planning/trail.hpp"
-#include "runtime/recording.hpp"
 #include "runtime/text.hpp"
 #include "runtime/waiting.hpp"
 

@@ -3,7 +3,7 @@
 #include "runtime/allocation.hpp"
 #include "runtime/handles.hpp"
 #include "runtime/lifecycle.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 
 namespace troupe {
 namespace {

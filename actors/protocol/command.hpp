@@ -73,7 +73,7 @@ struct equipment {
   std::vector<std::weak_ptr<tab>> tabs; ///< Of its unfinished tasks.
 };
 
-class recording;
+class open_capture;
 
 /// What is behind a `task` while its body runs.
 struct task_state {
@@ -90,7 +90,7 @@ struct task_state {
   stream_state& stream;
   equipment& lent;
   command& work;
-  recording* capture = nullptr; ///< Set while what the task launches goes into a graph.
+  open_capture* capture = nullptr; ///< Set while what the task launches goes into a graph.
   std::vector<buffer> temporaries{};
   std::vector<buffer> outgrown_workspaces{};
   void (*hosts_check)() = nullptr;

@@ -3,7 +3,7 @@
 #include "runtime/allocation.hpp"
 #include "runtime/handles.hpp"
 #include "runtime/interop/pointer_table.hpp"
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 #include "troupe/detail/stream_memory.hpp"
 #include "troupe/host_resource.hpp"
 

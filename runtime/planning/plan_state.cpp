@@ -2,8 +2,8 @@
 
 #include "runtime/allocation.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/planning/fast_tier.hpp"
-#include "runtime/recording.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/recording.hpp"
+#include "runtime/open_capture.hpp"
 
 #include "runtime/dependencies.hpp"
 #include "runtime/handles.hpp"
@@ -57,7 +57,7 @@ const graph_state& replayable_on(const stream_state& stream, const graph_state* 
   return *graph;
 }
 
-recording* capture_joined_by(const stream_state& stream) {
+open_capture* capture_joined_by(const stream_state& stream) {
   const task_state* task = running_task;
   const bool joined = task != nullptr && task->capture != nullptr && &task->stream != &stream &&
                       &task->stream.device == &stream.device &&
@@ -71,7 +71,7 @@ void refuse_allocation_in_branch(const stream_state& stream) {
                                      "capture; allocate on the stream that the capture began on"};
 }
 
-recording::recording(task_state& task, graph_state& graph)
+open_capture::open_capture(task_state& task, graph_state& graph)
     : task_(task), graph_(graph), device_(task.stream.device) {
   // Then nobody waits for one of this stream's events while it captures, which a driver may forbid.
   await(task.stream.line.finished, task.work.result->command.number - 1);
@@ -84,7 +84,7 @@ recording::recording(task_state& task, graph_state& graph)
   request<catch_up>(device_.actor);
 }
 
-recording::~recording() {
+open_capture::~open_capture() {
   // Even the host's capture, if an exception has taken the host past its own call.
   if ((capturing_ || !on_actor_thread()) && device_.driver->is_capturing(task_.stream.facts.native))
     end_piece();
@@ -102,7 +102,7 @@ recording::~recording() {
   device_.reaper.send(capture_ended{});
 }
 
-void recording::capture(task_body& body) {
+void open_capture::capture(task_body& body) {
   begin_piece();
   task own{task_};
   body(own);
@@ -113,7 +113,7 @@ void recording::capture(task_body& body) {
   graph_.launchable = true;
 }
 
-void recording::suspend_for(job fn) {
+void open_capture::suspend_for(job fn) {
   const bool ours = capturing_;
   if (ours)
     end_piece();
@@ -138,27 +138,27 @@ void recording::suspend_for(job fn) {
     std::rethrow_exception(thrown);
 }
 
-void recording::declare(std::span<const access> accesses) {
+void open_capture::declare(std::span<const access> accesses) {
   for (const access& each : accesses)
     if (!born_.contains(&handles::block_of(each)))
       graph_.add(each);
 }
 
-void recording::allocated(block& born) {
+void open_capture::allocated(block& born) {
   born_.emplace(&born, share(born));
 }
 
-void recording::dropping(block& doomed) noexcept {
+void open_capture::dropping(block& doomed) noexcept {
   const auto ours = born_.extract(&doomed); // Out of the map before its own drop comes here.
 }
 
-void recording::begin_piece() {
+void open_capture::begin_piece() {
   if (const status begun = device_.driver->begin_capture(task_.stream.facts.native); !begun)
     throw error{failure_.emplace(device_.fail(begun, "beginning a capture"))};
   capturing_ = true;
 }
 
-void recording::end_piece() {
+void open_capture::end_piece() {
   native_graph piece = nullptr;
   const status ended = device_.driver->end_capture(task_.stream.facts.native, piece);
   capturing_ = !ended;

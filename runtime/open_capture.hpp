@@ -42,15 +42,15 @@ private:
 const graph_state& replayable_on(const stream_state& stream, const graph_state* graph);
 
 /// A task's capture, for as long as it lasts. It belongs to the thread that runs the task.
-class recording {
+class open_capture {
 public:
   /// Blocks until the stream is idle and no call that waits for the device is under way.
-  recording(task_state& task, graph_state& graph);
-  recording(const recording&) = delete;
-  recording& operator=(const recording&) = delete;
+  open_capture(task_state& task, graph_state& graph);
+  open_capture(const open_capture&) = delete;
+  open_capture& operator=(const open_capture&) = delete;
 
   /// Gives the graph what was allocated and is still live, and what was dropped too soon.
-  ~recording();
+  ~open_capture();
 
   /// Captures the work of `body` into the graph's pieces.
   void capture(task_body& body);
@@ -82,13 +82,13 @@ private:
 };
 
 /// The capture that this thread is in, if it is one of `stream`'s.
-inline recording* capture_on(const stream_state& stream) noexcept {
+inline open_capture* capture_on(const stream_state& stream) noexcept {
   const task_state* task = task_on(stream);
   return task != nullptr ? task->capture : nullptr;
 }
 
 /// The capture that this thread is in, if it has drawn in `stream` from another.
-recording* capture_joined_by(const stream_state& stream);
+open_capture* capture_joined_by(const stream_state& stream);
 
 /// Throws `not_supported` if there is one: reuse within a pool follows the order of one stream.
 void refuse_allocation_in_branch(const stream_state& stream);
