@@ -40,6 +40,7 @@ target_link_libraries(troupe-plan PRIVATE troupe_plan_core CLI11::CLI11)
 
 if(TROUPE_INSTALL)
   troupe_install_programs(troupe-plan troupe-replay)
+  install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/snapshot_to_trace.py TYPE BIN)
 endif()
 
 add_executable(troupe-pipeline pipeline/main.cpp pipeline/product.cpp)

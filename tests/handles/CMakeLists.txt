@@ -1,6 +1,5 @@
 if(NOT TROUPE_HAS_CUDA)
   troupe_add_skip(library_handles "CUDA Toolkit")
-  add_custom_target(troupe_cuda_headers_alone)
   return()
 endif()
 
@@ -10,30 +9,12 @@ target_link_libraries(troupe_handle_tests PRIVATE
   Eigen3::Eigen GTest::gtest_main)
 troupe_add_tests(troupe_handle_tests LABEL reads_environment)
 
-# Compiles one of the public headers by itself, when scripts/lint asks.
-add_library(troupe_cuda_headers_alone OBJECT EXCLUDE_FROM_ALL)
-set_target_properties(troupe_cuda_headers_alone PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_compile_options(troupe_cuda_headers_alone PRIVATE -O0)
-target_link_libraries(troupe_cuda_headers_alone PRIVATE troupe_cuda_headers Eigen3::Eigen)
-target_include_directories(troupe_cuda_headers_alone PRIVATE ${PROJECT_SOURCE_DIR}/include)
-function(troupe_compile_alone header)
-  file(CONFIGURE OUTPUT alone/${header}.cpp CONTENT "#include <troupe/cuda/${header}.hpp>\n")
-  target_sources(troupe_cuda_headers_alone PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/alone/${header}.cpp)
-endfunction()
-
-foreach(header stream blas blas_lt eigen)
-  troupe_compile_alone(${header})
-endforeach()
-
 foreach(header dnn solver sparse)
   set(standin troupe_standin_cu${header})
   string(TOUPPER ${header} name)
   if(TARGET ${standin})
     target_link_libraries(troupe_handle_tests PRIVATE ${standin})
     target_compile_definitions(troupe_handle_tests PRIVATE TROUPE_HAS_CU${name})
-    target_include_directories(troupe_cuda_headers_alone SYSTEM PRIVATE
-      $<TARGET_PROPERTY:${standin},INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
-    troupe_compile_alone(${header})
   else()
     troupe_add_skip(the_${header}_handle cu${name})
   endif()

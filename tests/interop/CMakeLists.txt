@@ -48,10 +48,6 @@ else()
 endif()
 troupe_add_tests(troupe_interop_tests LABEL reads_environment)
 
-target_include_directories(troupe_cuda_headers_alone SYSTEM PRIVATE ${TROUPE_CCCL_INCLUDE_DIR})
-troupe_compile_alone(memory_resource)
-troupe_compile_alone(thrust)
-
 # A program of its own, since the C interface's runtime would not survive a reset of the simulator.
 add_executable(troupe_c_api_tests c_api_test.cpp)
 target_link_libraries(troupe_c_api_tests

@@ -17,4 +17,5 @@ try_project(consumer -DCMAKE_PREFIX_PATH=${work}/root/usr)
 if(EXISTS ${BUILD}/bin/troupe-replay)
   expect_output("peak live"
     ${work}/root/usr/bin/troupe-replay ${SOURCE}/examples/traces/resnet50_serve.csv)
+  expect_output("^usage: " ${work}/root/usr/bin/snapshot_to_trace.py --help)
 endif()
