@@ -22,7 +22,7 @@ find_path(TROUPE_CUB_INCLUDE_DIR cub/util_allocator.cuh
 # A libcudart that costs nothing. It has the real one's soname, so that troupe finds it loaded.
 set(script ${CMAKE_CURRENT_BINARY_DIR}/cudart.map)
 file(CONFIGURE OUTPUT ${script} CONTENT
-  "libcudart.so.${CUDAToolkit_VERSION_MAJOR} { global: cuda*; local: *; };\n")
+  "libcudart.so.${CUDAToolkit_VERSION_MAJOR} { global: cuda*; instant_*; local: *; };\n")
 add_library(troupe_instant_cudart SHARED instant_cudart.cpp)
 set_target_properties(troupe_instant_cudart PROPERTIES
   OUTPUT_NAME cudart
@@ -30,6 +30,7 @@ set_target_properties(troupe_instant_cudart PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks
   LINK_DEPENDS ${script})
 target_link_libraries(troupe_instant_cudart PUBLIC troupe_cuda_headers)
+target_include_directories(troupe_instant_cudart PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_options(troupe_instant_cudart PRIVATE LINKER:--version-script=${script})
 
 add_executable(troupe-churn churn.cpp summary.cpp)
@@ -45,3 +46,7 @@ target_link_options(troupe-scaling PRIVATE LINKER:--no-as-needed)
 # A stray LD_LIBRARY_PATH must not change what is measured. LD_PRELOAD asks for the real runtime.
 target_link_options(troupe-churn PRIVATE LINKER:--disable-new-dtags)
 target_link_options(troupe-scaling PRIVATE LINKER:--disable-new-dtags)
+
+if(TROUPE_BUILD_EXAMPLES)
+  add_subdirectory(compare)
+endif()

@@ -1,23 +1,27 @@
 // A CUDA runtime in which nothing takes time, so that a benchmark sees only an allocator's own
-// work. It has one device, whose events finish at once and whose memory is only addresses. It takes
-// no locks, checks nothing and never runs out.
+// work. It has one device, whose events finish at once and whose memory is only addresses. It
+// checks nothing but the device's size, and takes a lock only to count what is allocated.
+
+#include "benchmarks/instant_cudart.hpp"
 
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string_view>
 
 namespace {
 
 constexpr std::size_t page_bytes = std::size_t{2} << 20U;
-constexpr std::size_t memory_bytes = std::size_t{16} << 30U;
 
 /// Addresses that nobody else has. They serve as handles too.
 template <class Result>
@@ -28,6 +32,83 @@ Result fresh(std::size_t bytes = 1) {
 
 /// Converts to a driver function of any signature, which succeeds and does nothing.
 constexpr auto succeed = [](auto...) { return CUDA_SUCCESS; };
+
+/// The device's memory. A page stays until it is both released and unmapped.
+class ledger {
+public:
+  /// Never destroyed, since allocators free their memory at exit.
+  static ledger& get() {
+    static auto* only = new ledger;
+    return *only;
+  }
+
+  /// Zero if it does not fit.
+  std::uintptr_t take(std::size_t bytes) {
+    const auto held = begin_call();
+    if (bytes > size - used)
+      return 0;
+    peak = std::max(peak.load(), used += bytes);
+    const auto give_back = [this, bytes](void*) { used -= bytes; };
+    return holds_.emplace(fresh<std::uintptr_t>(bytes), hold{this, give_back}).first->first;
+  }
+
+  void map(std::uintptr_t address, std::uintptr_t taken) {
+    const auto held = begin_call();
+    holds_[address] = holds_.at(taken);
+  }
+
+  /// Of what was taken, or of the pages that are mapped in a range.
+  void let_go(std::uintptr_t begin, std::size_t bytes = 1) {
+    const auto held = begin_call();
+    holds_.erase(holds_.lower_bound(begin), holds_.lower_bound(begin + bytes));
+  }
+
+  const std::size_t size = std::getenv(instant_size_variable) != nullptr
+                               ? std::strtoull(std::getenv(instant_size_variable), nullptr, 10)
+                               : std::size_t{80} << 30U;
+  std::atomic<std::size_t> used{0};
+  std::atomic<std::size_t> peak{0};
+  std::atomic<std::size_t> calls{0};
+
+private:
+  using hold = std::shared_ptr<void>;
+
+  std::unique_lock<std::mutex> begin_call() {
+    ++calls;
+    return std::unique_lock{lock_};
+  }
+
+  std::mutex lock_;
+  std::map<std::uintptr_t, hold> holds_;
+};
+
+/// The same as `succeed`, but counted.
+constexpr auto counted = [](auto...) {
+  ++ledger::get().calls;
+  return CUDA_SUCCESS;
+};
+
+CUresult create(CUmemGenericAllocationHandle* made, size_t bytes, const CUmemAllocationProp*,
+                unsigned long long) {
+  *made = ledger::get().take(bytes);
+  return *made != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult release(CUmemGenericAllocationHandle taken) {
+  ledger::get().let_go(taken);
+  return CUDA_SUCCESS;
+}
+
+CUresult map(CUdeviceptr address, size_t, size_t, CUmemGenericAllocationHandle taken,
+             unsigned long long) {
+  ledger::get().map(address, taken);
+  return CUDA_SUCCESS;
+}
+
+CUresult unmap(CUdeviceptr address, size_t bytes) {
+  ledger::get().let_go(address, bytes);
+  return CUDA_SUCCESS;
+}
 
 CUresult get_device(CUdevice* device, int index) {
   *device = index;
@@ -52,7 +133,7 @@ CUresult get_granularity(size_t* bytes, const CUmemAllocationProp*,
 
 CUresult reserve(CUdeviceptr* begin, size_t bytes, size_t, CUdeviceptr, unsigned long long) {
   *begin = fresh<CUdeviceptr>(bytes);
-  return CUDA_SUCCESS;
+  return counted();
 }
 
 template <class Pointer>
@@ -69,19 +150,21 @@ void* driver_function(std::string_view name) {
       {"cuDeviceGetAttribute", erased<PFN_cuDeviceGetAttribute_v2000>(get_attribute)},
       {"cuDeviceGetName", erased<PFN_cuDeviceGetName_v2000>(get_name)},
       {"cuGetErrorName", erased<PFN_cuGetErrorName_v6000>(succeed)},
-      {"cuMemAddressFree", erased<PFN_cuMemAddressFree_v10020>(succeed)},
+      {"cuMemAddressFree", erased<PFN_cuMemAddressFree_v10020>(counted)},
       {"cuMemAddressReserve", erased<PFN_cuMemAddressReserve_v10020>(reserve)},
-      {"cuMemCreate", erased<PFN_cuMemCreate_v10020>(succeed)},
+      {"cuMemCreate", erased<PFN_cuMemCreate_v10020>(create)},
       {"cuMemGetAllocationGranularity",
        erased<PFN_cuMemGetAllocationGranularity_v10020>(get_granularity)},
-      {"cuMemMap", erased<PFN_cuMemMap_v10020>(succeed)},
-      {"cuMemRelease", erased<PFN_cuMemRelease_v10020>(succeed)},
-      {"cuMemSetAccess", erased<PFN_cuMemSetAccess_v10020>(succeed)},
-      {"cuMemUnmap", erased<PFN_cuMemUnmap_v10020>(succeed)},
+      {"cuMemMap", erased<PFN_cuMemMap_v10020>(map)},
+      {"cuMemRelease", erased<PFN_cuMemRelease_v10020>(release)},
+      {"cuMemSetAccess", erased<PFN_cuMemSetAccess_v10020>(counted)},
+      {"cuMemUnmap", erased<PFN_cuMemUnmap_v10020>(unmap)},
       {"cuStreamGetCtx", erased<PFN_cuStreamGetCtx_v9020>(succeed)},
   };
   const auto found = functions.find(name);
-  return found != functions.end() ? found->second : nullptr;
+  // PyTorch asks for more than it calls.
+  return found != functions.end() ? found->second
+                                  : erased(+[] { return CUDA_ERROR_NOT_SUPPORTED; });
 }
 
 template <class T>
@@ -92,21 +175,39 @@ cudaError_t answer(T* result, T value) {
 
 } // namespace
 
+instant_usage instant_usage_so_far() {
+  return {ledger::get().peak, ledger::get().calls};
+}
+
 // The toolkit's headers name parameters in another style.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
-                                             unsigned long long, cudaDriverEntryPointQueryResult*) {
+                                             unsigned long long,
+                                             cudaDriverEntryPointQueryResult* found) {
+  if (found != nullptr)
+    *found = cudaDriverEntryPointSuccess;
   return answer(function, driver_function(name));
 }
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
-  *free_bytes = memory_bytes;
-  return answer(total_bytes, memory_bytes);
+  *free_bytes = ledger::get().size - ledger::get().used;
+  return answer(total_bytes, ledger::get().size);
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
+  *properties = {};
+  return answer(&properties->totalGlobalMem, ledger::get().size);
 }
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  return answer(pointer, fresh<void*>(bytes));
+  *pointer = std::bit_cast<void*>(ledger::get().take(bytes));
+  return *pointer != nullptr ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+cudaError_t cudaFree(void* pointer) {
+  ledger::get().let_go(std::bit_cast<std::uintptr_t>(pointer));
+  return cudaSuccess;
 }
 
 // Unlike device memory, this has to exist: the host writes to it.
@@ -150,12 +251,13 @@ cudaError_t cudaGetDeviceCount(int* count) { return answer(count, 1); }
 cudaError_t cudaRuntimeGetVersion(int* version) { return answer(version, CUDART_VERSION); }
 cudaError_t cudaStreamGetFlags(cudaStream_t, unsigned* flags) { return answer(flags, 0U); }
 const char* cudaGetErrorName(cudaError_t) { return "an error of the stand-in"; }
+const char* cudaGetErrorString(cudaError_t code) { return cudaGetErrorName(code); }
 
+cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 cudaError_t cudaEventDestroy(cudaEvent_t) { return cudaSuccess; }
 cudaError_t cudaEventQuery(cudaEvent_t) { return cudaSuccess; }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaEventSynchronize(cudaEvent_t) { return cudaSuccess; }
-cudaError_t cudaFree(void*) { return cudaSuccess; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaMemcpyAsync(void*, const void*, size_t, cudaMemcpyKind,
                             cudaStream_t) { return cudaSuccess; }
@@ -167,11 +269,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned) { return cudaSuccess; }
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode*) { return cudaSuccess; }
 
-// It has no graphs, no peers and no cache.
+// It has no graphs, no peers, no pools and no cache.
 constexpr cudaError_t absent = cudaErrorNotSupported;
 cudaError_t cudaCtxResetPersistingL2Cache() { return absent; }
 cudaError_t cudaDeviceCanAccessPeer(int*, int, int) { return absent; }
 cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return absent; }
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t*, int) { return absent; }
+cudaError_t cudaFreeAsync(void*, cudaStream_t) { return absent; }
+cudaError_t cudaMallocAsync(void**, size_t, cudaStream_t) { return absent; }
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return absent; }
 cudaError_t cudaDeviceGetLimit(size_t*, cudaLimit) { return absent; }
 cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return absent; }
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return absent; }

@@ -65,6 +65,7 @@ public:
   explicit operator bool() const noexcept { return state_ != nullptr; }
   friend bool operator==(const device&, const device&) = default;
 
+  /// Both are fixed when the device opens, so neither waits or calls the driver.
   [[nodiscard]] troupe::place place() const;
   [[nodiscard]] device_properties properties() const;
 

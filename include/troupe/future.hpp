@@ -19,8 +19,11 @@ template <class T>
 class future {
 public:
   future() noexcept = default;
+
+  /// For troupe's own use.
   explicit future(std::shared_ptr<detail::future_state<T>> state) noexcept
       : state_(std::move(state)) {}
+
   future(future&&) noexcept = default;
 
   future& operator=(future&& other) noexcept {
@@ -37,6 +40,7 @@ public:
   /// False after `get`, `then` or a move. The other members then throw `invalid_argument`.
   [[nodiscard]] bool valid() const noexcept { return state_ != nullptr; }
 
+  /// Whether it has completed. Never waits.
   [[nodiscard]] bool ready() const { return state().ready(); }
 
   /// The error if it has completed with one, otherwise null. Lent for as long as this is valid.
@@ -73,6 +77,7 @@ public:
     state_->then(std::move(fn));
   }
 
+  /// Whether `on_ready` has been called.
   [[nodiscard]] bool has_continuation() const { return state().has_continuation(); }
 
   /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.

@@ -87,6 +87,7 @@ public:
     return async_allocate(std::span{sizes}, options);
   }
 
+  /// For memory that is freed by pointer. It keeps this stream open.
   [[nodiscard]] troupe::allocator allocator() const;
 
   /// Gives this stream's idle memory back to the driver. Completes with the bytes.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything but the opt-in headers, which need other libraries: cuda.hpp and eigen.hpp.
+// All that needs only the standard library. Nothing in `detail` or `compat` is part of the API.
 
 #include "troupe/access.hpp"
 #include "troupe/allocator.hpp"
@@ -11,6 +11,7 @@
 #include "troupe/error.hpp"
 #include "troupe/future.hpp"
 #include "troupe/graph.hpp"
+#include "troupe/host_resource.hpp"
 #include "troupe/mark.hpp"
 #include "troupe/memory_plan.hpp"
 #include "troupe/memory_size.hpp"
