@@ -23,11 +23,12 @@ namespace {
 
 constexpr std::size_t page_bytes = std::size_t{2} << 20U;
 
+std::atomic<std::uintptr_t> next_address = std::uintptr_t{1} << 52U;
+
 /// Addresses that nobody else has. They serve as handles too.
 template <class Result>
 Result fresh(std::size_t bytes = 1) {
-  static std::atomic<std::uintptr_t> next = std::uintptr_t{1} << 52U;
-  return std::bit_cast<Result>(next.fetch_add((bytes / page_bytes + 1) * page_bytes));
+  return std::bit_cast<Result>(next_address.fetch_add((bytes / page_bytes + 1) * page_bytes));
 }
 
 /// Converts to a driver function of any signature, which succeeds and does nothing.
@@ -292,6 +293,22 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t, cudaStreamCaptureMode) { return
 cudaError_t cudaStreamEndCapture(cudaStream_t, cudaGraph_t*) { return absent; }
 cudaError_t cudaStreamSetAttribute(cudaStream_t, cudaStreamAttrID,
                                    const cudaStreamAttrValue*) { return absent; }
+
+// PyTorch's library does not load without these, though its allocator never calls them here.
+cudaError_t cudaEventElapsedTime(float*, cudaEvent_t, cudaEvent_t) { return absent; }
+cudaError_t cudaGraphNodeGetDependencies(cudaGraphNode_t, cudaGraphNode_t*, cudaGraphEdgeData*,
+                                         size_t*) { return absent; }
+cudaError_t cudaIpcCloseMemHandle(void*) { return absent; }
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t*, void*) { return absent; }
+cudaError_t cudaIpcOpenMemHandle(void**, cudaIpcMemHandle_t, unsigned) { return absent; }
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return absent; }
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t, const cudaMemAccessDesc*, size_t) { return absent; }
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return absent; }
+cudaError_t cudaMemcpy(void*, const void*, size_t, cudaMemcpyKind) { return absent; }
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t, cudaStreamCaptureStatus*, unsigned long long*,
+                                     cudaGraph_t*, const cudaGraphNode_t**,
+                                     const cudaGraphEdgeData**, size_t*) { return absent; }
+cudaError_t cudaStreamQuery(cudaStream_t) { return absent; }
 // clang-format on
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -94,6 +94,8 @@ target_link_libraries(troupe_objects
   PRIVATE CAF::core)
 set_property(SOURCE actors/protocol/stage.cpp runtime/caf/caf.cpp
   PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/include)
+# Nobody replaces a function of troupe's, so its own calls need not go through the loader.
+target_compile_options(troupe_objects PRIVATE -fno-semantic-interposition)
 set_target_properties(troupe_objects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)

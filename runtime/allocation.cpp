@@ -71,7 +71,7 @@ tab& tab_of(task_state& task) {
 }
 
 /// Empty if memory is short and `or_null` allows that.
-buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget, bool or_null) {
+[[gnu::noinline]] buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget, bool or_null) {
   allocation_options options = charged_to(budget != nullptr ? budget : tasks_budget(stream.device));
   options.or_null = or_null;
   if (running_task != nullptr)
@@ -149,6 +149,9 @@ void note_written_by(const task_state& task, block& allocated) {
 }
 
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget) {
+  if (budget == nullptr && running_task == nullptr) // The usual case, with nothing to work out.
+    if (block* cached = try_shortcut(stream.heap_for_buffers(), bytes, {}))
+      return buffer_on(stream, *cached);
   return make_buffer(stream, bytes, budget, false);
 }
 

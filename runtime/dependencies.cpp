@@ -52,7 +52,9 @@ void dependencies::add(block& touched, access_mode mode) {
 
   if (touched.writer && reads(mode)) {
     add(touched.writer->command);
-    inputs.push_back(touched.writer);
+    // One that has finished well cannot fail any more.
+    if (!has_finished(touched.writer->command) || touched.writer->failure.get() != nullptr)
+      inputs.add(touched.writer);
   } else if (touched.writer && writes(mode) && touched.writer->failure.get() != nullptr) {
     replaces_failure_ = true;
   }
@@ -69,9 +71,8 @@ bool dependencies::met(std::uint64_t launched) const noexcept {
     const std::uint64_t follower = own_.follower_of(other);
     return follower != 0 && follower <= launched;
   };
-  const auto has_failed = [](const auto& input) { return input->failure.get() != nullptr; };
   return last_own_ <= launched && std::ranges::all_of(waits, is_followed) && !replaces_failure_ &&
-         std::ranges::none_of(inputs, has_failed);
+         inputs.failure() == nullptr;
 }
 
 void dependencies::add_all(const stamp_set& earlier) {

@@ -35,7 +35,7 @@ public:
   [[nodiscard]] bool met(std::uint64_t launched) const noexcept;
 
   std::vector<stamp> waits;                           ///< At most one for each other timeline.
-  std::vector<std::shared_ptr<const outcome>> inputs; ///< The writers of what it reads.
+  input_list inputs;
 
 private:
   void add_all(const stamp_set& earlier);

@@ -50,7 +50,7 @@ stream_stats stream::stats() const {
           .fast_bytes = own.fast_bytes};
 }
 
-buffer stream::allocate(std::size_t bytes) const {
+[[gnu::flatten]] buffer stream::allocate(std::size_t bytes) const {
   return allocate_buffer(state(), bytes);
 }
 

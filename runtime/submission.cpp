@@ -79,7 +79,7 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
     options.writes->whole.other_writes.reserve(&line);
   }
   if (options.captures) {
-    needs.inputs.clear();
+    needs.inputs = {};
     accesses = {};
   }
   command work{std::make_shared<outcome>(), std::move(needs.waits), std::move(needs.inputs),

@@ -54,6 +54,13 @@ public:
     return heads_[next_in_use(bin)];
   }
 
+  /// The next choice after `fit`, in constant time, or null.
+  [[nodiscard]] block* next_fit(const block& fit, std::size_t bytes) const noexcept {
+    if (fit.next != nullptr && fit.next->memory.size() >= bytes)
+      return fit.next;
+    return heads_[next_in_use(bin_of(fit.memory.size()))];
+  }
+
   /// The first block of at least `bytes` that `accept` takes, going up through the bins.
   template <class Accept>
   block* find(std::size_t bytes, Accept accept) const {

@@ -16,6 +16,10 @@ bool is(const block* neighbour, block::state_type state) noexcept {
   return neighbour != nullptr && neighbour->state == state;
 }
 
+bool is_growing_end(const block& free) noexcept {
+  return is(free.above, block::unmapped) && free.above->above == nullptr;
+}
+
 bool fills_its_region(const block& piece) noexcept {
   return piece.below == nullptr && piece.above == nullptr;
 }
@@ -35,8 +39,16 @@ block* heap::allocate(std::size_t bytes) {
     ++used_blocks_;
     return &nothing;
   }
-  block* fit = tiers_[tier_of(bytes)].good_fit(bytes);
-  return fit != nullptr ? &take(*fit, {fit->memory.begin, fit->memory.begin + bytes}) : nullptr;
+  const free_bins& bins = tiers_[tier_of(bytes)];
+  block* fit = bins.good_fit(bytes);
+  if (fit == nullptr)
+    return nullptr;
+
+  // The growing end goes last. Its size depends on the past, so a workload that chose it by size
+  // would land elsewhere when it was repeated, and might need more pages.
+  if (block* inner = is_growing_end(*fit) ? bins.next_fit(*fit, bytes) : nullptr)
+    fit = inner;
+  return &take(*fit, {fit->memory.begin, fit->memory.begin + bytes});
 }
 
 void heap::free(block& used) noexcept {

@@ -45,7 +45,8 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
     : home(device, kind, rule, line), word_(lends_heaps(device) ? 0 : recalled),
       heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
 
-block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose, payer charged) {
+[[gnu::flatten]] block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose,
+                                                payer charged) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
   const loan held{*this};
@@ -68,7 +69,7 @@ block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose, payer c
   return allocated;
 }
 
-void heap_slot::free(block& settled) noexcept {
+[[gnu::flatten]] void heap_slot::free(block& settled) noexcept {
   if (const loan held{*this})
     return take_back(settled);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/protocol/budget_state.hpp"
+#include "actors/protocol/input_list.hpp"
 #include "actors/protocol/outcome.hpp"
 #include "actors/protocol/stage.hpp"
 #include "actors/protocol/stamp.hpp"
@@ -40,7 +41,7 @@ struct task_terms {
 struct command {
   std::shared_ptr<outcome> result;
   std::vector<stamp> waits;                           ///< At most one for each other timeline.
-  std::vector<std::shared_ptr<const outcome>> inputs; ///< The writers of what it reads.
+  input_list inputs;
   task_body body;                                     ///< Empty for a bare wait or a fence.
   std::vector<task_body> lent_to{};    ///< What callers ran in its turn, kept as long as `body`.
   std::unique_ptr<task_terms> terms{}; ///< Null if it was given no options.

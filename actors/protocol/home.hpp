@@ -33,8 +33,10 @@ struct home {
   detail::recorder* const recorder; ///< The runtime's, where every allocation finds it cheaply.
   graph_pool_state* pool = nullptr; ///< Set before first use, if this is a graph pool's heap.
 
-  return_list returns; ///< Blocks that may be reused, for whoever holds the heap next.
-  std::atomic<std::size_t> used_bytes{0};      ///< Out of the heap. Written by its holder.
+  /// Blocks that may be reused, for whoever holds the heap next. Other threads write here, so it is
+  /// off the constants' cache line.
+  alignas(64) return_list returns;
+  alignas(64) std::atomic<std::size_t> used_bytes{0};      ///< Out of the heap. Written by its holder.
   std::atomic<std::size_t> dropped_bytes{0};   ///< The part of that which is on its way back.
   std::atomic<std::size_t> set_aside_bytes{0}; ///< All that it has, while graphs may replay on it.
   std::atomic<std::ptrdiff_t> borrowed_bytes{0}; ///< From other heaps, less what it has lent them.

@@ -49,14 +49,16 @@ public:
   [[nodiscard]] std::uint64_t follower_of(stamp other) const noexcept;
 
   stream_state* const stream;
-  progress issued;
-  progress finished;
-  event_ring events{finished};
+
+  // The stream's actor, its watcher and its callers each write to cache lines of their own.
+  alignas(64) progress issued;
+  alignas(64) progress finished;
+  alignas(64) event_ring events{finished};
 
 private:
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
 
-  std::optional<place> event_domain_;
+  alignas(64) std::optional<place> event_domain_;
   std::atomic<std::uint64_t> tickets_{0};
   stamp_set waited_for_; // The last command of each other timeline that this one waits for,
   stamp_set waited_at_;  // and the last of its own that has such a wait.

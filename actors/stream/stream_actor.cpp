@@ -48,7 +48,10 @@ void stream_actor::died(const std::string& cause) {
 
 void stream_actor::handle(command submitted) {
   const std::uint64_t number = submitted.result->command.number;
-  queue_.emplace_hint(queue_.end(), number, std::move(submitted));
+  if (number == next_ && !parked_ && can_issue(submitted))
+    issue(in_hand_.emplace(std::move(submitted)));
+  else
+    queue_.emplace_hint(queue_.end(), number, std::move(submitted));
 }
 
 void stream_actor::handle(fence_passed) {

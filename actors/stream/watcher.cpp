@@ -58,17 +58,14 @@ void watcher::finish_in_hand() {
 }
 
 std::optional<error> failure_of_inputs(const command& reader) {
-  for (const auto& input : reader.inputs) {
-    const error* cause = input->failure.get();
-    if (cause == nullptr)
-      continue;
-    // The first cause travels unchanged down a chain of readers.
-    if (cause->code() == errc::dependency_failed)
-      return *cause;
-    return error{errc::dependency_failed, std::string{"an input was not written: "} + cause->what(),
-                 cause->cause()};
-  }
-  return std::nullopt;
+  const error* cause = reader.inputs.failure();
+  if (cause == nullptr)
+    return std::nullopt;
+  // The first cause travels unchanged down a chain of readers.
+  if (cause->code() == errc::dependency_failed)
+    return *cause;
+  return error{errc::dependency_failed, std::string{"an input was not written: "} + cause->what(),
+               cause->cause()};
 }
 
 void finish(command done) {

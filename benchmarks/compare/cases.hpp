@@ -175,6 +175,8 @@ figures memory(const settings& given, std::size_t streams) {
     trace_player<Allocator> player{log, streams};
     player.play();
     const instant_usage first = instant_usage_so_far();
+    if (first.peak_bytes < log.peak_live_bytes)
+      throw std::logic_error{"less was reserved than was live"};
     seen["reserved"] = static_cast<double>(first.peak_bytes);
     seen["calls"] = static_cast<double>(first.memory_calls);
     player.play();
