@@ -13,8 +13,6 @@ if(NOT TROUPE_HAS_CUDA)
   return()
 endif()
 
-find_package(benchmark REQUIRED)
-
 # CUDA 13 moved CUB into a folder of its own.
 find_path(TROUPE_CUB_INCLUDE_DIR cub/util_allocator.cuh
   HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
@@ -33,18 +31,11 @@ target_link_libraries(troupe_instant_cudart PUBLIC troupe_cuda_headers)
 target_include_directories(troupe_instant_cudart PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_options(troupe_instant_cudart PRIVATE LINKER:--version-script=${script})
 
-add_executable(troupe-churn churn.cpp summary.cpp)
-target_include_directories(troupe-churn PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(troupe-churn SYSTEM PRIVATE ${TROUPE_CUB_INCLUDE_DIR})
-target_link_libraries(troupe-churn PRIVATE
-  troupe::troupe troupe_instant_cudart benchmark::benchmark ${CMAKE_DL_LIBS})
-
 add_executable(troupe-scaling scaling.cpp)
 target_link_libraries(troupe-scaling PRIVATE troupe::troupe troupe_instant_cudart)
 target_link_options(troupe-scaling PRIVATE LINKER:--no-as-needed)
 
 # A stray LD_LIBRARY_PATH must not change what is measured. LD_PRELOAD asks for the real runtime.
-target_link_options(troupe-churn PRIVATE LINKER:--disable-new-dtags)
 target_link_options(troupe-scaling PRIVATE LINKER:--disable-new-dtags)
 
 if(TROUPE_BUILD_EXAMPLES)

@@ -12,4 +12,5 @@ struct instant_usage {
   std::size_t memory_calls; ///< Those that allocate, reserve, map or open memory, or undo that.
 };
 
-extern "C" instant_usage instant_usage_so_far();
+/// Weak, so that a program that may call it also loads with the real runtime.
+extern "C" [[gnu::weak]] instant_usage instant_usage_so_far();

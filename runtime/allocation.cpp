@@ -71,7 +71,8 @@ tab& tab_of(task_state& task) {
 }
 
 /// Empty if memory is short and `or_null` allows that.
-[[gnu::noinline]] buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget, bool or_null) {
+[[gnu::noinline]] buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget,
+                                     bool or_null) {
   allocation_options options = charged_to(budget != nullptr ? budget : tasks_budget(stream.device));
   options.or_null = or_null;
   if (running_task != nullptr)

@@ -34,7 +34,7 @@ public:
   /// so that the host may launch behind that one without a command.
   [[nodiscard]] bool met(std::uint64_t launched) const noexcept;
 
-  std::vector<stamp> waits;                           ///< At most one for each other timeline.
+  std::vector<stamp> waits; ///< At most one for each other timeline.
   input_list inputs;
 
 private:

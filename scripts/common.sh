@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 build_packages=(
   g++ make cmake libcaf-dev libspdlog-dev libeigen3-dev libcli11-dev nlohmann-json3-dev
-  libgtest-dev libgmock-dev libbenchmark-dev patchelf libasio-dev librestinio-dev libamdhip64-dev
+  libgtest-dev libgmock-dev patchelf libasio-dev librestinio-dev libamdhip64-dev
   liblua5.4-dev libssl-dev openssl prometheus-cpp-dev dpkg-dev file git pkgconf libdlpack-dev
 )
 

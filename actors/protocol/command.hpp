@@ -40,9 +40,9 @@ struct task_terms {
 /// the watcher, which destroys it when the device has finished.
 struct command {
   std::shared_ptr<outcome> result;
-  std::vector<stamp> waits;                           ///< At most one for each other timeline.
+  std::vector<stamp> waits; ///< At most one for each other timeline.
   input_list inputs;
-  task_body body;                                     ///< Empty for a bare wait or a fence.
+  task_body body;                      ///< Empty for a bare wait or a fence.
   std::vector<task_body> lent_to{};    ///< What callers ran in its turn, kept as long as `body`.
   std::unique_ptr<task_terms> terms{}; ///< Null if it was given no options.
 };

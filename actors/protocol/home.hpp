@@ -36,7 +36,7 @@ struct home {
   /// Blocks that may be reused, for whoever holds the heap next. Other threads write here, so it is
   /// off the constants' cache line.
   alignas(64) return_list returns;
-  alignas(64) std::atomic<std::size_t> used_bytes{0};      ///< Out of the heap. Written by its holder.
+  alignas(64) std::atomic<std::size_t> used_bytes{0}; ///< Out of the heap. Written by its holder.
   std::atomic<std::size_t> dropped_bytes{0};   ///< The part of that which is on its way back.
   std::atomic<std::size_t> set_aside_bytes{0}; ///< All that it has, while graphs may replay on it.
   std::atomic<std::ptrdiff_t> borrowed_bytes{0}; ///< From other heaps, less what it has lent them.

@@ -1,12 +1,12 @@
-# One program for each contender. Only scripts/bench builds them.
+# One program for each contender. Those of PyTorch and RMM need what scripts/bench installs.
 
-add_library(troupe_compare_harness STATIC EXCLUDE_FROM_ALL harness.cpp)
+add_library(troupe_compare_harness STATIC harness.cpp)
 target_link_libraries(troupe_compare_harness PUBLIC troupe_replay_core troupe_instant_cudart)
 add_custom_target(troupe_contenders)
 
 function(troupe_add_contender name)
   set(program troupe_compare_${name})
-  add_executable(${program} EXCLUDE_FROM_ALL ${name}.cpp)
+  add_executable(${program} ${name}.cpp)
   set_target_properties(${program} PROPERTIES
     OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${program} PRIVATE troupe_compare_harness ${CMAKE_DL_LIBS} ${ARGN})

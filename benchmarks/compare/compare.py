@@ -86,7 +86,9 @@ def time_cases(
     return figures
 
 
-def smallest_device(contender: Contender, trace: Path, unlimited: dict[str, float]) -> tuple[int, float]:
+def smallest_device(
+    contender: Contender, trace: Path, unlimited: dict[str, float]
+) -> tuple[int, float]:
     """By bisection over whole pages: its bytes, and the driver calls of a pass there."""
     too_few = int(unlimited["peak_live"] - 1) // PAGE
     enough, calls = -int(-unlimited["reserved"] // PAGE), unlimited["calls"]
@@ -134,7 +136,7 @@ def main() -> None:
     contenders = find_contenders(given.programs, on_gpu=bool(runtime))
     traces = given.traces or sorted(SAMPLES.glob("*.csv"))
     print("Timing over", "a GPU" if runtime else "a stand-in for CUDA", file=sys.stderr)
-    rounds, length_ms = (3, 60) if given.quick else (7, 300)
+    rounds, length_ms = (5, 40) if given.quick else (21, 100)
     figures = time_cases(contenders, traces, rounds, length_ms, **runtime)
     figures |= measure_memory(contenders, traces)
     names = [each.name for each in contenders]

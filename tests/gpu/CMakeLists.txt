@@ -63,8 +63,8 @@ set_tests_properties(libraries_on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)
 add_custom_target(troupe_bundle_parts)
 add_dependencies(troupe_bundle_parts
   troupe_gpu_tests troupe_gpu_library_tests troupe_standin_kernels)
-if(TARGET troupe-churn)
-  add_dependencies(troupe_bundle_parts troupe-churn)
+if(TARGET troupe_contenders)
+  add_dependencies(troupe_bundle_parts troupe_contenders)
 endif()
 
 foreach(library cublas cublasLt cusolver cusparse)

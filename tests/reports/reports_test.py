@@ -98,7 +98,7 @@ def test_the_timeline_has_names_arrows_counters_and_waits(device, recording):
     assert [each["args"]["bytes"] for each in waits] == [12 * MIB] * 2 and not timeline.open_waits
     assert [each["args"]["bytes"] for each in timeline.phases["i"]] == [32 * MIB, 12 * MIB]
 
-    assert rb'layer </script>\"1\"' in (recording / "timeline.json").read_bytes()
+    assert rb"layer </script>\"1\"" in (recording / "timeline.json").read_bytes()
 
     (stuck,) = Timeline(Path("held.json")).phases["X"]
     assert stuck["name"] == "load" and stuck["args"]["unfinished"]

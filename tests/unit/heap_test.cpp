@@ -100,6 +100,19 @@ TEST_F(heap_test, growth_goes_where_it_needs_the_fewest_pages) {
   EXPECT_EQ(evict(SIZE_MAX, plan->place), 0U);
 }
 
+TEST_F(heap_test, the_growing_end_goes_last_even_if_it_fits_better) {
+  block& hole = allocate(8 * page);
+  allocate(page);
+  block& end = allocate(2 * page);
+  const std::array starts{hole.memory.begin, end.memory.begin};
+  paged.free(hole);
+  paged.free(end);
+  EXPECT_EQ(allocate(2 * page).memory.begin, starts[0]);
+  allocate(6 * page);
+  EXPECT_EQ(allocate(2 * page).memory.begin, starts[1]);
+  EXPECT_EQ(mapped, 11 * page);
+}
+
 TEST_F(heap_test, a_segment_leaves_only_whole_and_serves_only_like_sizes) {
   heap segments{{page, false}, nullptr, &finished};
   segments.add_region(next_region(100 * page), 100 * page);
