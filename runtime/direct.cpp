@@ -55,7 +55,8 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
   if (replayed_on != nullptr)
     needs.add_replay(*replayed_on);
 
-  stream.direct = true;
+  if (!stream.direct) // A store would take its cache line from the stream's actor each time.
+    stream.direct = true;
   const detail::task_state* running = task_on(stream);
   if (running == nullptr)
     needs.add({&stream.line, stream.last_barrier});

@@ -39,8 +39,9 @@ public:
     heads_[bin] = free.next;
     if (free.next != nullptr)
       return;
-    if ((bins_in_use_[bin / row_length] &= ~(std::uint64_t{1} << bin % row_length)) == 0)
-      rows_in_use_ &= ~(std::uint64_t{1} << bin / row_length);
+    const bool row_is_empty =
+        (bins_in_use_[bin / row_length] &= ~(std::uint64_t{1} << bin % row_length)) == 0;
+    rows_in_use_ &= ~(std::uint64_t{row_is_empty} << bin / row_length);
   }
 
   /// A block of at least `bytes`, in constant time. It may miss one that is less than 3% larger.
@@ -86,16 +87,16 @@ private:
     const auto lowest = [](std::uint64_t bits) {
       return static_cast<std::size_t>(std::countr_zero(bits));
     };
-    std::size_t row = after / row_length;
-    std::uint64_t bins = bins_in_use_[row] & (~std::uint64_t{1} << after % row_length);
-    if (bins == 0) {
-      const std::uint64_t higher_rows = rows_in_use_ & (~std::uint64_t{1} << row);
-      if (higher_rows == 0)
-        return no_bin;
-      row = lowest(higher_rows);
-      bins = bins_in_use_[row];
-    }
-    return row * row_length + lowest(bins);
+    // With sizes at random, a branch on which row it is would cost more than all this arithmetic.
+    const std::size_t own_row = after / row_length;
+    const std::uint64_t later_bins = ~std::uint64_t{1} << after % row_length;
+    const bool in_own_row = (bins_in_use_[own_row] & later_bins) != 0;
+    const std::uint64_t rows_left = rows_in_use_ & ((~std::uint64_t{1} | in_own_row) << own_row);
+    if (rows_left == 0)
+      return no_bin;
+    const std::size_t row = lowest(rows_left);
+    return row * row_length +
+           lowest(bins_in_use_[row] & (later_bins | (std::uint64_t{in_own_row} - 1)));
   }
 
   std::uint64_t rows_in_use_ = 0;

@@ -246,7 +246,9 @@ std::vector<extent> heap::abandon() {
 }
 
 std::uint8_t heap::tier_of(std::size_t bytes) const noexcept {
-  const std::size_t last = (layout_.paged ? paged_tiers : segment_tiers) - 1;
+  if (layout_.paged)
+    return bytes > layout_.unit_bytes / 2 ? 1 : 0;
+  constexpr std::size_t last = segment_tiers - 1;
   std::uint8_t tier = 0;
   for (std::size_t most = layout_.unit_bytes / 2; bytes > most && tier < last; most *= tier_ratio)
     ++tier;

@@ -136,7 +136,7 @@ def main() -> None:
     contenders = find_contenders(given.programs, on_gpu=bool(runtime))
     traces = given.traces or sorted(SAMPLES.glob("*.csv"))
     print("Timing over", "a GPU" if runtime else "a stand-in for CUDA", file=sys.stderr)
-    rounds, length_ms = (5, 40) if given.quick else (21, 100)
+    rounds, length_ms = (5, 40) if given.quick else (15, 100)
     figures = time_cases(contenders, traces, rounds, length_ms, **runtime)
     figures |= measure_memory(contenders, traces)
     names = [each.name for each in contenders]
