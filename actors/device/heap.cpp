@@ -148,7 +148,7 @@ void heap::add_pages(extent pages) {
   make_free(gap);
 }
 
-std::vector<extent> heap::evict(std::size_t wanted_bytes, extent keep) {
+std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
   std::vector<block*> candidates;
   for (const free_bins& tier : tiers_) {
     tier.find(layout_.unit_bytes, [&](block& free) {
@@ -175,14 +175,15 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, extent keep) {
 
   for (block* free : candidates) {
     const extent all = free->memory;
-    const extent staying = busy_part(*free).hull(keep.within(all));
+    const extent staying = busy_part(*free).hull(keep.pages.within(all));
     if (layout_.paged && staying.empty()) {
       evict_pages(*free, all);
     } else if (layout_.paged) {
       // The upper side first, which leaves the lower side with this record.
       evict_pages(*free, {staying.end, all.end});
       evict_pages(*free, {all.begin, staying.begin});
-    } else if (wanted_bytes != 0 && staying.empty() && fills_its_region(*free)) {
+    } else if (wanted_bytes != 0 && staying.empty() && fills_its_region(*free) &&
+               all.size() < keep.segments_from) {
       tiers_[free->tier].erase(*free);
       count(remove_region(*free));
     }

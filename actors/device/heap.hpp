@@ -6,6 +6,7 @@
 #include "actors/protocol/snapshot.hpp"
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <optional>
@@ -17,6 +18,12 @@ namespace troupe::detail {
 struct heap_layout {
   std::size_t unit_bytes; ///< A page, or what segments are a multiple of. A power of two.
   bool paged;             ///< Address ranges with pages mapped on demand, or else segments.
+};
+
+/// What an eviction leaves alone.
+struct spared {
+  extent pages{};
+  std::size_t segments_from = SIZE_MAX; ///< Those of at least these bytes.
 };
 
 /// Splits and merges blocks in constant time. It only keeps records: its owner calls the driver.
@@ -76,8 +83,8 @@ public:
   /// @pre `pages` is one of a plan's missing runs.
   void add_pages(extent pages);
 
-  /// Gives up idle pages or segments outside `keep`, until they come to `wanted_bytes`.
-  std::vector<extent> evict(std::size_t wanted_bytes, extent keep = {});
+  /// Gives up idle pages or segments, but for `keep`, until they come to `wanted_bytes`.
+  std::vector<extent> evict(std::size_t wanted_bytes, spared keep = {});
 
   /// Gives up the address ranges that have no page left.
   std::vector<extent> take_empty_ranges();

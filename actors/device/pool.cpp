@@ -97,7 +97,9 @@ pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, 
   if (block* idle = reaper_would_wait ? borrow_idle(slot, lenders, size) : nullptr)
     return idle;
 
-  grown = grow_in_place_of_idle_memory(own, size, *heaps, grown.native_code != 0);
+  // One that has become idle since then must stay, to be borrowed below.
+  const spared keep{.segments_from = reaper_would_wait && !lenders.empty() ? size : everything};
+  grown = grow_in_place_of_idle_memory(own, size, *heaps, keep, grown.native_code != 0);
   if (grown.code != status::out_of_memory)
     return take_growth(own, bytes, grown);
   if (source_.leaving_bytes() != 0 && (from_task || !reaper_would_wait))
@@ -119,19 +121,20 @@ pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, 
 }
 
 status pool::grow_in_place_of_idle_memory(heap& own, std::size_t size,
-                                          const std::vector<heap*>& heaps, bool driver_refused) {
+                                          const std::vector<heap*>& heaps, spared keep,
+                                          bool driver_refused) {
   // First just enough, sparing the pages that the block would lie on. Then all, which can also
   // open up a tighter place.
   const auto plan = own.plan_growth(size);
   const std::size_t missing =
       plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
   evict(heaps, driver_refused ? missing : source_.shortfall(missing),
-        plan ? plan->place : extent{});
+        {plan ? plan->place : extent{}, keep.segments_from});
   if (driver_refused && source_.leaving_bytes() != 0)
     return {status::out_of_memory}; // It has no more until the reaper has been.
   const status grown = source_.grow(own, size);
   if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0 &&
-      evict(heaps, everything, {}))
+      evict(heaps, everything, keep))
     return source_.grow(own, size);
   return grown;
 }
@@ -241,7 +244,7 @@ std::size_t pool::close() {
 }
 
 /// Returns whether there was anything to give back.
-bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep) {
+bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep) {
   std::size_t evicted = 0;
   for (heap* each : heaps)
     if (evicted < wanted_bytes)

@@ -72,8 +72,8 @@ private:
 
   attempt allocate_under_pressure(heap_slot& slot, std::size_t bytes, bool from_task, status grown);
   status grow_in_place_of_idle_memory(heap& own, std::size_t size, const std::vector<heap*>& heaps,
-                                      bool driver_refused);
-  bool evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, extent keep);
+                                      spared keep, bool driver_refused);
+  bool evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep);
   attempt take_growth(heap& own, std::size_t bytes, const status& grown);
 
   device_state& device_;

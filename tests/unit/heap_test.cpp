@@ -33,7 +33,7 @@ protected:
 
   std::size_t evict(std::size_t wanted = SIZE_MAX, extent keep = {}) {
     const std::size_t before = mapped;
-    for (const extent pages : paged.evict(wanted, keep))
+    for (const extent pages : paged.evict(wanted, {keep}))
       mapped -= pages.size();
     return before - mapped;
   }
@@ -122,6 +122,14 @@ TEST_F(heap_test, a_segment_leaves_only_whole_and_serves_only_like_sizes) {
   EXPECT_TRUE(segments.evict(SIZE_MAX).empty());
   segments.free(*part);
   EXPECT_EQ(segments.evict(1).at(0).size(), 100 * page);
+}
+
+TEST_F(heap_test, segments_that_could_serve_a_request_can_be_spared) {
+  heap segments{{page, false}, nullptr, &finished};
+  for (const std::size_t bytes : {page, 2 * page})
+    segments.add_region(next_region(bytes), bytes);
+  EXPECT_EQ(segments.evict(SIZE_MAX, {.segments_from = 2 * page}).size(), 1U);
+  EXPECT_NE(segments.allocate_idle(2 * page), nullptr);
 }
 
 TEST_F(heap_test, the_largest_sizes_have_bins) {
