@@ -30,13 +30,27 @@ void blame(std::string_view setting, Fn check) {
   throw error{errc::invalid_argument, fmt::format(R"("{}" is not {})", value, expected)};
 }
 
-bool parse_switch(std::string_view value) {
+std::optional<bool> as_switch(std::string_view value) {
   const std::string word = detail::folded(value);
   if (word == "1" || word == "on" || word == "true" || word == "yes")
     return true;
   if (word == "0" || word == "off" || word == "false" || word == "no")
     return false;
+  return std::nullopt;
+}
+
+bool parse_switch(std::string_view value) {
+  if (const auto on = as_switch(value))
+    return *on;
   refuse(value, "on or off (nor 1 or 0, true or false, yes or no)");
+}
+
+/// Nobody who writes "off" or "1" here wants a folder of that name.
+std::string_view parse_folder(std::string_view value) {
+  const auto on = as_switch(value);
+  if (on == true)
+    refuse(value, "a folder; name one, such as ./recordings");
+  return on ? "" : value;
 }
 
 log_level parse_level(std::string_view value) {
@@ -113,7 +127,7 @@ void apply(config& settings, std::string_view name, std::string_view value) {
   else if (name == "TROUPE_XPU_LIBRARY")
     settings.xpu_library = value;
   else if (name == "TROUPE_RECORDING")
-    settings.recording = value;
+    settings.recording = parse_folder(value);
   else if (name == "TROUPE_MAX_RECORDING")
     settings.max_recording = memory_size::parse(value);
   else if (name == "TROUPE_LOG_LEVEL")

@@ -60,12 +60,14 @@ stream_state& stream_table::adopt(native_stream native) {
                                    "device's primary one");
   make_room();
 
-  // Its last user may have gone with commands still queued, and those come first.
+  // Its last user may have gone with commands still queued. Those come first, and they already
+  // follow all earlier users' commands.
   std::vector<stamp> earlier;
-  for (stream_state* closing : running_)
-    if (!closing->owned && closing->facts.id == facts.id)
-      earlier.push_back({&closing->line, closing->line.submitted()});
+  stream_state*& last = last_adopted_[facts.id];
+  if (last != nullptr)
+    earlier.push_back({&last->line, last->line.submitted()});
   stream_state& adopted = start(facts, false, fmt::format("adopted {}", facts.native));
+  last = &adopted;
   if (!earlier.empty())
     adopted.last_work = adopted.last_barrier = adopted.submit_empty(std::move(earlier));
   return adopted;
@@ -79,6 +81,9 @@ stream_state* stream_table::find(native_stream native) {
 
 void stream_table::closed(stream_state& stream) {
   running_.erase(&stream);
+  if (const auto last = last_adopted_.find(stream.facts.id);
+      last != last_adopted_.end() && last->second == &stream)
+    last_adopted_.erase(last);
   drained_.push_back(&stream);
   answer_if_all_closed();
 }

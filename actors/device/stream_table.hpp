@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -46,6 +47,7 @@ private:
   pool& memory_;
   stream_starter start_;
   std::unordered_set<stream_state*> running_;
+  std::unordered_map<std::uint64_t, stream_state*> last_adopted_; // Of those, by the driver's id.
   std::vector<stream_state*> drained_;
   std::size_t opened_ = 0;
   bool closing_ = false;

@@ -79,6 +79,7 @@ void check(cudaError_t result) {
 
 cudaStream_t make_native_stream() {
   cudaStream_t made = nullptr;
+  check(cudaSetDevice(0));
   check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
   return made;
 }

@@ -80,7 +80,9 @@ finding search(const trace& log, troupe::config settings, std::size_t ceiling_by
 void run_session(const options& chosen, report& result) {
   // The device comes first: a wrong name should not cost the time to read a long log.
   troupe::config settings = chosen.settings;
-  const std::size_t ceiling_bytes = troupe::runtime{settings}.device().stats().limit_bytes;
+  troupe::config unrecorded = settings;
+  unrecorded.recording.clear();
+  const std::size_t ceiling_bytes = troupe::runtime{unrecorded}.device().stats().limit_bytes;
 
   progress meter =
       isatty(STDERR_FILENO) == 1 ? progress{std::cerr, std::chrono::milliseconds{250}} : progress{};
@@ -88,7 +90,7 @@ void run_session(const options& chosen, report& result) {
   describe_log(log, result);
 
   if (chosen.find_limit) {
-    result.search = search(log, settings, ceiling_bytes, meter);
+    result.search = search(log, unrecorded, ceiling_bytes, meter);
     set_limit(settings, result.search->limit_bytes);
   }
 

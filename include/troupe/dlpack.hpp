@@ -134,8 +134,9 @@ struct call_deleter {
 /// deleter is called, once, from any thread. A shutdown frees the memory even so.
 ///
 /// For a GPU's buffer, `consumer` is the adopted stream that the library will launch on. This
-/// counts as its `record` of a write, or of a read if the buffer is const, and keeps it open. For
-/// host memory it may be empty, and the call blocks until the buffer is idle.
+/// counts as its `record` of a write, or of a read if the buffer is const, and keeps it adopted, so
+/// its owner must not destroy it before the deleter is called. For host memory it may be empty, and
+/// the call blocks until the buffer is idle.
 ///
 /// Throws as those do, and `invalid_argument` for a layout that leaves the buffer.
 template <class Managed = DLManagedTensor, class Buffer>

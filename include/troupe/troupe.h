@@ -64,15 +64,17 @@ troupe_status troupe_free(troupe_device* device, void* pointer);
 troupe_status troupe_record_stream(troupe_device* device, void* pointer, void* stream);
 
 /* Call this before destroying a stream that troupe has seen, and while no other call names it.
- * Its allocations stay good. It may wait for the driver, but not for the stream's work. */
+ * Its allocations stay good, but launch nothing more on it that uses them. It waits for the
+ * stream's work only if the driver's queue for that stream is full. */
 troupe_status troupe_forget_stream(troupe_device* device, void* stream);
 
 /* Waits for the work on the streams that troupe has seen, and gives idle memory back to the driver.
  * `bytes`, which may be null, gets how much. Refused while one of them is capturing. */
 troupe_status troupe_trim(troupe_device* device, size_t* bytes);
 
-/* A snapshot. Never waits. */
-troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats);
+/* A snapshot. Never waits. `stats_bytes` is sizeof(troupe_stats), which later versions may add to:
+ * no more than that is written, and fields that this version lacks are zero. */
+troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats, size_t stats_bytes);
 
 /* For PyTorch's CUDAPluggableAllocator: its two functions, and those for set_record_stream_fn and
  * set_reset_fn. `device` is a CUDA index. PyTorch checks no result, so all but the free throw a C++

@@ -7,10 +7,12 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 struct troupe_device : troupe::detail::pointer_device {
   using pointer_device::pointer_device;
@@ -210,11 +212,13 @@ troupe_status troupe_trim(troupe_device* device, size_t* bytes) {
   });
 }
 
-troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats) {
+troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats, size_t stats_bytes) {
   return guarded([&] {
     const device_stats now = require(device, "device").handle().stats();
-    require(stats, "stats") = {now.limit_bytes, now.reserved_bytes, now.peak_reserved_bytes,
-                               now.live_bytes,  now.pending_bytes,  now.cached_bytes};
+    const troupe_stats all{now.limit_bytes, now.reserved_bytes, now.peak_reserved_bytes,
+                           now.live_bytes,  now.pending_bytes,  now.cached_bytes};
+    std::memset(&require(stats, "stats"), 0, stats_bytes);
+    std::memcpy(stats, &all, std::min(stats_bytes, sizeof all));
   });
 }
 

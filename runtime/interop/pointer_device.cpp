@@ -25,9 +25,9 @@ pointer_device::pointer_device(device opened) : device_(std::move(opened)) {}
 void* pointer_device::allocate(std::size_t bytes, void* native) {
   if (bytes == 0)
     return nullptr;
-  const stream& on = adopted(native);
   if (native != nullptr) // The legacy stream cannot be captured.
-    refuse_capture(on, "allocate");
+    refuse_capture(native, "allocate");
+  const stream& on = adopted(native);
 
   for (int waits = 0;; ++waits) {
     try {
@@ -82,12 +82,12 @@ const stream& pointer_device::adopted(void* native) {
 }
 
 // A graph would go on using the memory after it was freed, and a wait could be for this thread.
-void pointer_device::refuse_capture(const stream& on, const char* doing) const {
+void pointer_device::refuse_capture(void* native, const char* doing) const {
   device_state& own = handles::state_of(device_);
   if (!own.driver->traits().graphs)
     return;
   const presence here{own};
-  if (own.driver->is_capturing(on.native()))
+  if (own.driver->is_capturing(native))
     throw error{
         errc::not_supported,
         fmt::format("cannot {} on {} while a stream is capturing: troupe's C interface does "
@@ -98,7 +98,7 @@ void pointer_device::refuse_capture(const stream& on, const char* doing) const {
 void pointer_device::outwait_work(const char* doing) const {
   handles::state_of(device_).streams.for_each([&](stream_state& each) {
     if (each.retain(each.generation())) // The handle keeps its owner from destroying it meanwhile.
-      refuse_capture(handles::make_stream(each), doing);
+      refuse_capture(handles::make_stream(each).native(), doing);
   });
   device_.sync().get();
   device_.drain().get();

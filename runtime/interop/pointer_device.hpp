@@ -34,7 +34,7 @@ public:
 
 private:
   const stream& adopted(void* native);
-  void refuse_capture(const stream& on, const char* doing) const;
+  void refuse_capture(void* native, const char* doing) const;
   void outwait_work(const char* doing) const;
 
   device device_;

@@ -302,6 +302,19 @@ TEST_F(adoption, a_new_user_comes_after_the_commands_of_one_that_has_gone) {
   EXPECT_EQ(last_to_run, 2);
 }
 
+TEST_F(adoption, each_new_user_of_a_busy_stream_waits_only_for_the_last) {
+  const device gpu = open();
+  const host_stream host;
+  constexpr std::size_t users = 20;
+  const auto before = sim::calls("cudaStreamWaitEvent");
+  sim::hold(host.native);
+  for (std::size_t user = 0; user < users; ++user)
+    gpu.adopt_stream(host.native).run([](task&) {});
+  EXPECT_LE(sim::calls("cudaStreamWaitEvent") - before, users);
+  sim::release(host.native);
+  gpu.sync().get();
+}
+
 TEST_F(adoption, a_sync_may_meet_a_stream_that_is_being_adopted) {
   const device gpu = open();
   const std::array<host_stream, 50> hosts;

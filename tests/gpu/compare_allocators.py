@@ -48,7 +48,7 @@ def use_troupe(path: str, on_gpu: bool) -> Callable[[], int]:
         device, stats = ctypes.c_void_p(), Stats()
         name = b"cuda:0" if on_gpu else b"cpu"
         if troupe.troupe_open_device(name, ctypes.byref(device)) or troupe.troupe_get_stats(
-            device, ctypes.byref(stats)
+            device, ctypes.byref(stats), ctypes.c_size_t(ctypes.sizeof(stats))
         ):
             sys.exit(troupe.troupe_last_error().decode())
         return int(stats.peak_reserved)

@@ -60,7 +60,7 @@ protected:
 
   [[nodiscard]] troupe_stats stats() const {
     troupe_stats now{};
-    EXPECT_OK(troupe_get_stats(gpu, &now));
+    EXPECT_OK(troupe_get_stats(gpu, &now, sizeof now));
     return now;
   }
 
@@ -200,6 +200,27 @@ TEST_F(c_interface, refuses_to_allocate_in_a_capture_and_leaves_it_whole) {
   EXPECT_OK(cudaStreamEndCapture(side, &captured));
   EXPECT_OK(cudaGraphDestroy(captured));
   torch_free(tensor);
+}
+
+TEST_F(c_interface, refuses_a_capture_on_a_stream_that_it_has_not_seen_in_the_same_way) {
+  cudaStream_t side = pool_stream();
+  cudaGraph_t captured = nullptr;
+  void* block = nullptr;
+  EXPECT_OK(cudaStreamBeginCapture(side, cudaStreamCaptureModeGlobal));
+  EXPECT_EQ(troupe_allocate(gpu, kib, side, &block), TROUPE_NOT_SUPPORTED);
+  EXPECT_THAT(troupe_last_error(), HasSubstr("does not support graphs"));
+  EXPECT_OK(cudaStreamEndCapture(side, &captured));
+  EXPECT_OK(cudaGraphDestroy(captured));
+}
+
+TEST_F(c_interface, fills_statistics_of_an_older_or_a_newer_size) {
+  std::array<troupe_stats, 2> room{{{1, 1, 1, 1, 1, 1}, {1, 1, 1, 1, 1, 1}}};
+  EXPECT_OK(troupe_get_stats(gpu, room.data(), sizeof(std::size_t)));
+  EXPECT_EQ(room[0].limit_bytes, stats().limit_bytes);
+  EXPECT_EQ(room[0].reserved_bytes, 1U);
+  EXPECT_OK(troupe_get_stats(gpu, room.data(), sizeof room));
+  EXPECT_EQ(room[0].reserved_bytes, stats().reserved_bytes);
+  EXPECT_EQ(room[1].cached_bytes, 0U);
 }
 
 TEST_F(c_interface, keeps_a_tensor_for_another_gpus_streams) {

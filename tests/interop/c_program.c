@@ -50,14 +50,14 @@ int main(void) {
   memset(block, 1, 4 * mib);
   CHECK(troupe_record_stream(cpu, block, NULL) == TROUPE_OK);
   CHECK(troupe_record_stream(cpu, block, &stats) == TROUPE_NOT_SUPPORTED);
-  CHECK(troupe_get_stats(cpu, &stats) == TROUPE_OK);
+  CHECK(troupe_get_stats(cpu, &stats, sizeof stats) == TROUPE_OK);
   CHECK(stats.limit_bytes == 16 * mib && stats.live_bytes == 4 * mib);
   CHECK(troupe_allocate(cpu, 14 * mib, NULL, &kept) == TROUPE_OUT_OF_MEMORY && error_says("14"));
 
   CHECK(troupe_free(cpu, block) == TROUPE_OK);
   CHECK(troupe_free(cpu, block) == TROUPE_INVALID_ARGUMENT && error_says("not a live allocation"));
   CHECK(troupe_trim(cpu, &trimmed) == TROUPE_OK && trimmed >= 4 * mib);
-  CHECK(troupe_get_stats(cpu, &stats) == TROUPE_OK);
+  CHECK(troupe_get_stats(cpu, &stats, sizeof stats) == TROUPE_OK);
   CHECK(stats.reserved_bytes == 0 && stats.peak_reserved_bytes == trimmed);
 
   CHECK(troupe_allocate(cpu, 0, NULL, &block) == TROUPE_OK && block == NULL);

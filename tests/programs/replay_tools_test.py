@@ -111,6 +111,11 @@ def test_the_limit_found_for_racing_streams_fits_every_time(rng):
         report(log, *advice, *flags)
 
 
+def test_the_search_records_only_the_last_replay(tmp_path):
+    report(HEADER + pair(3 * MIB), "--find-limit", TROUPE_RECORDING=str(tmp_path))
+    assert [each.name for each in tmp_path.iterdir()] == ["run-1"]
+
+
 def test_the_search_goes_past_the_hosts_memory_but_not_past_a_limit():
     log = HEADER + pair(300 * 2**30)
     assert report(log, "--find-limit")["smallest_limit_bytes"] == 300 * 2**30

@@ -86,6 +86,12 @@ TEST(config_test, variables_lie_over_the_base) {
   EXPECT_EQ(read_with({"TROUPE_MAX_STAGING=1k"}).max_staging.bytes_of(0), kib);
 }
 
+TEST(config_test, a_switch_is_not_a_folder_for_recordings) {
+  EXPECT_EQ(read_with({"TROUPE_RECORDING=Off"}).recording, "");
+  EXPECT_EQ(read_with({"TROUPE_RECORDING=./0"}).recording, "./0");
+  EXPECT_ERROR(read_with({"TROUPE_RECORDING=1"}), invalid_argument, "is not a folder");
+}
+
 TEST(config_test, devices_are_listed_as_people_type_them) {
   for (const std::string list : {"cuda:1,cuda:3", "CUDA:1, 3", " cuda:1;cuda:3,\r\n", "cuda:1 3"})
     EXPECT_THAT(read_with({"TROUPE_DEVICES=" + list}).devices,
