@@ -6,7 +6,7 @@
 //     block allocate(const stream&, size_t);  // Or throws `does_not_fit`.
 //     void free(const stream&, block&);       // Empties it, and ignores one that is empty.
 //
-// and, if it can keep a block for another stream:
+// and, for `cross_stream_ns`:
 //
 //     void use_on(const stream&, block&);
 //     void finish();                          // Does whatever it has put off.
@@ -206,7 +206,7 @@ cases::value_type single(const std::string& name, Fn measure) {
 
 template <class Allocator>
 cases allocator_cases() {
-  cases all{
+  return {
       single("pair_ns", pair_ns<Allocator>),
       {"two_streams",
        [](const settings& given) {
@@ -221,9 +221,6 @@ cases allocator_cases() {
       single("startup_us", [](const settings&) { return startup_us<Allocator>(); }),
       {"memory", [](const settings& given) { return memory<Allocator>(given, 1); }},
       {"four_streams_memory", [](const settings& given) { return memory<Allocator>(given, 4); }}};
-  if constexpr (requires { &Allocator::use_on; })
-    all.insert(single("cross_stream_ns", cross_stream_ns<Allocator>));
-  return all;
 }
 
 } // namespace contest

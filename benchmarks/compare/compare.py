@@ -19,7 +19,7 @@ PAGE = 2 << 20
 TIMED = (
     *("pair_ns", "two_streams", "shared_stream_pairs_per_s", "cross_stream_ns", "submit_ns"),
     *("pointer_pair_ns", "no_shortcut_pair_ns", "commands_per_s", "cross_stream_wait_us"),
-    *("completion_us", "startup_us"),
+    *("cross_stream_read_ns", "completion_us", "startup_us"),
 )
 TIMED_ON_TRACES = ("replay_ns", "four_streams_replay_ns")
 
@@ -135,10 +135,12 @@ def main() -> None:
     runtime = find_real_runtime(given.programs)
     contenders = find_contenders(given.programs, on_gpu=bool(runtime))
     traces = given.traces or sorted(SAMPLES.glob("*.csv"))
+    if len({each.stem for each in traces}) < len(traces):
+        parser.error("the logs' file names must differ, since they name the rows")
     print("Timing over", "a GPU" if runtime else "a stand-in for CUDA", file=sys.stderr)
     rounds, length_ms = (5, 40) if given.quick else (15, 100)
-    figures = time_cases(contenders, traces, rounds, length_ms, **runtime)
-    figures |= measure_memory(contenders, traces)
+    memory = measure_memory(contenders, traces)  # First, since it finds what is wrong with a log.
+    figures = time_cases(contenders, traces, rounds, length_ms, **runtime) | memory
     names = [each.name for each in contenders]
     print(json.dumps(figures, indent=1) if given.json else table(figures, names))
 

@@ -33,5 +33,8 @@ struct cub_allocator {
 } // namespace contest
 
 int main(int count, char** words) {
-  return contest::run(count, words, contest::allocator_cases<contest::cub_allocator>());
+  using namespace contest;
+  cases all = allocator_cases<cub_allocator>();
+  all.insert(single("pointer_pair_ns", pair_ns<cub_allocator>));
+  return run(count, words, all);
 }

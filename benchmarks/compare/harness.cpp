@@ -19,7 +19,8 @@ int run(int count, char** words, const cases& known) try {
   settings given{std::chrono::milliseconds{std::stoi(words[2])}, {}};
   replay::progress silent;
   for (int index = 3; index < count; ++index)
-    given.traces.push_back(replay::load_trace(words[index], silent));
+    if (given.traces.emplace_back(replay::load_trace(words[index], silent)).peak_live_bytes == 0)
+      throw std::invalid_argument{std::string{words[index]} + " allocates nothing"};
   if (const auto found = known.find(words[1]); found != known.end())
     for (const auto& [name, figure] : found->second(given))
       fmt::print("{} {}\n", name, figure);

@@ -32,7 +32,9 @@ using cases = std::map<std::string, std::function<figures(const settings&)>>;
 int run(int count, char** words, const cases& known);
 
 /// Thrown by a contender that is out of memory.
-struct does_not_fit : std::exception {};
+struct does_not_fit : std::runtime_error {
+  does_not_fit() : std::runtime_error{"the device is out of memory"} {}
+};
 
 /// Churn keeps this many blocks live. A step frees the block in one slot, and allocates another.
 inline constexpr std::size_t live_blocks = 64;

@@ -52,6 +52,7 @@ struct pytorch {
 int main(int count, char** words) {
   using namespace contest;
   cases all = allocator_cases<pytorch>();
-  all.insert(single("pointer_pair_ns", pair_ns<pytorch>));
+  all.insert({single("cross_stream_ns", cross_stream_ns<pytorch>),
+              single("pointer_pair_ns", pair_ns<pytorch>)});
   return run(count, words, all);
 }

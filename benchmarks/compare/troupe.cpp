@@ -23,11 +23,16 @@ struct by_buffer {
   }
 
   void free(const stream&, block& doomed) const { doomed = {}; }
-  void use_on(const stream& other, block& used) const { other.record(troupe::read(used)); }
-  void finish() const { gpu.drain().get(); }
 
   troupe::runtime runtime{{.shortcut = Shortcut}};
   troupe::device gpu = runtime.device("cuda:0");
+};
+
+/// The host launches on the streams itself, as it does under PyTorch.
+struct on_hosts_streams : by_buffer<> {
+  stream make_stream() const { return gpu.adopt_stream(make_native_stream()); }
+  void use_on(const stream& other, block& used) const { other.record(troupe::use(used)); }
+  void finish() const { gpu.drain().get(); }
 };
 
 struct by_pointer {
@@ -92,6 +97,17 @@ double cross_stream_wait_us(const settings& given) {
   return ns_per_pass(given.length, pass) / batch / 1000;
 }
 
+/// Unlike a use, a read also orders the second stream after the first, which takes its actor.
+double cross_stream_read_ns(const settings& given) {
+  const on_hosts_streams from;
+  const troupe::stream home = from.make_stream();
+  const troupe::stream other = from.make_stream();
+  return ns_per_pass(given.length, [&] {
+    const troupe::buffer written = home.allocate(4096);
+    other.record(troupe::read(written));
+  });
+}
+
 /// Too slow to warm up with a whole pass of churn.
 double no_shortcut_pair_ns(const settings& given) {
   by_buffer<false> from;
@@ -105,7 +121,9 @@ double no_shortcut_pair_ns(const settings& given) {
 int main(int count, char** words) {
   using namespace contest;
   cases all = allocator_cases<by_buffer<>>();
-  all.insert({single("pointer_pair_ns", pair_ns<by_pointer>),
+  all.insert({single("cross_stream_ns", cross_stream_ns<on_hosts_streams>),
+              single("cross_stream_read_ns", cross_stream_read_ns),
+              single("pointer_pair_ns", pair_ns<by_pointer>),
               single("no_shortcut_pair_ns", no_shortcut_pair_ns), single("submit_ns", submit_ns),
               single("commands_per_s", commands_per_s), single("completion_us", completion_us),
               single("cross_stream_wait_us", cross_stream_wait_us)});

@@ -81,9 +81,10 @@ public:
   [[nodiscard]] stream adopt_stream(void* native) const;
 
   /// The open stream, made or adopted, with this native one behind it. Otherwise an empty handle.
+  /// May wait for the driver, and throws once the device is lost or shut down.
   [[nodiscard]] stream find_stream(void* native) const;
 
-  /// Throws `not_supported` on a device without graphs.
+  /// May wait for the driver. Throws `not_supported` on a device without graphs.
   [[nodiscard]] graph_pool make_graph_pool() const;
 
   /// A plan for one workload's blocks in a stream's fast memory.
@@ -115,6 +116,7 @@ public:
   /// limit. Once the buffer is dropped and the device is through with it, `on_release` runs on a
   /// runtime thread with the device current, and may free it; after shutdown it runs in the drop.
   /// It must not allocate from troupe. Throws `invalid_argument` for a null pointer with a size.
+  /// If it throws, the memory is still the caller's, and `on_release` is never called.
   template <std::invocable Fn>
   [[nodiscard]] buffer wrap(void* pointer, std::size_t bytes, Fn on_release) const {
     return wrap_memory(pointer, bytes, std::move(on_release));

@@ -164,7 +164,8 @@ public:
   /// That work comes after the commands that the access waits for; if those are still queued, this
   /// blocks and throws as `run` does. The next conflicting access on another stream waits for all
   /// that the host has launched by then, and so does the reuse of the memory after a drop.
-  /// Throws `not_supported` on the CPU.
+  /// A new buffer of another adopted stream counts as written there, so to read or write it
+  /// blocks for a turn. Meant for adopted streams. Throws `not_supported` on the CPU.
   void record(const access& declared) const;
 
   /// The same for all that a graph touches, when the host launches its own capture of it.
