@@ -52,6 +52,9 @@ struct parcel {
 template <class Message>
 struct caf::allowed_unsafe_message_type<troupe::detail::parcel<Message>> : std::true_type {};
 
+// CAF gives each type a name, which 0.17 never reads.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-const-variable"
 CAF_BEGIN_TYPE_ID_BLOCK(troupe_parcels, 9100)
 CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stop>))
 CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::job>))
@@ -62,6 +65,7 @@ CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stream_m
 CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::watcher_message>))
 CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::release_message>))
 CAF_END_TYPE_ID_BLOCK(troupe_parcels)
+#pragma GCC diagnostic pop
 
 namespace troupe::detail {
 namespace {

@@ -20,6 +20,7 @@ inline std::vector<named_device> spawn_local_devices(caf::actor_system& system,
     opened.push_back(rt.device());
 
   std::vector<named_device> devices;
+  devices.reserve(opened.size());
   for (const troupe::device& each : opened)
     devices.push_back({to_string(each.place()),
                        troupe::spawn_device(system, each,

@@ -21,6 +21,7 @@ using detail::stream_state;
 
 class memory_is_short final : public std::bad_alloc {
 public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it mistakes the member for a temporary.
   explicit memory_is_short(const error& why) noexcept : why_(why) {}
   [[nodiscard]] const char* what() const noexcept override { return why_.what(); }
 

@@ -23,12 +23,16 @@ std::size_t past_granule(const std::byte* address) noexcept {
   return std::bit_cast<std::uintptr_t>(address) % granule;
 }
 
+extent extent_of(const buffer& memory) {
+  std::byte* begin = handles::block_of(memory)->memory.begin;
+  return {begin, begin + memory.size()};
+}
+
 } // namespace
 
 fast_tier::fast_tier(buffer memory, bool from_reaper, std::size_t library_bytes)
     : memory_(std::move(memory)), from_reaper_(from_reaper),
-      whole_(std::make_shared<extent>(handles::block_of(memory_)->memory.begin,
-                                      handles::block_of(memory_)->memory.begin + memory_.size())) {
+      whole_(std::make_shared<extent>(extent_of(memory_))) {
   // The library's share is the tail, and gains whatever the rounding leaves over.
   std::byte* begin =
       whole_->begin + std::min((granule - past_granule(whole_->begin)) % granule, whole_->size());

@@ -22,6 +22,8 @@ TEST_F(hosted, a_runtimes_actors_live_in_the_hosts_system_and_leave_it_running) 
   EXPECT_EQ(cpu.allocate(1).size(), 1);
 }
 
+// NOLINTBEGIN(performance-move-const-arg): only CAF 0.17's pending replies are trivial to copy.
+
 TEST_F(hosted, requests_need_not_wait_for_each_other) {
   client own{system, actor};
   const buffer_id data = own.allocate_one(5);
@@ -134,6 +136,8 @@ TEST_F(hosted, a_killed_actor_answers_what_it_was_asked_and_frees_everything) {
   EXPECT_EQ(end.await(), caf::exit_reason::kill);
   EXPECT_EQ(cpu.make_stream().async_allocate(11 * mib).get().size(), 11 * mib);
 }
+
+// NOLINTEND(performance-move-const-arg)
 
 TEST_F(hosted, the_actor_ends_with_its_runtime_and_leaves_its_node) {
   const node_actor node = spawn_node(system, {actor});
