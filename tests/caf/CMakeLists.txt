@@ -30,3 +30,8 @@ target_compile_definitions(troupe_caf_tests PRIVATE
   SCHEDULE_PROGRAM="$<TARGET_FILE:troupe-schedule>"
   OPENSSL_PROGRAM="${TROUPE_OPENSSL_PROGRAM}"
   CERTIFICATES="${certificates}")
+if(TROUPE_SANITIZE)
+  get_property(shards DIRECTORY PROPERTY TESTS)
+  set_property(TEST ${shards} APPEND PROPERTY ENVIRONMENT
+    "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp'")
+endif()

@@ -192,7 +192,6 @@ TEST(nodes, the_scheduler_ends_though_its_node_stays_frozen) {
     EXPECT_THAT(running.finish(), EndsWith("exit 1"));
     EXPECT_THAT(schedule(flags), AllOf(HasSubstr("cannot reach"), EndsWith("exit 2")));
 
-    // This also sees it through the handshakes that queued up. CAF 0.17 leaks if it stops in one.
     node.process.signal(SIGCONT);
     EXPECT_THAT(schedule(security + words{"--node", node.at.name(), "--jobs", "2"}),
                 AllOf(HasSubstr("2 right"), EndsWith("exit 0")));
