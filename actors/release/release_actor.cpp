@@ -20,7 +20,7 @@ bool release_actor::is_this_thread() noexcept {
 }
 
 void release_actor::receive(release_message&& message) {
-  device_.dropped.take([this](block& dropped) { pending_.add(dropped); });
+  take_dropped();
   // News costs only its own timeline, but a request must see all that has finished.
   if (!std::holds_alternative<blocks_dropped>(message) &&
       !std::holds_alternative<finished_up_to>(message))
@@ -85,12 +85,21 @@ void release_actor::handle(close_memory closing) {
   device_.actor.send(std::move(closing));
 }
 
+void release_actor::take_dropped() {
+  device_.dropped.take([this](block& dropped) { pending_.add(dropped); });
+}
+
 void release_actor::release_if_over_threshold() {
   const memory_account& main = device_.main_memory;
   const memory_account& pinned = device_.pinned_memory;
-  if (threshold_bytes_ != 0)
-    pending_.poll(); // They are to go together.
-  if (main.wanted || pinned.wanted || main.pending_bytes + pinned.pending_bytes > threshold_bytes_)
+  const bool due =
+      main.wanted || pinned.wanted || main.pending_bytes + pinned.pending_bytes > threshold_bytes_;
+  // They are to go together, and the bytes may count blocks that were dropped since the last look.
+  if (threshold_bytes_ != 0) {
+    take_dropped();
+    pending_.poll();
+  }
+  if (due)
     release();
 }
 

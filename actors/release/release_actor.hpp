@@ -33,6 +33,7 @@ private:
   void handle(trim_heaps wanted);
   void handle(close_memory closing);
 
+  void take_dropped();
   void release_if_over_threshold();
   void release();
   void subscribe();
