@@ -17,9 +17,13 @@ using newest_tensor = DLManagedTensor;
 #endif
 
 /// Not a global: the runtime's threads would wait for the `dlopen` that was waiting for them.
+runtime& the_runtime() {
+  static runtime only;
+  return only;
+}
+
 const stream& work() {
-  static const runtime rt;
-  static const stream only = rt.device("cpu").make_stream();
+  static const stream only = the_runtime().device("cpu").make_stream();
   return only;
 }
 
@@ -103,6 +107,10 @@ void* address() {
 
 void drop() {
   current.reset();
+}
+
+void shut_down() {
+  the_runtime().shutdown();
 }
 
 std::size_t live_bytes() {

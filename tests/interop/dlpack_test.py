@@ -3,6 +3,7 @@
 python dlpack_test.py BRIDGE
 """
 
+import atexit
 import ctypes
 import sys
 import threading
@@ -20,6 +21,7 @@ troupe.import_current.argtypes = [ctypes.c_void_p, ctypes.c_bool]
 troupe.error_text.restype = ctypes.c_char_p
 troupe.sum.restype = ctypes.c_float
 troupe.live_bytes.restype = ctypes.c_size_t
+atexit.register(troupe.shut_down)  # Waits for the deleters while they can still take that lock.
 
 python = ctypes.pythonapi
 python.PyCapsule_New.restype = ctypes.py_object
