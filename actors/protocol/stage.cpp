@@ -84,12 +84,13 @@ class shell final : public handle<Message>::base {
 public:
   shell(caf::actor_config& settings, const char* name, const logger* log, receiver<Message>* logic,
         head_count running)
-      : handle<Message>::base(settings), name_(name), log_(*log), logic_(logic),
+      : handle<Message>::base(settings), name_(name), log_(*log), offered_(logic),
         running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
 
   typename handle<Message>::behavior_type make_behavior() override {
+    logic_.reset(offered_);
     actor_thread = true;
     pthread_setname_np(pthread_self(), name_);
     supervise([this] { logic_->start(); });
@@ -127,6 +128,7 @@ private:
 
   const char* name_;
   const logger& log_;
+  receiver<Message>* offered_; // It stays the spawner's if the thread cannot start.
   std::unique_ptr<receiver<Message>> logic_;
   head_count running_;
 };

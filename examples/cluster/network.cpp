@@ -26,7 +26,8 @@ network::settings::settings(const network_options& options) {
   troupe::compat::load<caf::io::middleman>(*this);
   set(*this, "scheduler.policy", troupe::compat::name("sharing")); // It sleeps when it is idle.
   set(*this, "middleman.heartbeat-interval", caf::timespan{options.patience / 4});
-  set(*this, "middleman.connection-timeout", caf::timespan{0}); // That is for the guard.
+  // Timeouts are for the guard. CAF 1.x takes zero for "at once", so this is its "never".
+  set(*this, "middleman.connection-timeout", caf::timespan{std::chrono::years{100}});
   if (options.uses_tls()) {
     tls.emplace(options);
     troupe::compat::load<caf::openssl::manager>(*this);
