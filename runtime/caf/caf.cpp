@@ -109,8 +109,7 @@ private:
   static void answer(caf::response_promise& promise, detail::client& asking, future<T> ready) try {
     if constexpr (std::is_void_v<T>) {
       ready.get();
-      if (!promise.async()) // The sender of a plain message would not expect it.
-        promise.deliver(caf::unit);
+      compat::acknowledge(promise);
     } else {
       promise.deliver(asking.finish(ready.get()));
     }

@@ -21,7 +21,8 @@ static_assert(CAF_MAJOR_VERSION == TROUPE_CAF_MAJOR && CAF_MINOR_VERSION == TROU
 #include <caf/typed_actor.hpp>
 #include <caf/typed_event_based_actor.hpp>
 
-#if TROUPE_CAF_MAJOR >= 1
+// Not by version, since a missing header would hide the message above.
+#if __has_include(<caf/anon_mail.hpp>)
 #include <caf/anon_mail.hpp>
 #include <caf/init_global_meta_objects.hpp>
 #else
@@ -138,6 +139,11 @@ inline void respond(const caf::strong_actor_ptr& to, caf::message_id response) {
   to->enqueue(caf::make_mailbox_element(nullptr, response, caf::message{}), nullptr);
 }
 
+/// Answers a request with nothing. The sender of a plain message hears nothing at all.
+inline void acknowledge(caf::response_promise& promise) {
+  promise.deliver();
+}
+
 /// Calls `on_down(address, reason)`. An actor must give the same function each time.
 template <class Fn>
 void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
@@ -242,6 +248,11 @@ void send_later(const Handle& to, std::chrono::nanoseconds delay, Message&& mess
 
 inline void respond(const caf::strong_actor_ptr& to, caf::message_id response) {
   to->enqueue(nullptr, response, caf::message{}, nullptr);
+}
+
+inline void acknowledge(caf::response_promise& promise) {
+  if (!promise.async())
+    promise.deliver(caf::unit);
 }
 
 template <class Fn>
