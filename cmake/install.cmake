@@ -3,6 +3,8 @@ include(GNUInstallDirs)
 
 set(troupe_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
 
+# A CAF or spdlog outside the system's folders must still be found from the installed library.
+set_target_properties(troupe PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS troupe EXPORT troupe INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/troupe TYPE INCLUDE)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/include/troupe TYPE INCLUDE)
