@@ -1,6 +1,7 @@
 """Many clients, with the built-in model on the CPU."""
 
 import http.client
+import os
 import select
 import socket
 import struct
@@ -75,6 +76,16 @@ def test_clients_that_hang_up_at_any_point_leak_nothing(rng):
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             connection.close()
         server.wait_until_idle()
+        inputs = queries(rng)
+        check_reply(inputs, server.infer(inputs))
+
+
+def test_a_reset_while_a_connection_is_accepted_does_not_end_the_server(rng):
+    preload = {
+        "LD_PRELOAD": os.environ["SERVE_VANISHING_PEERS"],
+        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+    }
+    with Server(env=preload) as server:
         inputs = queries(rng)
         check_reply(inputs, server.infer(inputs))
 
