@@ -4,12 +4,16 @@
 
 #include "runtime/completion.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/planning/fast_memory.hpp"
 #include "runtime/submission.hpp"
 #include "runtime/turn.hpp"
+
+#include <algorithm>
 
 namespace troupe {
 namespace {
 
+using detail::fast_memory;
 using detail::handles;
 
 /// A stream's equipment on its way to another. The old stream stays open until nothing is bound to
@@ -26,36 +30,55 @@ struct removal {
     }});
   }
 
-  void load(detail::task_state& last) {
-    goods = std::exchange(last.lent, {});
-    last.stream.publish(last.lent);
+  void load(task& last) {
+    detail::task_state& state = handles::state_of(last);
+    goods = std::exchange(state.lent, {});
+    state.stream.publish(state.lent);
+    if (fast_memory* fast = fast_goods())
+      fast->leave();
+    not_yet_loaded.reset();
   }
 
-  /// Leaves behind what the new stream has already.
-  void unload(detail::task_state& first) {
-    if (!first.lent.workspace)
-      first.lent.workspace = std::move(goods.workspace);
-    first.stream.publish(first.lent);
+  /// Leaves behind what the new stream has already, what cannot be bound to it, and whatever was
+  /// built on those.
+  void unload(task& first) {
+    detail::task_state& state = handles::state_of(first);
+    detail::equipment& own = state.lent;
+    if (!own.workspace)
+      own.workspace = std::move(goods.workspace);
+    if (fast_memory* fast = fast_goods())
+      first.resource<fast_memory>().inherit(*fast);
+
+    const auto left_behind = [&](const std::type_info* type) {
+      return goods.find(*type) != nullptr;
+    };
     for (detail::resource& each : goods.resources) {
-      if (first.lent.find(*each.kind.type) != nullptr)
+      if (own.find(*each.kind.type) != nullptr || std::ranges::any_of(each.built_on, left_behind))
         continue;
-      each.kind.bind(each.object.get(), first.stream.facts.native);
-      first.lent.resources.push_back(std::move(each));
-      first.stream.publish(first.lent);
+      state.stream.device.runtime.log.guard("binding a resource to its new stream", [&] {
+        each.kind.bind(each.object.get(), first.native_stream());
+        own.resources.push_back(std::move(each));
+      });
     }
+    state.stream.publish(own);
+  }
+
+  [[nodiscard]] fast_memory* fast_goods() const noexcept {
+    return static_cast<fast_memory*>(goods.find(typeid(fast_memory)));
   }
 
   stream from;
+  std::shared_ptr<void> not_yet_loaded = handles::state_of(from).fast.announce_change();
   detail::equipment goods;
 };
 
 void move_equipment(const stream& from, const stream& to) {
   auto van = std::make_shared<removal>(from);
-  const mark loaded = detail::submit(handles::state_of(from),
-                                     [van](task& last) { van->load(handles::state_of(last)); }, {},
-                                     {.past_backlog = true, .task = {.name = "rebind"}});
-  detail::submit(handles::state_of(to),
-                 [van = std::move(van)](task& first) { van->unload(handles::state_of(first)); }, {},
+  const mark loaded =
+      detail::submit(handles::state_of(from), [van](task& last) { van->load(last); }, {},
+                     {.past_backlog = true, .task = {.name = "rebind"}});
+  detail::submit(handles::state_of(to), [van = std::move(van)](task& first) { van->unload(first); },
+                 {},
                  {.earlier = handles::outcome_of(loaded)->command,
                   .past_backlog = true,
                   .task = {.name = "rebind"}});

@@ -24,6 +24,21 @@ void stamp_with(const task_state& task, const buffer& used) {
     handles::block_of(used)->users.raise(task.work.result->command);
 }
 
+/// Notes which other resources the new one asks for, since it may keep pointers to them.
+detail::resource create(task& first_user, const detail::resource_kind& kind) {
+  detail::resource made{kind, {nullptr, kind.destroy}};
+  auto& asked_for = handles::state_of(first_user).asked_for;
+  auto* const outer = std::exchange(asked_for, &made.built_on);
+  try {
+    made.object.reset(kind.create(first_user));
+  } catch (...) {
+    asked_for = outer;
+    throw;
+  }
+  asked_for = outer;
+  return made;
+}
+
 } // namespace
 
 void detail::check_launches_with(task& running, void (*check)(), bool error_pending) noexcept {
@@ -75,11 +90,13 @@ allocator task::allocator() const {
 }
 
 void* task::resource(const detail::resource_kind& kind) {
+  if (state_.asked_for != nullptr)
+    state_.asked_for->push_back(kind.type);
   if (void* found = state_.lent.find(*kind.type))
     return found;
 
   const auto make = [&] {
-    detail::resource made{kind, {kind.create(*this), kind.destroy}};
+    detail::resource made = create(*this, kind);
     if (state_.stream.device.driver->traits().asynchronous)
       detail::shut_down_before_exit_of(kind.type->hash_code());
     try {

@@ -50,6 +50,7 @@ struct command {
 struct resource {
   resource_kind kind;
   std::unique_ptr<void, void (*)(void*)> object;
+  std::vector<const std::type_info*> built_on{}; ///< The resources that making it asked for.
 };
 
 /// What a stream lends to its tasks. Destroying a library's handle may wait for the whole device,
@@ -94,6 +95,7 @@ struct task_state {
   open_capture* capture = nullptr; ///< Set while what the task launches goes into a graph.
   std::vector<buffer> temporaries{};
   std::vector<buffer> outgrown_workspaces{};
+  std::vector<const std::type_info*>* asked_for = nullptr; ///< Set while a resource is being made.
   void (*hosts_check)() = nullptr;
 };
 

@@ -51,8 +51,14 @@ public:
   void offer(share tier) { replace(std::bit_cast<std::uintptr_t>(new share{std::move(tier)})); }
   void clear() noexcept { replace(0); }
 
-  /// Requests to replace the tier that are still queued. A run would only keep the old one alive.
-  std::atomic<std::size_t> changes{0};
+  /// Says that a command to replace or remove the tier is queued, until the result is dropped.
+  [[nodiscard]] std::shared_ptr<void> announce_change() {
+    ++changes_;
+    return {nullptr, [this](void*) { --changes_; }};
+  }
+
+  /// If so, a run must not borrow the tier.
+  [[nodiscard]] bool about_to_change() const noexcept { return changes_ != 0; }
 
 private:
   static constexpr std::uintptr_t borrowed = 1;
@@ -65,6 +71,7 @@ private:
   }
 
   std::atomic<std::uintptr_t> word_{0};
+  std::atomic<std::size_t> changes_{0};
 };
 
 } // namespace troupe::detail

@@ -268,6 +268,8 @@ public:
   /// Points this handle at `device().adopt_stream(native)`, and completes as `close` does for the
   /// stream that it leaves, or at once if that is the same. Other users keep the old stream and its
   /// resources. If there are none, the resources move, and the new stream waits for the old.
+  /// One that the new stream has already, or whose `bind` throws, is destroyed instead, along with
+  /// any whose `create` asked for it.
   future<void> rebind(void* native);
 
 private:

@@ -88,12 +88,28 @@ std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_byt
   return quota_;
 }
 
-void fast_memory::move_to(stream_state& next) {
+void fast_memory::leave() noexcept {
   if (tier_)
     detach();
-  stream_ = &next;
-  if (tier_)
-    (void)attach(); // Without the cache's help it is slower, but still right.
+  stream_ = nullptr;
+}
+
+void fast_memory::inherit(fast_memory& left) {
+  retired_.insert(retired_.end(), left.retired_.begin(), left.retired_.end());
+  if (!left.tier_)
+    return;
+
+  // Without the cache's help a tier is slower, but still right, so a refusal is ignored.
+  if (tier_) {
+    retired_.push_back(left.tier_->while_in_use());
+    device_.fast_bytes -= std::exchange(left.quota_, 0);
+    (void)keep_in_cache(*stream_, tier_->whole());
+  } else {
+    tier_ = std::move(left.tier_);
+    quota_ = std::exchange(left.quota_, 0);
+    granted_ = left.granted_;
+    (void)attach();
+  }
 }
 
 std::span<std::byte> fast_memory::library_share() const noexcept {
@@ -135,7 +151,8 @@ void fast_memory::retire() noexcept {
   device_.fast_bytes -= std::exchange(quota_, 0);
   granted_.reset();
   if (tier_) {
-    detach();
+    if (stream_ != nullptr)
+      detach();
     retired_.push_back(std::exchange(tier_, nullptr)->while_in_use());
   }
   std::erase_if(retired_, [](const auto& each) { return each.expired(); });

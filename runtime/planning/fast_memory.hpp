@@ -23,8 +23,14 @@ public:
   std::size_t take_from_device(std::size_t bytes, std::size_t library_bytes);
   std::size_t take_from_caller(buffer memory, std::size_t library_bytes);
 
-  /// Follows the other resources to another stream.
-  void move_to(stream_state& next);
+  // A rebind has two halves, each in a task of its own stream.
+
+  /// Lets go of the stream, which may get a new user, and keeps the tier.
+  void leave() noexcept;
+
+  /// Takes the tier of one that has left its stream. If there is a tier here, `left` keeps its own
+  /// until it is destroyed, since the old stream's work may still be running.
+  void inherit(fast_memory& left);
 
   [[nodiscard]] std::span<std::byte> library_share() const noexcept;
 
@@ -44,7 +50,7 @@ private:
   status attach();
   void detach() noexcept;
 
-  stream_state* stream_;
+  stream_state* stream_; // Null once it has left.
   device_state& device_;
   std::shared_ptr<fast_tier> tier_;
   std::size_t quota_ = 0;        // Its part of the device's `fast_bytes`.
@@ -53,11 +59,3 @@ private:
 };
 
 } // namespace troupe::detail
-
-template <>
-struct troupe::resource_traits<troupe::detail::fast_memory> {
-  static detail::fast_memory create(task& first_user) { return detail::fast_memory{first_user}; }
-  static void bind(detail::fast_memory& moved, void*) {
-    moved.move_to(detail::running_task->stream);
-  }
-};

@@ -44,7 +44,7 @@ run_state::run_state(std::shared_ptr<plan_state> plan, stream on)
     : plan_(std::move(plan)), open_(std::move(on)), stream_(handles::state_of(open_)) {
   // Asked twice, since a new tier is in the slot a moment before its change is complete.
   tier_slot& slot = stream_.fast;
-  if (slot.changes != 0 || !tier_.emplace(slot) || slot.changes != 0 ||
+  if (slot.about_to_change() || !tier_.emplace(slot) || slot.about_to_change() ||
       plan_->in_run.test_and_set()) {
     tier_.reset();
     return;

@@ -40,8 +40,7 @@ void drain(const detail::task_state& task, std::vector<stamp> uses) {
 /// Queues `replace(fast_memory&)`, and completes with what that returns or throws.
 template <class Fn>
 future<std::size_t> change(stream_state& stream, std::span<const access> accesses, Fn replace) {
-  ++stream.fast.changes;
-  std::shared_ptr<void> queued{nullptr, [&stream](void*) { --stream.fast.changes; }};
+  std::shared_ptr<void> queued = stream.fast.announce_change();
 
   // Taken now, since a use that is submitted after the command might be waiting for it.
   std::vector<stamp> old_uses;

@@ -1,7 +1,7 @@
-// Streams that the host owns: adopting, finding, rebinding and closing them.
+// Streams that the host owns: adopting, finding and closing them.
 
-#include "tests/cuda/cuda_backend.hpp"
 #include "tests/cuda/host_stream.hpp"
+#include "tests/cuda/probe.hpp"
 
 #include <atomic>
 #include <thread>
@@ -9,43 +9,7 @@
 namespace troupe::testing {
 namespace {
 
-/// A resource that stands in for a library's handle.
-struct probe {
-  static inline std::atomic<int> made{0};
-  static inline std::atomic<int> destroyed{0};
-
-  int number = 0;
-  void* bound_to = nullptr;
-};
-
-} // namespace
-} // namespace troupe::testing
-
-template <>
-struct troupe::resource_traits<troupe::testing::probe> {
-  using probe = testing::probe;
-
-  static probe create(task&) { return {++probe::made}; }
-  static void bind(probe& made, void* native_stream) { made.bound_to = native_stream; }
-  static void destroy(probe&) noexcept { ++probe::destroyed; }
-};
-
-namespace troupe::testing {
-namespace {
-
-class adoption : public cuda_backend {
-protected:
-  void SetUp() override {
-    cuda_backend::SetUp();
-    probe::made = probe::destroyed = 0;
-  }
-
-  static probe probe_of(const stream& s) {
-    probe seen;
-    s.run([&](task& t) { seen = t.resource<probe>(); });
-    return seen;
-  }
-};
+using adoption = with_probes;
 
 TEST_F(adoption, adopting_twice_gives_one_counted_stream_with_one_set_of_resources) {
   const device gpu = open();
@@ -151,88 +115,6 @@ TEST_F(adoption, a_buffer_may_outlive_the_native_stream_that_it_was_used_on) {
   await_issue(reader);
   sim::resume();
   EXPECT_EQ(seen.get(), bytes(kib, 7));
-}
-
-TEST_F(adoption, one_user_moves_to_another_stream_while_the_other_stays) {
-  const device gpu = open();
-  const host_stream first;
-  const host_stream second;
-  stream p = gpu.adopt_stream(first.native);
-  stream q = gpu.adopt_stream(first.native);
-  const gate running;
-  const gate moved;
-  q.submit([running, moved](task& t) {
-    const probe& own = t.resource<probe>();
-    running.open();
-    moved.wait();
-    EXPECT_EQ(own.bound_to, t.native_stream());
-  });
-  running.wait();
-
-  const future<void> first_is_free = p.rebind(second.native);
-  EXPECT_EQ(probe_of(p).bound_to, second.native);
-  moved.open();
-  EXPECT_EQ(probe_of(q).bound_to, first.native);
-  p.close().get();
-  EXPECT_EQ(probe::destroyed, 1);
-  EXPECT_FALSE(first_is_free.ready());
-  q.close().get();
-  first_is_free.wait();
-  EXPECT_EQ(probe::made, 2);
-  EXPECT_EQ(probe::destroyed, 2);
-  EXPECT_EQ(sim::calls("cudaStreamDestroy"), 0U);
-}
-
-TEST_F(adoption, the_only_user_takes_its_resources_and_workspace_along) {
-  const device gpu = open();
-  const host_stream first;
-  const host_stream second;
-  stream only = gpu.adopt_stream(first.native);
-  const auto scribble = [](task& t) {
-    t.resource<probe>();
-    launch_fill(t, t.workspace(mib), 1, mib);
-  };
-  sim::hold(first.native);
-  only.run(scribble);
-  EXPECT_TRUE(only.rebind(first.native).ready());
-
-  future<void> first_is_free = only.rebind(second.native);
-  const mark later = only.run(scribble);
-  EXPECT_EQ(probe_of(only).bound_to, second.native);
-  EXPECT_FALSE(later.finished());
-  sim::release(first.native);
-  first_is_free.get();
-  EXPECT_EQ(probe::made, 1);
-  EXPECT_EQ(probe::destroyed, 0);
-  EXPECT_EQ(only.stats().workspace_bytes, mib);
-  EXPECT_EQ(gpu.stats().live_bytes, mib);
-  only.close().get();
-  EXPECT_EQ(probe::destroyed, 1);
-}
-
-TEST_F(adoption, a_full_stream_can_be_left_and_joined) {
-  const device gpu = open("cuda:0", {.max_backlog = 1});
-  stream mover = gpu.make_stream();
-  const stream target = gpu.make_stream();
-  const std::array held{hold{mover}, hold{target}};
-  mover.rebind(target.native());
-  EXPECT_EQ(mover, target);
-}
-
-TEST_F(adoption, rebinding_onto_a_stream_that_has_resources_keeps_those) {
-  const device gpu = open();
-  const host_stream first;
-  stream mover = gpu.adopt_stream(first.native);
-  const stream resident = gpu.make_stream();
-  probe_of(mover);
-  const int residents = probe_of(resident).number;
-  EXPECT_ERROR(mover.rebind(cudaStreamPerThread), invalid_argument, "per-thread");
-  EXPECT_EQ(mover.native(), first.native);
-
-  mover.rebind(resident.native()).get();
-  EXPECT_EQ(mover, resident);
-  EXPECT_EQ(probe_of(mover).number, residents);
-  EXPECT_EQ(probe::destroyed, 1);
 }
 
 TEST_F(adoption, many_threads_may_adopt_run_and_let_go_at_once) {
