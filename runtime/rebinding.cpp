@@ -4,6 +4,7 @@
 
 #include "runtime/completion.hpp"
 #include "runtime/handles.hpp"
+#include "runtime/open_capture.hpp"
 #include "runtime/planning/fast_memory.hpp"
 #include "runtime/submission.hpp"
 #include "runtime/turn.hpp"
@@ -19,7 +20,7 @@ using detail::handles;
 /// A stream's equipment on its way to another. The old stream stays open until nothing is bound to
 /// it any more.
 struct removal {
-  explicit removal(stream old) noexcept : from(std::move(old)) {}
+  explicit removal(stream old) : from(std::move(old)) {}
   removal(const removal&) = delete;
   removal& operator=(const removal&) = delete;
 
@@ -124,6 +125,8 @@ future<void> stream::rebind(void* native) {
   stream next = device().adopt_stream(native);
   if (next == *this)
     return after(state().device.runtime, {}, nullptr);
+  if (capture_on(state()) != nullptr || capture_on(next.state()) != nullptr)
+    throw error{errc::not_supported, "cannot rebind to or from a stream inside its capture"};
   if (state_.use_count() == 1 && state_->handle_count() == 1)
     move_equipment(*this, next);
   return std::exchange(*this, std::move(next)).close();

@@ -266,10 +266,10 @@ public:
   future<void> close();
 
   /// Points this handle at `device().adopt_stream(native)`, and completes as `close` does for the
-  /// stream that it leaves, or at once if that is the same. Other users keep the old stream and its
-  /// resources. If there are none, the resources move, and the new stream waits for the old.
-  /// One that the new stream has already, or whose `bind` throws, is destroyed instead, along with
-  /// any whose `create` asked for it.
+  /// stream that it leaves, or at once if that is the same. Other handles keep the old stream and
+  /// its resources, as does an earlier rebind from it that has not completed. If there are none,
+  /// the resources move as `resource_traits` says, and the new stream waits for the old. Throws as
+  /// `adopt_stream` does, and `not_supported` inside a capture of either stream.
   future<void> rebind(void* native);
 
 private:

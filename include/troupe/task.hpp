@@ -14,6 +14,10 @@ namespace troupe {
 /// and from nothing otherwise. A specialisation has `create` and may have the other two. `bind`
 /// follows `create`, and is called again if `stream::rebind` moves the resource.
 ///
+/// A rebind destroys the resource instead if the new stream has a `T` already, if `bind` throws,
+/// which is only logged, or if `create` asked for another resource that does not move. Those that
+/// do move may be in use by then, so `destroy` must not call into another resource.
+///
 ///     static T create(task&);
 ///     static void bind(T&, void* native_stream);
 ///     static void destroy(T&) noexcept;

@@ -28,13 +28,21 @@ status on_reaper(device_state& device, Fn call) {
   return ask<status>(hand_over).get();
 }
 
-/// Resizing a cache may wait for the whole device.
-status keep_in_cache(stream_state& stream, extent range) {
-  device_state& device = stream.device;
-  return on_reaper(device, [&] {
-    return device.driver->keep_in_cache(stream.facts.native, range.begin, range.size(),
-                                        device.fast_bytes);
-  });
+/// A call for the reaper, since resizing a cache may wait for the whole device.
+auto keep_in_cache(stream_state& stream, extent range) {
+  return [&device = stream.device, native = stream.facts.native, range] {
+    return device.driver->keep_in_cache(native, range.begin, range.size(), device.fast_bytes);
+  };
+}
+
+/// Without the cache's help a tier is slower, but still right, so a rebind ignores a refusal.
+void keep_in_cache_later(stream_state& stream, extent range) {
+  stream.device.reaper.send(job{[call = keep_in_cache(stream, range)] { (void)call(); }});
+}
+
+void withdraw_from(stream_state& stream) noexcept {
+  stream.fast.clear();
+  stream.fast_bytes = 0;
 }
 
 } // namespace
@@ -88,28 +96,31 @@ std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_byt
   return quota_;
 }
 
-void fast_memory::leave() noexcept {
-  if (tier_)
-    detach();
-  stream_ = nullptr;
+void fast_memory::leave() {
+  stream_state& old = *std::exchange(stream_, nullptr);
+  if (!tier_)
+    return;
+  withdraw_from(old);
+  keep_in_cache_later(old, {});
 }
 
 void fast_memory::inherit(fast_memory& left) {
   retired_.insert(retired_.end(), left.retired_.begin(), left.retired_.end());
+  forget_freed();
   if (!left.tier_)
     return;
 
-  // Without the cache's help a tier is slower, but still right, so a refusal is ignored.
-  if (tier_) {
-    retired_.push_back(left.tier_->while_in_use());
-    device_.fast_bytes -= std::exchange(left.quota_, 0);
-    (void)keep_in_cache(*stream_, tier_->whole());
-  } else {
+  if (!tier_) {
     tier_ = std::move(left.tier_);
     quota_ = std::exchange(left.quota_, 0);
     granted_ = left.granted_;
-    (void)attach();
+    offer();
+  } else {
+    retired_.push_back(left.tier_->while_in_use());
+    if (!device_.driver->traits().separate_fast_memory) // L3 is taken until it is freed.
+      device_.fast_bytes -= std::exchange(left.quota_, 0);
   }
+  keep_in_cache_later(*stream_, tier_->whole());
 }
 
 std::span<std::byte> fast_memory::library_share() const noexcept {
@@ -155,6 +166,10 @@ void fast_memory::retire() noexcept {
       detach();
     retired_.push_back(std::exchange(tier_, nullptr)->while_in_use());
   }
+  forget_freed();
+}
+
+void fast_memory::forget_freed() noexcept {
   std::erase_if(retired_, [](const auto& each) { return each.expired(); });
 }
 
@@ -165,16 +180,20 @@ void fast_memory::retire_and_await_free() {
     (void)on_reaper(device_, [] { return status{}; });
 }
 
-status fast_memory::attach() {
+void fast_memory::offer() {
   stream_->fast.offer(tier_);
   stream_->fast_bytes = quota_;
-  return keep_in_cache(*stream_, tier_->whole());
+}
+
+status fast_memory::attach() {
+  offer();
+  return on_reaper(device_, keep_in_cache(*stream_, tier_->whole()));
 }
 
 void fast_memory::detach() noexcept {
-  stream_->fast.clear();
-  stream_->fast_bytes = 0;
-  device_.runtime.log.guard("the driver", [this] { (void)keep_in_cache(*stream_, {}); });
+  withdraw_from(*stream_);
+  device_.runtime.log.guard("the driver",
+                            [this] { (void)on_reaper(device_, keep_in_cache(*stream_, {})); });
 }
 
 } // namespace troupe::detail

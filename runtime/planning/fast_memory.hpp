@@ -23,10 +23,10 @@ public:
   std::size_t take_from_device(std::size_t bytes, std::size_t library_bytes);
   std::size_t take_from_caller(buffer memory, std::size_t library_bytes);
 
-  // A rebind has two halves, each in a task of its own stream.
+  // A rebind has two halves, each in a task of its own stream. Neither waits.
 
   /// Lets go of the stream, which may get a new user, and keeps the tier.
-  void leave() noexcept;
+  void leave();
 
   /// Takes the tier of one that has left its stream. If there is a tier here, `left` keeps its own
   /// until it is destroyed, since the old stream's work may still be running.
@@ -47,6 +47,8 @@ private:
   [[nodiscard]] bool still_in_use(extent range) const;
   void retire() noexcept;
   void retire_and_await_free();
+  void forget_freed() noexcept;
+  void offer();
   status attach();
   void detach() noexcept;
 

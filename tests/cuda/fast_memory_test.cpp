@@ -131,11 +131,38 @@ TEST_F(l2_window, a_late_rebind_leaves_the_old_streams_next_user_alone) {
   const fast_arena fresh{again, 2 * mib};
   may_arrive.open();
   own.sync().get();
+  gpu.make_stream().set_fast_memory(kib).get(); // Comes after the move's calls to the driver.
 
-  EXPECT_EQ(sim::window_of(target.native()).base, moving.range().data());
   EXPECT_EQ(sim::window_of(host.native).base, fresh.range().data());
+  EXPECT_EQ(sim::window_of(target.native()).base, moving.range().data());
   EXPECT_EQ(again.stats().fast_bytes, 2 * mib);
   again.close().get();
+}
+
+TEST_F(l2_window, follows_a_chain_of_rebinds_without_waiting_for_another_streams_capture) {
+  const device gpu = open();
+  const host_stream second;
+  const host_stream third;
+  stream own = gpu.make_stream();
+  const fast_arena arena{own, mib};
+  const gate begun;
+  const gate moved;
+  const stream other = gpu.make_stream();
+  const future<graph> captured = other.capture({}, [begun, moved](task&) {
+    begun.open();
+    moved.wait();
+  });
+  begun.wait();
+
+  own.rebind(second.native);
+  const future<void> arrived = own.rebind(third.native);
+  own.run([](task&) {});
+  EXPECT_EQ(own.stats().fast_bytes, mib);
+  moved.open();
+  arrived.wait();
+  EXPECT_EQ(sim::window_of(second.native), sim::cache_window{});
+  EXPECT_EQ(sim::window_of(third.native).base, arena.range().data());
+  own.close().get();
 }
 
 TEST_F(l2_window, a_slot_carries_the_hosts_launches_to_its_next_owner) {

@@ -119,6 +119,18 @@ TEST_F(rebinding, a_stream_that_has_resources_keeps_those) {
   EXPECT_EQ(probe::destroyed, 1);
 }
 
+TEST_F(rebinding, is_refused_inside_the_new_streams_capture_and_nothing_is_lost) {
+  const device gpu = open();
+  stream mover = gpu.make_stream();
+  const int number = probe_of(mover).number;
+  const auto try_to_join = [&](task& t) {
+    EXPECT_ERROR(mover.rebind(t.native_stream()), not_supported, "capture");
+  };
+  const stream target = gpu.make_stream();
+  target.capture({}, try_to_join).get();
+  EXPECT_EQ(probe_of(mover).number, number);
+}
+
 TEST_F(rebinding, a_resource_moves_only_with_those_that_it_was_built_on) {
   const device gpu = open();
   stream mover = gpu.make_stream();
