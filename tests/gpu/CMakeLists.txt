@@ -60,9 +60,12 @@ target_link_libraries(troupe_gpu_library_tests PRIVATE troupe_hardware)
 add_test(NAME libraries_on_a_real_gpu COMMAND troupe_gpu_library_tests)
 set_tests_properties(libraries_on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)
 
+add_executable(troupe_driver_costs driver_costs.cpp)
+target_link_libraries(troupe_driver_costs PRIVATE troupe_hardware)
+
 add_custom_target(troupe_bundle_parts)
 add_dependencies(troupe_bundle_parts
-  troupe_gpu_tests troupe_gpu_library_tests troupe_standin_kernels)
+  troupe_gpu_tests troupe_gpu_library_tests troupe_driver_costs troupe_standin_kernels)
 if(TARGET troupe_contenders)
   add_dependencies(troupe_bundle_parts troupe_contenders)
 endif()
