@@ -41,6 +41,11 @@ add_library(troupe_objects OBJECT
   runtime/allocator.cpp
   runtime/budget.cpp
   runtime/buffer.cpp
+  runtime/c_api/c_api.cpp
+  runtime/c_api/pointer_device.cpp
+  runtime/c_api/process_runtime.cpp
+  runtime/c_api/status.cpp
+  runtime/c_api/torch_hooks.cpp
   runtime/caf/caf.cpp
   runtime/caf/client.cpp
   runtime/completion.cpp
@@ -51,8 +56,6 @@ add_library(troupe_objects OBJECT
   runtime/error.cpp
   runtime/future.cpp
   runtime/graph.cpp
-  runtime/interop/c_api.cpp
-  runtime/interop/pointer_device.cpp
   runtime/interop/resources.cpp
   runtime/lifecycle.cpp
   runtime/mark.cpp

@@ -60,7 +60,7 @@ struct driver_traits : device_properties {
 struct stream_facts {
   native_stream native = nullptr; ///< The name for it that every thread understands.
   bool per_thread = false;        ///< There is no such name, and nothing below is known.
-  bool capturing = false;         ///< Nothing below may be asked now.
+  bool capturing = false;         ///< Its id and its device may not be asked for now.
   std::uint64_t id = 0;           ///< Unlike `native`, never used for another stream.
   bool foreign = false;        ///< It belongs to another device, or to another context of this one.
   bool may_be_foreign = false; ///< The driver cannot tell.
@@ -117,6 +117,7 @@ public:
   virtual status take_launch_error() { return {}; }
   virtual int peek_launch_error() { return 0; }
   virtual status describe_stream(native_stream, stream_facts&) { return {status::unsupported}; }
+  virtual status wait_for_device() { return {status::unsupported}; }
   virtual status wait_for_stream(native_stream) { return {status::unsupported}; }
   virtual status create_event(native_event&) { return {status::unsupported}; }
   virtual status destroy_event(native_event) { return {status::unsupported}; }
@@ -132,6 +133,9 @@ public:
   virtual status destroy_graph(native_graph) { return {status::unsupported}; }
 
   // Other devices of the same back end, by index.
+
+  /// `unsupported` unless there is a direct path both ways. It does not touch the peer.
+  virtual status find_path(int /*peer*/) { return {status::unsupported}; }
 
   /// Opens the direct path between this device and `peer`, in one direction; `unsupported` if there
   /// is none. Mapped pages must also be shared one by one.

@@ -23,6 +23,11 @@ shared_library::shared_library(const std::vector<std::string>& names) {
   throw error{errc::no_such_device, reason};
 }
 
+bool shared_library::is_loaded_with(const std::string& name, const char* symbol) noexcept {
+  void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
+  return loaded != nullptr && dlsym(loaded, symbol) != nullptr;
+}
+
 void* shared_library::try_find(const char* symbol) const noexcept {
   return dlsym(handle_, symbol);
 }

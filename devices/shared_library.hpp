@@ -12,6 +12,9 @@ public:
   /// Throws `no_such_device` with the loader's reason.
   explicit shared_library(const std::vector<std::string>& names);
 
+  /// Whether the process has loaded a library of that name, and it has `symbol`.
+  static bool is_loaded_with(const std::string& name, const char* symbol) noexcept;
+
   /// Throws `no_such_device` if the library lacks `symbol`.
   template <class Function>
   void load(Function*& function, const char* symbol) const {

@@ -123,7 +123,7 @@ block* try_shortcut(home& heap, std::size_t bytes, const allocation_options& opt
   if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
       options.freed_through != nullptr)
     return nullptr;
-  return heap_slot::of(heap).try_allocate(bytes, options.purpose, options.charged);
+  return heap_slot::of(heap).try_allocate(bytes, options.purpose, options.charged, options.padding);
 }
 
 block* allocate(home& heap, std::size_t bytes, const allocation_options& options) {

@@ -6,6 +6,8 @@
 #include "runtime/reports/reports.hpp"
 #include "runtime/text.hpp"
 
+#include <algorithm>
+
 namespace troupe {
 namespace {
 
@@ -115,6 +117,44 @@ future<std::size_t> device::trim() const {
 
 device_stats device::stats() const {
   return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes};
+}
+
+void device::set_limit(memory_size limit) const {
+  const std::size_t bytes = limit.bytes_of(state().driver->traits().memory_bytes);
+  detail::request<detail::change_limit>(state().actor, std::min(bytes, detail::max_limit));
+}
+
+void device::grant_peer(const device& peer) const {
+  device_state& own = state();
+  device_state& other = peer.state();
+  if (&own.runtime != &other.runtime || own.where.kind != other.where.kind || &own == &other)
+    throw error{errc::invalid_argument, "a peer of " + to_string(own.where) +
+                                            " must be another device of its kind and runtime"};
+  // Segments are opened by the device that reaches them, and pages by their owner.
+  if (!detail::request<detail::share_memory>(other.actor, own.where.index) ||
+      !detail::request<detail::share_memory>(own.actor, other.where.index))
+    throw error{errc::not_supported, "the driver has no direct path between " +
+                                         to_string(own.where) + " and " + to_string(other.where)};
+}
+
+void device::reset_peaks() const {
+  state().main_memory.reset_peak();
+  state().pinned_memory.reset_peak();
+}
+
+std::vector<block_info> device::blocks() const {
+  std::vector<block_info> all;
+  for (const auto& segment : detail::request<detail::take_snapshot>(state().actor).segments)
+    for (const detail::snapshot::piece& each : segment.pieces)
+      all.push_back({.address = each.memory.begin,
+                     .bytes = each.memory.size(),
+                     .requested_bytes = each.requested_bytes,
+                     .state = each.state,
+                     .segment = segment.pieces.front().memory.begin,
+                     .for_small_blocks = segment.for_small_blocks,
+                     .native_stream = segment.native_stream});
+  std::ranges::sort(all, {}, &block_info::address);
+  return all;
 }
 
 void device::save_snapshot(const std::string& path) const {

@@ -12,8 +12,7 @@
 namespace troupe::detail {
 namespace {
 
-/// 64 TiB. It leaves room to round and to double a request without overflow.
-constexpr std::size_t max_limit = free_bins::max_bytes / 4;
+static_assert(max_limit <= free_bins::max_bytes / 4);
 
 bool is_selected(const config& settings, place where) {
   return settings.devices.empty() || where.kind == device_kind::cpu ||
@@ -48,7 +47,8 @@ void directory::receive(directory_message&& message) {
 void directory::handle(open_device wanted) {
   try {
     const auto known = devices_.find(wanted.where);
-    wanted.answer.succeed(known != devices_.end() ? known->second : &open(wanted.where));
+    wanted.answer.succeed(known != devices_.end() ? known->second
+                                                  : &open(wanted.where, wanted.plain_peer_copies));
   } catch (const error& why) {
     wanted.answer.fail({errc::no_such_device,
                         fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
@@ -96,7 +96,7 @@ backend& directory::load(const backend_entry& entry) {
   return *loaded;
 }
 
-device_state& directory::open(place where) {
+device_state& directory::open(place where, bool plain_peer_copies) {
   if (!is_selected(runtime_.settings, where))
     throw error{errc::no_such_device, fmt::format("the devices selected are {}",
                                                   fmt::join(runtime_.settings.devices, ", "))};
@@ -111,6 +111,10 @@ device_state& directory::open(place where) {
   if (device.driver->traits().asynchronous)
     shut_down_before_exit_of(std::hash<std::string>{}(to_string(where)));
   apply_settings(device, runtime_.settings);
+  for (int peer = 0; plain_peer_copies && peer < library.device_count(); ++peer)
+    if (peer != where.index && is_selected(runtime_.settings, {where.kind, peer}) &&
+        !device.driver->find_path(peer))
+      device.virtual_memory = false;
   start_actors(device);
   device.is_open = true;
   devices_.emplace(where, &device);

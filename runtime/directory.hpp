@@ -27,7 +27,7 @@ private:
   void handle(close_directory closing);
 
   backend& load(const backend_entry& entry);
-  device_state& open(place where);
+  device_state& open(place where, bool plain_peer_copies);
   void start_actors(device_state& device);
 
   runtime_state& runtime_;

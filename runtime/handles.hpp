@@ -7,6 +7,7 @@
 #include "troupe/device.hpp"
 #include "troupe/graph.hpp"
 #include "troupe/mark.hpp"
+#include "troupe/runtime.hpp"
 #include "troupe/stream.hpp"
 
 #include <memory>
@@ -75,6 +76,7 @@ struct handles {
 
   static block* block_of(const buffer& handle) noexcept { return handle.block_; }
   static block& block_of(const access& declared) noexcept { return *declared.block_; }
+  static runtime_state& state_of(const runtime& handle) { return handle.state(); }
   static device_state& state_of(const device& handle) { return handle.state(); }
   static stream_state& state_of(const stream& handle) { return handle.state(); }
   static budget_state& state_of(const budget& handle) { return handle.state(); }

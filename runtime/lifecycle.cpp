@@ -3,6 +3,7 @@
 #include "runtime/lifecycle.hpp"
 
 #include "runtime/reports/reports.hpp"
+#include "runtime/turn.hpp"
 
 #include <pthread.h>
 
@@ -123,13 +124,30 @@ bool has_gpu(const runtime_state& runtime) {
   return found;
 }
 
+/// Whether the host has left a capture open, which nothing will end now.
+bool is_left_capturing(runtime_state& runtime) {
+  bool found = false;
+  runtime.devices.for_each([&](device_state& device) {
+    device.streams.for_each([&](stream_state& stream) {
+      if (found || !stream.direct || stream.handle_count() == 0)
+        return;
+      try {
+        const presence here{device};
+        found = device.driver->is_capturing(stream.published_native);
+      } catch (const error&) { // The device is lost or shut down, and its captures with it.
+      }
+    });
+  });
+  return found;
+}
+
 void shut_down_at_exit() {
   if (must_not_wait())
     return; // A task has called `exit`, and a shutdown would wait for that task.
   seats.any([](seat& each) {
     const auto runtime = each.occupant();
     if (runtime && (runtime->stopping.test() || has_gpu(*runtime)))
-      shut_down(runtime);
+      shut_down_for_exit(runtime);
     else if (runtime && !runtime->is_inherited())
       save_any_recording(*runtime);
     return false;
@@ -158,6 +176,13 @@ void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept {
     shut_down_before_exit_of(typeid(runtime_state).hash_code());
     std::thread{[runtime] { stop(*runtime); }}.detach();
   }
+}
+
+void shut_down_for_exit(const std::shared_ptr<runtime_state>& runtime) noexcept {
+  if (runtime->is_inherited() || runtime->stopping.test() || !is_left_capturing(*runtime))
+    shut_down(runtime);
+  else
+    save_any_recording(*runtime);
 }
 
 void shut_down_before_exit_of(std::size_t key) {

@@ -54,7 +54,8 @@ device runtime::device(std::string_view name) const {
 
 device runtime::device(place where) const {
   where.pinned = false;
-  return detail::handles::make_device(*request<detail::open_device>(state().directory, where));
+  return detail::handles::make_device(
+      *request<detail::open_device>(state().directory, where, false));
 }
 
 std::vector<place> runtime::devices() const {

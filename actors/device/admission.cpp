@@ -71,12 +71,38 @@ std::optional<pool::delay> admission::serve(allocate_block& wanted) {
       wanted.answer.fail(errors_.refusal("allocate", wanted.bytes, *why, errors_.survey()));
   } else {
     block* granted = std::get<blocks>(result).front();
+    granted->requested_bytes -= terms.padding;
     noted_in.hand_out(*granted, terms.purpose);
     if (recorder* notes = wanted.heap->recorder)
       notes->allocated(*granted, wanted.asker);
     lend(); // Before the answer, so that the caller's next allocation finds the heap in its slot.
     wanted.answer.succeed(granted);
   }
+  return {};
+}
+
+std::optional<pool::delay> admission::serve(change_limit& wanted) {
+  if (!memory_.recall_all())
+    return pool::delay::borrower;
+  const memory_stats now = account_.snapshot();
+  if (const std::size_t needed = now.live_bytes + now.graph_bytes + reservation_bytes_;
+      reservation_bytes_ != 0 && wanted.bytes < std::min(needed, now.limit_bytes)) {
+    wanted.answer.fail(
+        {errc::would_block,
+         fmt::format("cannot lower the limit of {} to {} while reservations are open: they and the "
+                     "live buffers need {}",
+                     to_string(device_.where), format_bytes(wanted.bytes), format_bytes(needed))});
+    return {};
+  }
+
+  account_.limit_bytes = wanted.bytes;
+  memory_.trim_to_limit(*memory_.recall_spare());
+  const std::string survey = errors_.survey();
+  for (const std::uint64_t number : line_.larger_than(largest_request()))
+    refuse(*line_.remove(number), {errc::out_of_memory, "that is more than the new limit"}, survey);
+  memory_changed();
+  memory_.publish();
+  wanted.answer.succeed();
   return {};
 }
 
@@ -104,18 +130,22 @@ void admission::lend() noexcept {
   }
 }
 
+std::size_t admission::largest_request() const noexcept {
+  const std::size_t unit = memory_.source().layout().unit_bytes;
+  return account_.limit_bytes / unit * unit;
+}
+
 std::optional<shortage> admission::never_fits(const demand& wanted) const {
   if (const budget_state* budget = wanted.charged.budget;
       budget != nullptr && wanted.total_bytes > budget->limit_bytes)
     return shortage{errc::over_budget, fmt::format("that is more than {}, of {}", title_of(*budget),
                                                    format_bytes(budget->limit_bytes))};
-  const std::size_t unit = memory_.source().layout().unit_bytes;
   if (wanted.total_bytes > account_.limit_bytes)
     return shortage{errc::out_of_memory, "that is more than the limit"};
-  if (wanted.total_bytes > account_.limit_bytes / unit * unit)
+  if (wanted.total_bytes > largest_request())
     return shortage{errc::out_of_memory, "that is more than the limit, once it is rounded up to "
                                          "a multiple of " +
-                                             format_bytes(unit)};
+                                             format_bytes(memory_.source().layout().unit_bytes)};
   return std::nullopt;
 }
 

@@ -29,6 +29,7 @@ public:
 
   // Each of these may give `serve_waiters` something to do.
 
+  std::optional<pool::delay> serve(change_limit& wanted);
   void add(std::unique_ptr<waiter> newcomer);
   void withdraw(std::uint64_t number) { line_.remove(number); }
   void memory_changed() noexcept { stuck_.reset(); }
@@ -68,6 +69,7 @@ private:
   static shortage budget_is_full(const budget_state& budget);
   [[nodiscard]] std::string behind(const waiter& head) const;
 
+  [[nodiscard]] std::size_t largest_request() const noexcept;
   [[nodiscard]] std::optional<shortage> never_fits(const demand& wanted) const;
   [[nodiscard]] std::optional<shortage> would_overtake(const budget_state* budget) const;
   [[nodiscard]] std::optional<shortage>

@@ -89,6 +89,19 @@ void device_actor::handle(look_up_stream wanted) {
   }
 }
 
+void device_actor::handle(pause_adopted wanted) {
+  try {
+    wanted.answer.succeed(streams_.pause_adopted());
+  } catch (const error& why) {
+    device_.reaper.send(capture_ended{});
+    wanted.answer.fail(why);
+  }
+}
+
+void device_actor::handle(resume_adopted) {
+  streams_.resume_adopted();
+}
+
 void device_actor::handle(stream_closed done) {
   streams_.closed(*done.stream);
 }
@@ -174,6 +187,9 @@ device_actor::verdict device_actor::serve(take_snapshot& wanted) {
   snapshot taken;
   for (const heap* each : *heaps)
     each->describe(taken.segments);
+  for (snapshot::segment& each : taken.segments)
+    if (const timeline* line = each.heap->line)
+      each.native_stream = line->stream->facts.native;
   if (const auto& notes = device_.runtime.recorder)
     taken.recorded = notes->position();
   wanted.answer.succeed(std::move(taken));
@@ -184,8 +200,7 @@ device_actor::verdict device_actor::serve(share_memory& wanted) {
   const auto heaps = main_.recall_all();
   if (!heaps)
     return pool::delay::borrower;
-  main_.source().share_with(wanted.peer, *heaps);
-  wanted.answer.succeed();
+  wanted.answer.succeed(main_.source().share_with(wanted.peer, *heaps));
   return {};
 }
 

@@ -31,7 +31,7 @@ private:
 
   using request =
       std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, catch_up, take_snapshot,
-                   share_memory, open_graph_pool, close_graph_pool, close_memory>;
+                   share_memory, change_limit, open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
   using verdict = std::optional<pool::delay>;
@@ -50,6 +50,8 @@ private:
   void handle(segments_freed done);
   void handle(open_stream wanted);
   void handle(look_up_stream wanted);
+  void handle(pause_adopted wanted);
+  void handle(resume_adopted);
   void handle(stream_closed done);
   void handle(close_streams closing);
 
@@ -62,6 +64,7 @@ private:
   verdict serve(catch_up& wanted);
   verdict serve(take_snapshot& wanted);
   verdict serve(share_memory& wanted);
+  verdict serve(change_limit& wanted) { return main_door_.serve(wanted); }
   verdict serve(open_graph_pool& wanted);
   verdict serve(close_graph_pool& closed);
   verdict serve(close_memory& closing);

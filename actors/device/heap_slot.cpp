@@ -46,7 +46,7 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
       heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
 
 [[gnu::flatten]] block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose,
-                                                payer charged) {
+                                                payer charged, std::size_t padding) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
   const loan held{*this};
@@ -62,7 +62,7 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
     heap_.free(*allocated);
     return nullptr;
   }
-  allocated->requested_bytes = bytes;
+  allocated->requested_bytes = bytes - padding;
   hand_out(*allocated, purpose);
   if (recorder != nullptr)
     recorder->allocated(*allocated, this_thread_id());

@@ -28,7 +28,8 @@ public:
   // For any thread.
 
   /// Null if the heap could not be borrowed, or it or the budget is short.
-  block* try_allocate(std::size_t bytes, block_purpose purpose, payer charged = {});
+  block* try_allocate(std::size_t bytes, block_purpose purpose, payer charged = {},
+                      std::size_t padding = 0);
 
   /// Cannot fail, and never waits. @pre `settle` has agreed.
   void free(block& settled) noexcept;

@@ -60,33 +60,37 @@ status memory_source::grow(heap& short_heap, std::size_t bytes) {
       return mapped;
     count_reserved(short_heap, pages);
     short_heap.add_pages(pages);
-    for (const int peer : peers_)
-      share(peer, pages);
+    for (auto& [peer, whole] : peers_)
+      whole = share(peer, pages) && whole;
   }
   return {};
 }
 
-void memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
-  if (std::ranges::find(peers_, peer) != peers_.end())
-    return;
-  if (const status reached = device_.driver->reach_peer(peer); !reached)
-    return note_staging(device_, log_level::info, peer, reached);
-  peers_.push_back(peer);
+bool memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
+  if (const auto known = peers_.find(peer); known != peers_.end())
+    return known->second;
+  if (const status reached = device_.driver->reach_peer(peer); !reached) {
+    note_staging(device_, log_level::info, peer, reached);
+    return false;
+  }
+  bool whole = true;
   for (const heap* each : heaps)
     for (const extent& pages : each->memory())
-      share(peer, pages);
+      whole = share(peer, pages) && whole;
+  return peers_[peer] = whole;
 }
 
-void memory_source::share(int peer, extent pages) {
-  if (!layout_.paged)
-    return;
-  if (const status shared = call().share_pages(peer, pages.begin, pages.size()); !shared)
+bool memory_source::share(int peer, extent pages) {
+  const status shared =
+      layout_.paged ? call().share_pages(peer, pages.begin, pages.size()) : status{};
+  if (!shared)
     note_staging(device_, log_level::warning, peer, shared);
+  return static_cast<bool>(shared);
 }
 
 std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
   const std::size_t wanted = account_.reserved_bytes - leaving_bytes_ + bytes;
-  return wanted - std::min(wanted, account_.limit_bytes);
+  return wanted - std::min(wanted, account_.limit_bytes.load());
 }
 
 std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
@@ -161,8 +165,7 @@ bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
 
 void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
   device_.runtime.record(note::heap_resized{grown.owner(), memory, true});
-  const std::size_t reserved = account_.reserved_bytes += memory.size();
-  account_.peak_reserved_bytes = std::max(account_.peak_reserved_bytes.load(), reserved);
+  raise_to(account_.peak_reserved_bytes, account_.reserved_bytes += memory.size());
 }
 
 void memory_source::release_now(const std::vector<extent>& memory) {

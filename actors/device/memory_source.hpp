@@ -4,6 +4,7 @@
 #include "actors/protocol/state.hpp"
 
 #include <cstddef>
+#include <map>
 #include <vector>
 
 namespace troupe::detail {
@@ -20,8 +21,9 @@ public:
   /// native code.
   status grow(heap& short_heap, std::size_t bytes);
 
-  /// Opens `heaps`, which are all there are, and all later growth to another device.
-  void share_with(int peer, const std::vector<heap*>& heaps);
+  /// Opens `heaps`, which are all there are, and all later growth to another device. Returns
+  /// whether that can reach every byte.
+  bool share_with(int peer, const std::vector<heap*>& heaps);
 
   /// How much must be given back before `bytes` more are within the limit.
   [[nodiscard]] std::size_t shortfall(std::size_t bytes) const noexcept;
@@ -44,7 +46,7 @@ public:
   void close(heap& doomed);
 
 private:
-  void share(int peer, extent pages);
+  bool share(int peer, extent pages);
   status add_segment(heap& short_heap, std::size_t bytes);
   status add_range(heap& short_heap, std::size_t bytes);
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
@@ -57,7 +59,7 @@ private:
   memory_account& account_;
   heap_layout layout_;
   std::size_t leaving_bytes_ = 0;
-  std::vector<int> peers_;
+  std::map<int, bool> peers_; // Those with a path, and whether every page is open to them.
 };
 
 } // namespace troupe::detail

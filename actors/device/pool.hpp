@@ -60,6 +60,9 @@ public:
   /// Gives back the idle memory of recalled heaps, and returns the bytes.
   std::size_t trim(const std::vector<heap*>& heaps);
 
+  /// Gives back just as much of it as is over the limit.
+  void trim_to_limit(const std::vector<heap*>& heaps) { evict(heaps, source_.shortfall(0), {}); }
+
   /// Gives back everything. Returns how many buffers are still out.
   /// @pre Every heap is recalled, and the device is idle.
   std::size_t close();

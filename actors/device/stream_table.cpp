@@ -20,6 +20,16 @@ bool is_open_elsewhere(const device_state& asking, native_stream native) {
   return found;
 }
 
+/// The handle has to do for a stream that was capturing when it was described.
+bool may_be_same(const stream_facts& one, const stream_facts& other) noexcept {
+  return one.native == other.native && (one.capturing || other.capturing || one.id == other.id);
+}
+
+void set_issue_limit(stream_state& stream, std::uint64_t last) {
+  stream.issue_limit = last;
+  stream.actor->send(fence_passed{});
+}
+
 } // namespace
 
 stream_state& stream_table::open(int priority, const std::string& name) {
@@ -53,8 +63,6 @@ stream_state& stream_table::adopt(native_stream native) {
   }
   if (facts.per_thread)
     refuse(errc::invalid_argument, "the per-thread default stream is another one on each thread");
-  if (facts.capturing)
-    refuse(errc::invalid_argument, "it is capturing; adopt it before the capture begins");
   if (facts.foreign || (facts.may_be_foreign && is_open_elsewhere(device_, facts.native)))
     refuse(errc::invalid_argument, "it belongs to another device, or to a context that is not the "
                                    "device's primary one");
@@ -63,8 +71,8 @@ stream_state& stream_table::adopt(native_stream native) {
   // Its last user may have gone with commands still queued. Those come first, and they already
   // follow all earlier users' commands.
   std::vector<stamp> earlier;
-  stream_state*& last = last_adopted_[facts.id];
-  if (last != nullptr)
+  stream_state*& last = last_adopted_[facts.native];
+  if (last != nullptr && may_be_same(last->facts, facts))
     earlier.push_back({&last->line, last->line.submitted()});
   stream_state& adopted = start(facts, false, fmt::format("adopted {}", facts.native));
   last = &adopted;
@@ -79,9 +87,37 @@ stream_state* stream_table::find(native_stream native) {
   return device_.driver->traits().asynchronous ? find(native, facts) : nullptr;
 }
 
+std::vector<stamp> stream_table::pause_adopted() {
+  check_usable();
+  std::vector<stamp> last;
+  last.reserve(running_.size());
+  for (stream_state* stream : running_) {
+    if (stream->owned)
+      continue;
+    if (pauses_ == 0) {
+      // Zero first: a command that the actor took up before then is among those submitted by now.
+      stream->issue_limit = 0;
+      set_issue_limit(*stream, stream->line.submitted());
+    }
+    last.push_back({&stream->line, stream->issue_limit});
+  }
+  ++pauses_;
+  return last;
+}
+
+void stream_table::resume_adopted() {
+  if (pauses_ == 0) // A shutdown has ended them all.
+    return;
+  device_.reaper.send(capture_ended{});
+  if (--pauses_ == 0)
+    for (stream_state* stream : running_)
+      if (!stream->owned)
+        set_issue_limit(*stream, UINT64_MAX);
+}
+
 void stream_table::closed(stream_state& stream) {
   running_.erase(&stream);
-  if (const auto last = last_adopted_.find(stream.facts.id);
+  if (const auto last = last_adopted_.find(stream.facts.native);
       last != last_adopted_.end() && last->second == &stream)
     last_adopted_.erase(last);
   drained_.push_back(&stream);
@@ -91,6 +127,8 @@ void stream_table::closed(stream_state& stream) {
 void stream_table::close_all(promise<void> answer) {
   closing_ = true;
   all_closed_ = std::move(answer);
+  while (pauses_ != 0)
+    resume_adopted();
   for (stream_state* stream : running_)
     stream->close();
   answer_if_all_closed();
@@ -120,6 +158,7 @@ stream_state& stream_table::start(const stream_facts& facts, bool owned, const s
   stream.published_native = facts.native;
   stream.owned = owned;
   stream.direct = !owned;
+  stream.issue_limit = owned || pauses_ == 0 ? UINT64_MAX : stream.line.submitted();
   ++opened_;
   stream.label = name.empty() ? fmt::format("number {}", opened_) : fmt::format("\"{}\"", name);
   stream.has_heirlooms = stream.held_bytes() != 0;
@@ -147,9 +186,7 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
     return found;
   if (const status asked = device_.driver->describe_stream(native, facts); !asked)
     throw device_.fail(asked, "looking up a stream");
-  return retain_if([&](const stream_state& stream) {
-    return stream.facts.native == facts.native && (facts.capturing || stream.facts.id == facts.id);
-  });
+  return retain_if([&](const stream_state& stream) { return may_be_same(stream.facts, facts); });
 }
 
 /// @pre Every place is running.

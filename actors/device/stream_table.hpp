@@ -30,6 +30,10 @@ public:
   stream_state& adopt(native_stream native);
   stream_state* find(native_stream native);
 
+  /// See the messages of the same names.
+  std::vector<stamp> pause_adopted();
+  void resume_adopted();
+
   void closed(stream_state& stream);
 
   /// Closes every stream for good, and answers when the last has drained.
@@ -47,9 +51,10 @@ private:
   pool& memory_;
   stream_starter start_;
   std::unordered_set<stream_state*> running_;
-  std::unordered_map<std::uint64_t, stream_state*> last_adopted_; // Of those, by the driver's id.
+  std::unordered_map<native_stream, stream_state*> last_adopted_; // Of those, for each handle.
   std::vector<stream_state*> drained_;
   std::size_t opened_ = 0;
+  std::size_t pauses_ = 0;
   bool closing_ = false;
   std::optional<promise<void>> all_closed_;
 };

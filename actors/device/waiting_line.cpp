@@ -56,4 +56,12 @@ const waiter* waiting_line::most_impatient() const noexcept {
   return deadlines_.empty() ? nullptr : by_number_.at(deadlines_.begin()->second).get();
 }
 
+std::vector<std::uint64_t> waiting_line::larger_than(std::size_t bytes) const {
+  std::vector<std::uint64_t> found;
+  for (const auto& [number, each] : by_number_)
+    if (each->total_bytes > bytes)
+      found.push_back(number);
+  return found;
+}
+
 } // namespace troupe::detail

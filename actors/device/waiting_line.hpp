@@ -8,6 +8,7 @@
 #include <tuple>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 namespace troupe::detail {
 
@@ -33,6 +34,9 @@ public:
 
   /// The one that times out first, or null if the line is empty.
   [[nodiscard]] const waiter* most_impatient() const noexcept;
+
+  /// The numbers of those that ask for more than `bytes`. It looks at every request.
+  [[nodiscard]] std::vector<std::uint64_t> larger_than(std::size_t bytes) const;
 
 private:
   /// The least is served first.

@@ -28,6 +28,7 @@ struct allocation_options {
   home* freed_through = nullptr; ///< Where a pointer will be looked up, if not in its own heap.
   payer charged{};
   bool has_waited = false; ///< For its task's stream to finish all earlier work.
+  std::size_t padding = 0; ///< The part of the bytes that the caller added, and will not use.
 };
 
 // To the device actor. The first three go by way of the release actor.
@@ -106,11 +107,25 @@ struct take_snapshot {
   promise<snapshot> answer;
 };
 
-/// Lets another device reach this one's memory directly, if it can.
+/// Lets another device reach this one's memory directly, and answers whether it now can.
 struct share_memory {
   int peer;
+  promise<bool> answer;
+};
+
+struct change_limit {
+  std::size_t bytes;
   promise<void> answer;
 };
+
+/// The host is about to capture, on any of the adopted streams. Until each such request has its
+/// `resume_adopted`, they issue no command after those in the answer.
+/// @pre The reaper has answered a `capture_begins`, which `resume_adopted` will end.
+struct pause_adopted {
+  promise<std::vector<stamp>> answer;
+};
+
+struct resume_adopted {};
 
 struct open_graph_pool {
   promise<graph_pool_state*> answer;
@@ -161,9 +176,9 @@ struct close_memory {
 using device_message =
     std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
                  alarm, budget_made, budget_refunded, reservation_ended, watch_health,
-                 device_faulted, catch_up, take_snapshot, share_memory, open_graph_pool,
-                 close_graph_pool, heap_returned, segments_freed, open_stream, look_up_stream,
-                 stream_closed, close_streams, close_memory>;
+                 device_faulted, catch_up, take_snapshot, share_memory, change_limit, pause_adopted,
+                 resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
+                 open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
 
 // To the reaper. A job is a call that may wait for the whole device.
 
@@ -248,6 +263,10 @@ using release_message = std::variant<blocks_dropped, finished_up_to, drain_block
 
 struct open_device {
   place where;
+
+  /// The host will use plain copies between GPUs, which cannot stage mapped pages. So a device that
+  /// lacks a direct path to some other is opened with segments.
+  bool plain_peer_copies;
   promise<device_state*> answer;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/protocol/block.hpp"
+#include "troupe/stats.hpp"
 
 #include <cstddef>
 #include <vector>
@@ -10,11 +11,11 @@ namespace troupe::detail {
 /// A device's main memory at one instant.
 struct snapshot {
   struct piece {
-    enum state_type : std::uint8_t { live, pending, cached };
+    using enum block_info::state_type;
 
     extent memory;
     std::size_t requested_bytes;
-    state_type state;
+    block_info::state_type state;
     block_purpose purpose;
   };
 
@@ -23,6 +24,7 @@ struct snapshot {
     const home* heap;
     bool for_small_blocks;
     std::vector<piece> pieces; ///< All of it, by address.
+    void* native_stream = nullptr;
   };
 
   std::vector<segment> segments;

@@ -112,6 +112,12 @@ memory_stats memory_account::snapshot() const noexcept {
   return now;
 }
 
+// Read twice, since growth between the first read and the store would otherwise be lost.
+void memory_account::reset_peak() noexcept {
+  peak_reserved_bytes = reserved_bytes.load();
+  raise_to(peak_reserved_bytes, reserved_bytes);
+}
+
 device_state::device_state(runtime_state& runtime, place where,
                            std::unique_ptr<detail::driver> driver)
     : runtime(runtime), where(where), driver(std::move(driver)) {}

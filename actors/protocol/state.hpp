@@ -91,6 +91,10 @@ struct stream_state {
   /// the work of those who had adopted the native stream before.
   std::atomic<std::uint64_t> last_barrier{0};
 
+  /// The last command that its actor may issue. The device actor lowers it while the host captures,
+  /// and sends `fence_passed` after raising it.
+  std::atomic<std::uint64_t> issue_limit{UINT64_MAX};
+
   std::atomic<std::size_t> staged_bytes{0};
   std::atomic<std::size_t> resource_count{0};
   std::atomic<std::size_t> workspace_bytes{0};
@@ -108,11 +112,17 @@ private:
   std::atomic<std::uint64_t> handles_{0}; // The generation, above the count.
 };
 
+/// 64 TiB. It leaves room to round and to double a request without overflow.
+inline constexpr std::size_t max_limit = std::size_t{1} << 46;
+
 /// The figures for one kind of memory on one device.
 struct memory_account {
   [[nodiscard]] memory_stats snapshot() const noexcept;
 
-  std::size_t limit_bytes = 0;
+  /// Makes the peak what is reserved now. For any thread.
+  void reset_peak() noexcept;
+
+  std::atomic<std::size_t> limit_bytes{0}; ///< Once the device is open, its actor changes it.
   grow_only_list<home> heaps;
 
   /// While not zero, only admitted work takes the shortcut. It counts the waiters that the device

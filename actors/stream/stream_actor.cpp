@@ -63,6 +63,8 @@ void stream_actor::handle(finish_stream finishing) {
 }
 
 bool stream_actor::can_issue(const command& head) {
+  if (next_ > stream_.issue_limit)
+    return false;
   // Where events are shared the device does the waiting, once there is an event to wait for.
   for (const auto [other, number] : head.waits)
     if (!passed(other->shares_events_with(stream_.line) ? other->issued : other->finished, number))

@@ -27,11 +27,23 @@ status::code_type classify(int code) {
   return sticky || code == cudaErrorCudartUnloading ? status::lost : status::failed;
 }
 
+/// The functions that troupe calls are the same in each of these, from 12.5 on.
+constexpr std::array runtime_majors{13, 12};
+
+std::string soname_of(int major) {
+  return fmt::format("libcudart.so.{}", major);
+}
+
+/// A runtime that the process has loaded goes first, since it is sure to suit the driver.
 std::vector<std::string> candidates(const std::string& library) {
   if (!library.empty())
     return {library};
-  const std::string soname = fmt::format("libcudart.so.{}", CUDART_VERSION / 1000);
-  return {soname, "/usr/local/cuda/lib64/" + soname};
+  const std::string built_for = soname_of(CUDART_VERSION / 1000);
+  std::vector<std::string> names{built_for, "/usr/local/cuda/lib64/" + built_for};
+  for (const int major : runtime_majors)
+    if (shared_library::is_loaded_with(soname_of(major), "cudaGetDriverEntryPointByVersion"))
+      names.push_back(soname_of(major));
+  return names;
 }
 
 std::string version_text(int version) {
@@ -63,7 +75,9 @@ void cuda_api::find_devices() {
     return;
 
   int driver = 0;
+  int runtime = CUDART_VERSION;
   driver_version(&driver);
+  runtime_version(&runtime);
   std::string reason = "the NVIDIA driver cannot start";
   if (counted || counted.native_code == cudaErrorNoDevice)
     reason = "the NVIDIA driver shows no GPU; CUDA_VISIBLE_DEVICES may hide them";
@@ -72,8 +86,8 @@ void cuda_api::find_devices() {
   else if (driver == 0)
     reason = "no NVIDIA driver is installed";
   else if (counted.native_code == cudaErrorInsufficientDriver)
-    reason = fmt::format("the NVIDIA driver is for CUDA {}, and troupe was built for CUDA {}",
-                         version_text(driver), version_text(CUDART_VERSION));
+    reason = fmt::format("the NVIDIA driver is for CUDA {}, and the runtime is for CUDA {}",
+                         version_text(driver), version_text(runtime));
   throw error{errc::no_such_device,
               counted ? reason : fmt::format("{} [{}]", reason, counted.text())};
 }

@@ -80,20 +80,23 @@ public:
     facts.native = named;
     facts.per_thread = named == cudaStreamPerThread;
     facts.capturing = !facts.per_thread && is_capturing(named);
-    if (facts.per_thread || facts.capturing)
+    if (facts.per_thread)
       return {};
 
-    unsigned long long id = 0;
     unsigned flags = 0;
+    status result = named != cudaStreamLegacy ? TROUPE_CALL(stream_flags, named, &flags) : status{};
+    facts.can_capture = (flags & cudaStreamNonBlocking) != 0;
+    facts.may_be_foreign = facts.capturing;
+    if (!result || facts.capturing)
+      return result;
+
+    unsigned long long id = 0;
     CUcontext context = nullptr;
-    status result = TROUPE_CALL(cudaStreamGetId, named, &id);
+    result = TROUPE_CALL(cudaStreamGetId, named, &id);
     if (result)
       result = TROUPE_CALL(cuStreamGetCtx, named, &context);
-    if (result && named != cudaStreamLegacy)
-      result = TROUPE_CALL(stream_flags, named, &flags);
     facts.id = id;
     facts.foreign = context != facts_.context;
-    facts.can_capture = (flags & cudaStreamNonBlocking) != 0;
     return result;
   }
 
@@ -123,13 +126,26 @@ private:
   /// Releases the handle at once: the page lives on until it is unmapped.
   status map_page(CUdeviceptr address) {
     CUmemGenericAllocationHandle handle = 0;
-    if (const status made = TROUPE_CALL(cuMemCreate, &handle, page_bytes(), &facts_.page, 0); !made)
+    if (const status made = create_page(handle); !made)
       return made;
     const status mapped = TROUPE_CALL(cuMemMap, address, page_bytes(), 0, handle, 0);
     (void)TROUPE_CALL(cuMemRelease, handle); // Fails only with the context, as the next call will.
     return mapped;
   }
 
+  /// A driver may refuse what its attributes promise, as under some hypervisors.
+  status create_page(CUmemGenericAllocationHandle& handle) {
+    const status made = TROUPE_CALL(cuMemCreate, &handle, page_bytes(), page_kind_, 0);
+    if (page_kind_ == &facts_.page ||
+        (made.code != status::unsupported && made.code != status::failed))
+      return made;
+    const status plain = TROUPE_CALL(cuMemCreate, &handle, page_bytes(), &facts_.page, 0);
+    if (plain)
+      page_kind_ = &facts_.page;
+    return plain;
+  }
+
+  const CUmemAllocationProp* page_kind_ = &facts_.shareable_page; // Only the device actor maps.
   persisting_cache cache_{api_, facts_};
 };
 

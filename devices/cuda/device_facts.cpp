@@ -33,6 +33,12 @@ cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : gpu_facts
   if (attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0)
     require(TROUPE_CALL(cuMemGetAllocationGranularity, &traits.page_bytes, &page,
                         CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+
+  shareable_page = page;
+  if (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0)
+    shareable_page.allocFlags.gpuDirectRDMACapable = 1;
+  if (attribute(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) != 0)
+    shareable_page.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 }
 
 int cuda_device_facts::attribute(CUdevice_attribute wanted) const {

@@ -12,6 +12,11 @@ public:
 
   CUcontext context = nullptr; ///< The primary one, which the runtime library keeps.
   CUmemAllocationProp page{};
+
+  /// The same, and as far as the device allows, fit for RDMA and for export to another process.
+  /// Transfer libraries expect that of any memory, since `cudaMalloc`'s is.
+  CUmemAllocationProp shareable_page{};
+
   std::size_t max_window_bytes = 0; ///< Of a stream's window on the L2 cache.
   bool integrated = false;
 

@@ -28,6 +28,7 @@
   X(create_stream,    cudaStreamCreateWithPriority,        hipStreamCreateWithPriority)            \
   X(destroy_stream,   cudaStreamDestroy,                   hipStreamDestroy)                       \
   X(stream_flags,     cudaStreamGetFlags,                  hipStreamGetFlags)                      \
+  X(wait_for_device,  cudaDeviceSynchronize,               hipDeviceSynchronize)                   \
   X(wait_for_stream,  cudaStreamSynchronize,               hipStreamSynchronize)                   \
   X(create_event,     cudaEventCreateWithFlags,            hipEventCreateWithFlags)                \
   X(destroy_event,    cudaEventDestroy,                    hipEventDestroy)                        \

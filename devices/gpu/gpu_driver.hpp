@@ -63,6 +63,10 @@ public:
 
   int peek_launch_error() override { return api_.peek_last_error(); }
 
+  status wait_for_device() override {
+    return api_.check(api_.wait_for_device(), api_.wait_for_device.name);
+  }
+
   status wait_for_stream(native_stream stream) override {
     return TROUPE_CALL(wait_for_stream, as_stream(stream));
   }
@@ -131,17 +135,21 @@ public:
     return TROUPE_RELEASE(destroy_graph, as_graph(graph));
   }
 
-  status reach_peer(int peer) override {
+  status find_path(int peer) override {
     int outward = 0;
     int inward = 0;
     status result = TROUPE_CALL(can_access_peer, &outward, index_, peer);
     if (result)
       result = TROUPE_CALL(can_access_peer, &inward, peer, index_);
-    if (!result)
-      return result;
-    if (outward == 0 || inward == 0)
+    if (result && (outward == 0 || inward == 0))
       return {status::unsupported, 0, api_.can_access_peer.name, "there is no path"};
-    result = TROUPE_CALL(enable_peer, peer, 0);
+    return result;
+  }
+
+  status reach_peer(int peer) override {
+    if (const status found = find_path(peer); !found)
+      return found;
+    const status result = TROUPE_CALL(enable_peer, peer, 0);
     return result.native_code == Api::peer_already_enabled ? status{} : result;
   }
 

@@ -18,6 +18,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace troupe {
 
@@ -76,8 +77,8 @@ public:
   /// Wraps a stream that the host owns and may launch on directly, such as a `cudaStream_t`; null
   /// is the legacy default stream. Adopting it again gives the same stream, with one more user.
   /// The host must keep it until `stream::close` completes. Throws as `make_stream` does,
-  /// `invalid_argument` for the per-thread default stream, a stream of another device or an unknown
-  /// one that is capturing, and `not_supported` on the CPU.
+  /// `invalid_argument` for the per-thread default stream or a stream of another device, and
+  /// `not_supported` on the CPU. A stream that is capturing is taken to be this device's.
   [[nodiscard]] stream adopt_stream(void* native) const;
 
   /// The open stream, made or adopted, with this native one behind it. Otherwise an empty handle.
@@ -135,9 +136,25 @@ public:
   /// Gives idle memory, pinned memory too, back to the driver. Completes with the bytes.
   future<std::size_t> trim() const;
 
+  /// Replaces `config::limit` on this device; a share is of its memory. Idle memory above a lower
+  /// limit goes back to the driver, and waiters that can no longer fit fail. Live buffers stay, and
+  /// the heaps do not grow while they hold more than the limit. Budgets keep their sizes.
+  /// May wait for the driver. Throws `would_block` if an open reservation might not fit any more.
+  void set_limit(memory_size limit) const;
+
+  /// Lets the host's own kernels and plain copies on either device reach all the other's memory,
+  /// now and later. May wait for the driver. Throws `not_supported` if there is no direct path.
+  void grant_peer(const device& peer) const;
+
   /// A snapshot. Never waits.
   [[nodiscard]] device_stats stats() const;
   [[nodiscard]] device_health health() const;
+
+  /// Makes `peak_reserved_bytes` what is reserved now, for pinned memory too. Never waits.
+  void reset_peaks() const;
+
+  /// Every block of its own memory at one instant, by address. Never waits for queued work.
+  [[nodiscard]] std::vector<block_info> blocks() const;
 
   /// Writes the heaps' blocks to a file that PyTorch's memory viewer opens, with their history if
   /// the recorder is on. Blocks while it writes, but never waits for queued work. Throws a plain

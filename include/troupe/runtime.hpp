@@ -50,6 +50,8 @@ public:
   void shutdown() noexcept;
 
 private:
+  friend detail::handles;
+
   friend runtime make_runtime(caf::actor_system&, config);
 
   runtime(config settings, caf::actor_system* hosts);

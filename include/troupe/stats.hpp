@@ -30,6 +30,23 @@ struct device_stats : memory_stats {
   std::size_t fast_bytes = 0; ///< Its streams' fast memory. Unless it is L3, it counts as live too.
 };
 
+/// One block of a device's memory, as `device::blocks` lists it.
+struct block_info {
+  enum state_type {
+    live,
+    pending, ///< Dropped, and queued until the device is through with it.
+    cached,
+  };
+
+  void* address = nullptr;
+  std::size_t bytes = 0;
+  std::size_t requested_bytes = 0; ///< Zero if it is cached.
+  state_type state = cached;
+  void* segment = nullptr; ///< The start of its driver allocation, or its run of mapped pages.
+  bool for_small_blocks = false; ///< Whether that segment is kept for the smallest sizes.
+  void* native_stream = nullptr; ///< Of the stream whose heap it lies in. Null in a graph pool.
+};
+
 struct stream_stats {
   std::size_t users = 0;               ///< Handles that keep it open. Copies of one count once.
   std::size_t resources = 0;           ///< Library handles and the like.

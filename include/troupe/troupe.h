@@ -5,12 +5,16 @@
  * Any thread may call anything here.
  *
  * A stream is the driver's, such as a cudaStream_t. Null is the legacy default stream, and the only
- * one on the CPU. troupe adopts a stream at first sight and keeps it until troupe_forget_stream. */
+ * one on the CPU. troupe adopts a stream at first sight and keeps it until troupe_forget_stream.
+ *
+ * Later versions may add fields to the structs. So a function that takes one also takes its sizeof,
+ * and touches no more than that. Fields that this version lacks are ignored, or set to zero. */
 
 #ifndef TROUPE_TROUPE_H
 #define TROUPE_TROUPE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,7 +30,8 @@ typedef enum troupe_status {
   TROUPE_NO_SUCH_DEVICE = 4,
   TROUPE_DEVICE_LOST = 5,
   TROUPE_SHUT_DOWN = 6,
-  TROUPE_FAILED = 7 /* For any other reason. */
+  TROUPE_FAILED = 7, /* For any other reason. */
+  TROUPE_OVER_BUDGET = 8
 } troupe_status;
 
 /* Lasts as long as the process. */
@@ -40,7 +45,51 @@ typedef struct troupe_stats {
   size_t live_bytes;          /* Allocated and not yet freed. */
   size_t pending_bytes;       /* Freed, and waiting for a stream that was recorded. */
   size_t cached_bytes;        /* Free for later allocations. */
+  size_t pending_blocks;
+  uint64_t driver_calls; /* Requests to take or give back memory. It only rises. */
+  int virtual_memory;    /* Whether the heaps map pages rather than hold segments. */
 } troupe_stats;
+
+/* A named limit on what one tenant holds of one device's memory. */
+typedef struct troupe_budget troupe_budget;
+
+typedef struct troupe_budget_stats {
+  size_t limit_bytes;
+  size_t used_bytes;
+  size_t peak_used_bytes;
+} troupe_budget_stats;
+
+/* All zero gives what troupe_allocate does. */
+typedef struct troupe_allocation_options {
+  size_t alignment;            /* A power of two up to 2 MiB. The size is rounded up to it. */
+  const troupe_budget* budget; /* Charged until the free, or until recorded streams are through. */
+} troupe_allocation_options;
+
+typedef struct troupe_allocation {
+  troupe_device* device;
+  int device_index; /* 1 for "cuda:1". */
+  size_t bytes;     /* As it counts in the statistics. */
+  size_t requested_bytes;
+  void* stream; /* The one that it was allocated for, unless that has been forgotten. */
+} troupe_allocation;
+
+typedef enum troupe_block_state {
+  TROUPE_BLOCK_LIVE = 0,
+  TROUPE_BLOCK_PENDING = 1,
+  TROUPE_BLOCK_CACHED = 2
+} troupe_block_state;
+
+typedef struct troupe_block {
+  void* address;
+  size_t bytes;
+  size_t requested_bytes; /* Zero if it is cached. */
+  troupe_block_state state;
+  void* segment;        /* The start of its driver allocation, or its run of mapped pages. */
+  int for_small_blocks; /* Whether that segment is kept for the smallest sizes. */
+  void* stream;         /* The one whose heap it lies in. */
+} troupe_block;
+
+typedef void (*troupe_block_visitor)(const troupe_block* block, void* context);
 
 /* Why this thread's last failed call failed. Never null, and good until its next failure. */
 const char* troupe_last_error(void);
@@ -54,6 +103,15 @@ troupe_status troupe_open_device(const char* name, troupe_device** device);
  * refused, with TROUPE_NOT_SUPPORTED. */
 troupe_status troupe_allocate(troupe_device* device, size_t bytes, void* stream, void** pointer);
 
+/* The same with options, which may be null. A full budget gives TROUPE_OVER_BUDGET. */
+troupe_status troupe_allocate_with(troupe_device* device, size_t bytes, void* stream,
+                                   const troupe_allocation_options* options, size_t options_bytes,
+                                   void** pointer);
+
+/* Returns 1 and fills in `found`, which may be null, if `pointer` is the start of a live allocation
+ * on any open device. Otherwise returns 0. Never waits. No other thread may free it meanwhile. */
+int troupe_find_allocation(const void* pointer, troupe_allocation* found, size_t found_bytes);
+
 /* Frees without waiting. The memory stays good for the work launched so far on the stream that it
  * was allocated for, and on those that were recorded. Null is ignored. */
 troupe_status troupe_free(troupe_device* device, void* pointer);
@@ -63,18 +121,59 @@ troupe_status troupe_free(troupe_device* device, void* pointer);
  * be another open device's. Null is ignored. */
 troupe_status troupe_record_stream(troupe_device* device, void* pointer, void* stream);
 
+/* Says that a stream belongs to this device. troupe finds that out by itself, unless the first that
+ * it sees of a stream is a record of another device's memory during the stream's capture. */
+troupe_status troupe_adopt_stream(troupe_device* device, void* stream);
+
 /* Call this before destroying a stream that troupe has seen, and while no other call names it.
  * Its allocations stay good, but launch nothing more on it that uses them. It waits for the
  * stream's work only if the driver's queue for that stream is full. */
 troupe_status troupe_forget_stream(troupe_device* device, void* stream);
 
+/* Call the first before you begin a capture on a stream of this device, and the second once it has
+ * ended, however it ends. Several pairs may overlap. In between, troupe stays off the streams that
+ * it has seen, so any thread may free and record, even with a stream that is capturing.
+ *
+ * The first waits for the work that earlier frees are waiting for. Until the second, freed memory
+ * serves only the stream that it was allocated for, recorded memory stays pending, an allocation
+ * that would have to wait fails, and troupe_trim and troupe_forget_stream are refused. */
+troupe_status troupe_before_capture(troupe_device* device);
+troupe_status troupe_after_capture(troupe_device* device);
+
+/* Lets kernels and plain copies on either device reach all the other's memory, now and later. Gives
+ * TROUPE_NOT_SUPPORTED if there is no direct path. */
+troupe_status troupe_grant_peer(troupe_device* device, troupe_device* peer);
+
 /* Waits for the work on the streams that troupe has seen, and gives idle memory back to the driver.
  * `bytes`, which may be null, gets how much. Refused while one of them is capturing. */
 troupe_status troupe_trim(troupe_device* device, size_t* bytes);
 
-/* A snapshot. Never waits. `stats_bytes` is sizeof(troupe_stats), which later versions may add to:
- * no more than that is written, and fields that this version lacks are zero. */
+/* Replaces the limit. Idle memory above a lower one goes back to the driver. Live allocations stay,
+ * and no more is reserved while they hold more than the limit. */
+troupe_status troupe_set_limit(troupe_device* device, size_t bytes);
+
+/* A snapshot. Never waits. */
 troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats, size_t stats_bytes);
+
+/* Makes peak_reserved_bytes what is reserved now. */
+troupe_status troupe_reset_peaks(troupe_device* device);
+
+/* Calls `visit` for each block as they all were at one instant, by address, on this thread. It may
+ * call troupe. Never waits for queued work. */
+troupe_status troupe_walk_blocks(troupe_device* device, troupe_block_visitor visit, void* context);
+
+/* Reads a size as TROUPE_LIMIT is read: "4096", "512MiB", "1.5 GB", or "80%" of `whole`. */
+troupe_status troupe_parse_size(const char* text, size_t whole, size_t* bytes);
+
+/* The device's limit caps `bytes`. `name` is for errors to use, in up to 256 bytes. */
+troupe_status troupe_make_budget(troupe_device* device, const char* name, size_t bytes,
+                                 troupe_budget** budget);
+
+/* Its allocations stay good. No other call may be using it. Null is ignored. */
+void troupe_drop_budget(troupe_budget* budget);
+
+troupe_status troupe_get_budget_stats(const troupe_budget* budget, troupe_budget_stats* stats,
+                                      size_t stats_bytes);
 
 /* For PyTorch's CUDAPluggableAllocator: its two functions, and those for set_record_stream_fn and
  * set_reset_fn. `device` is a CUDA index. PyTorch checks no result, so all but the free throw a C++

@@ -60,17 +60,24 @@ TEST_F(adoption, the_legacy_stream_is_one_stream_under_both_its_names) {
 TEST_F(adoption, what_cannot_be_adopted_is_refused_with_the_reason) {
   const device gpu = open();
   const host_stream elsewhere{cudaStreamNonBlocking, 1};
-  const host_stream capturing;
   EXPECT_ERROR(gpu.adopt_stream(cudaStreamPerThread), invalid_argument, "per-thread");
   EXPECT_ERROR(gpu.adopt_stream(elsewhere.native), invalid_argument,
                "it belongs to another device");
   EXPECT_ERROR(rt->device("cpu").adopt_stream(nullptr), not_supported, "no native streams");
+}
 
-  cudaStreamBeginCapture(capturing.native, cudaStreamCaptureModeGlobal);
-  EXPECT_ERROR(gpu.adopt_stream(capturing.native), invalid_argument, "it is capturing");
+TEST_F(adoption, a_stream_that_is_capturing_is_the_same_stream_afterwards) {
+  const device gpu = open();
+  const host_stream host;
+  cudaStreamBeginCapture(host.native, cudaStreamCaptureModeGlobal);
+  stream during = gpu.adopt_stream(host.native);
   cudaGraph_t unspoilt = nullptr;
-  EXPECT_EQ(cudaStreamEndCapture(capturing.native, &unspoilt), cudaSuccess);
+  EXPECT_EQ(cudaStreamEndCapture(host.native, &unspoilt), cudaSuccess);
   cudaGraphDestroy(unspoilt);
+
+  EXPECT_EQ(gpu.adopt_stream(host.native), during);
+  EXPECT_EQ(contents(during, filled(during, kib, 4)), bytes(kib, 4));
+  during.close().get();
 }
 
 TEST_F(adoption, a_new_stream_with_a_recycled_handle_is_another_stream) {

@@ -208,7 +208,7 @@ TEST_F(c_interface, refuses_a_capture_on_a_stream_that_it_has_not_seen_in_the_sa
   void* block = nullptr;
   EXPECT_OK(cudaStreamBeginCapture(side, cudaStreamCaptureModeGlobal));
   EXPECT_EQ(troupe_allocate(gpu, kib, side, &block), TROUPE_NOT_SUPPORTED);
-  EXPECT_THAT(troupe_last_error(), HasSubstr("does not support graphs"));
+  EXPECT_THAT(troupe_last_error(), HasSubstr("has no graph pools"));
   EXPECT_OK(cudaStreamEndCapture(side, &captured));
   EXPECT_OK(cudaGraphDestroy(captured));
 }

@@ -3,7 +3,10 @@
 #include "runtime/interop/pointer_table.hpp"
 #include "troupe/device.hpp"
 
+#include <atomic>
 #include <cstddef>
+#include <optional>
+#include <vector>
 
 namespace troupe::detail {
 
@@ -15,31 +18,46 @@ public:
 
   [[nodiscard]] const device& handle() const noexcept { return device_; }
 
-  /// Waits for queued work rather than throw `would_block`.
-  [[nodiscard]] void* allocate(std::size_t bytes, void* native);
+  /// Waits for queued work rather than throw `would_block`. An `alignment` of zero is the usual
+  /// one.
+  [[nodiscard]] void* allocate(std::size_t bytes, void* native, std::size_t alignment,
+                               const budget* charged);
 
   /// Returns whether the pointer was a live allocation.
-  bool free(void* pointer) noexcept { return live_.take(pointer).has_value(); }
+  bool free(void* pointer) noexcept;
 
-  /// Null unless the pointer is a live allocation.
+  /// Each gives nothing unless the pointer is a live allocation.
   [[nodiscard]] const buffer* find(void* pointer) noexcept { return live_.find(pointer); }
+  [[nodiscard]] std::optional<block_info> describe(const void* pointer) noexcept;
+
+  /// As the device's, but with the C interface's name for the legacy stream.
+  [[nodiscard]] std::vector<block_info> blocks() const;
 
   /// Keeps a buffer of any device, once it is dropped, until one of this one's streams is through.
   void keep_for(const buffer& used, void* native);
 
+  const stream& adopted(void* native);
   [[nodiscard]] bool knows(void* native) noexcept;
   void forget(void* native);
 
+  void before_capture();
+  void after_capture();
+
+  /// Waits for all its work, on streams that troupe has never seen too.
+  void wait_for_device() const;
   std::size_t trim();
 
 private:
-  const stream& adopted(void* native);
+  void* try_allocate(std::size_t bytes, const stream& on, std::size_t alignment,
+                     const budget* charged);
   void refuse_capture(void* native, const char* doing) const;
+  void refuse_any_capture(const char* doing) const;
   void outwait_work(const char* doing) const;
 
   device device_;
   pointer_table<buffer> live_;
   pointer_table<stream> streams_; ///< Adopting one again would be a message to the device actor.
+  std::atomic<std::size_t> captures_{0}; ///< Those that were announced and have not ended.
 };
 
 } // namespace troupe::detail

@@ -1,0 +1,226 @@
+#include "runtime/c_api/pointer_device.hpp"
+
+#include "runtime/allocation.hpp"
+#include "runtime/handles.hpp"
+#include "runtime/turn.hpp"
+#include "runtime/waiting.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <bit>
+
+namespace troupe::detail {
+namespace {
+
+/// One wait is enough, unless other threads take the memory that it freed.
+constexpr int most_waits = 100;
+
+/// A page, which is as far as the driver aligns anything.
+constexpr std::size_t max_alignment = std::size_t{2} << 20;
+
+/// CUDA's other name for the null stream, which unlike null can be a key.
+const void* const legacy_stream = reinterpret_cast<void*>(1); // NOLINT(performance-no-int-to-ptr)
+
+const void* key_of(const void* native) noexcept {
+  return native != nullptr ? native : legacy_stream;
+}
+
+void* c_name_of(void* native) noexcept {
+  return native != legacy_stream ? native : nullptr;
+}
+
+/// Ends the charge of a block that is about to be dropped.
+void refund_live(block& live) noexcept {
+  if (live.budget)
+    live.budget->live_bytes -= live.memory.size();
+  refund(live);
+}
+
+/// Whether a stream other than its own has been recorded as a user.
+bool is_used_elsewhere(const block& live) {
+  bool found = false;
+  live.direct.for_each(
+      [&](const timeline& line, direct_use) { found = found || line.stream != live.stream; });
+  return found;
+}
+
+} // namespace
+
+pointer_device::pointer_device(device opened) : device_(std::move(opened)) {}
+
+void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alignment,
+                               const budget* charged) {
+  if (alignment != 0 && (!std::has_single_bit(alignment) || alignment > max_alignment))
+    throw error{
+        errc::invalid_argument,
+        fmt::format("an alignment of {} is not a power of two up to {}", alignment, max_alignment)};
+  if (bytes == 0)
+    return nullptr;
+  if (native != nullptr) // The legacy stream cannot be captured.
+    refuse_capture(native, "allocate");
+  const stream& on = adopted(native);
+
+  for (int waits = 0;; ++waits) {
+    try {
+      return try_allocate(bytes, on, std::max(alignment, granule), charged);
+    } catch (const error& why) {
+      if (why.code() != errc::would_block)
+        throw;
+      if (captures_ != 0)
+        throw error{errc::out_of_memory,
+                    fmt::format("{}; nothing can wait for that during a capture", why.what())};
+      if (waits == most_waits)
+        throw error{errc::out_of_memory, why.what()};
+    }
+    outwait_work("wait for memory");
+    if (waits != 0) // It completes once the reaper has freed the segments that are on their way.
+      device_.trim().get();
+  }
+}
+
+// Sizes that are all multiples of the alignment keep every block of a heap aligned. Only where
+// callers mix alignments on one stream must a block be padded at its start too.
+void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::size_t alignment,
+                                   const budget* charged) {
+  stream_state& own = handles::state_of(on);
+  allocation_options options = charged_to(budget_on(own.device, charged));
+  for (std::size_t slack = 0;; slack = alignment - granule) {
+    options.padding = bytes <= max_limit ? round_up(bytes, alignment) + slack - bytes : 0;
+    block& taken = *detail::allocate(own.heap_for_buffers(), bytes + options.padding, options);
+    buffer made = buffer_on(own, taken);
+    void* pointer = taken.memory.begin;
+    std::size_t room = taken.memory.size();
+    if (std::align(alignment, round_up(bytes, alignment), pointer, room) != nullptr) {
+      live_.insert(pointer, std::move(made));
+      return pointer;
+    }
+    refund_live(taken);
+  }
+}
+
+// Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
+bool pointer_device::free(void* pointer) noexcept {
+  const std::optional<buffer> freed = live_.take(pointer);
+  if (block* live = freed ? handles::block_of(*freed) : nullptr;
+      live != nullptr && live->budget && !is_used_elsewhere(*live))
+    refund_live(*live);
+  return freed.has_value();
+}
+
+std::optional<block_info> pointer_device::describe(const void* pointer) noexcept {
+  const buffer* found = live_.find(pointer);
+  if (found == nullptr)
+    return std::nullopt;
+  const block& live = *handles::block_of(*found);
+  return block_info{.address = live.memory.begin,
+                    .bytes = live.memory.size(),
+                    .requested_bytes = live.requested_bytes,
+                    .state = block_info::live,
+                    .native_stream = c_name_of(live.stream->published_native)};
+}
+
+std::vector<block_info> pointer_device::blocks() const {
+  std::vector<block_info> all = device_.blocks();
+  for (block_info& each : all)
+    each.native_stream = c_name_of(each.native_stream);
+  return all;
+}
+
+// Unlike `stream::record`, this orders nothing, so it never has to wait for the stream's actor.
+void pointer_device::keep_for(const buffer& used, void* native) {
+  stream_state& user = handles::state_of(adopted(native));
+  if (user.device.driver->traits().asynchronous)
+    handles::block_of(used)->direct.declare(user.line, direct_use::reads);
+}
+
+bool pointer_device::knows(void* native) noexcept {
+  return streams_.find(key_of(native)) != nullptr;
+}
+
+void pointer_device::forget(void* native) {
+  if (key_of(native) == legacy_stream) // Nobody can destroy it, and any record may name it.
+    return;
+  if (captures_ != 0 && knows(native))
+    throw error{errc::not_supported, "cannot forget a stream during a capture"};
+  future<void> closed;
+  while (std::optional<stream> known = streams_.take(native)) // Two threads may each have added it.
+    closed = known->close();
+  if (closed.valid())
+    closed.get();
+}
+
+// The events that are recorded already must be out of the way too: a driver may forbid waiting for
+// one once its stream is capturing.
+void pointer_device::before_capture() {
+  device_state& own = handles::state_of(device_);
+  if (!own.driver->traits().graphs)
+    throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
+  request<capture_begins>(own.reaper);
+  const std::vector<stamp> last_issued = request<pause_adopted>(own.actor);
+  ++captures_;
+  for (const stamp each : last_issued)
+    await(each.line->finished, each.number);
+}
+
+void pointer_device::after_capture() {
+  device_state& own = handles::state_of(device_);
+  std::size_t open = captures_;
+  do {
+    if (open == 0)
+      throw error{errc::invalid_argument, "no capture was announced on " + to_string(own.where)};
+  } while (!captures_.compare_exchange_weak(open, open - 1));
+  own.actor.send(resume_adopted{});
+}
+
+void pointer_device::wait_for_device() const {
+  refuse_any_capture("wait for the device");
+  device_state& own = handles::state_of(device_);
+  const presence here{own};
+  if (const status waited = own.driver->wait_for_device(); !waited)
+    throw own.fail(waited, "waiting for the device");
+}
+
+std::size_t pointer_device::trim() {
+  outwait_work("trim");
+  return device_.trim().get();
+}
+
+const stream& pointer_device::adopted(void* native) {
+  if (const stream* known = streams_.find(key_of(native)))
+    return *known;
+  const bool is_cpus_own = native == nullptr && device_.place().on_host();
+  return streams_.insert(key_of(native),
+                         is_cpus_own ? device_.default_stream() : device_.adopt_stream(native));
+}
+
+// A graph would go on using the memory after it was freed, and a wait could be for this thread.
+void pointer_device::refuse_capture(void* native, const char* doing) const {
+  device_state& own = handles::state_of(device_);
+  if (!own.driver->traits().graphs)
+    return;
+  const presence here{own};
+  if (own.driver->is_capturing(native))
+    throw error{
+        errc::not_supported,
+        fmt::format("cannot {} on {} while a stream is capturing: troupe's C interface has no "
+                    "graph pools",
+                    doing, to_string(own.where))};
+}
+
+void pointer_device::refuse_any_capture(const char* doing) const {
+  if (captures_ != 0)
+    throw error{errc::not_supported,
+                fmt::format("cannot {} on {} during a capture", doing, to_string(device_.place()))};
+  handles::state_of(device_).streams.for_each([&](stream_state& each) {
+    if (each.retain(each.generation())) // The handle keeps its owner from destroying it meanwhile.
+      refuse_capture(handles::make_stream(each).native(), doing);
+  });
+}
+
+void pointer_device::outwait_work(const char* doing) const {
+  refuse_any_capture(doing);
+  device_.sync().get();
+  device_.drain().get();
+}
+
+} // namespace troupe::detail
