@@ -96,6 +96,10 @@ bool call::on_runtime_thread() {
   return name.starts_with("troupe-") && name != program.substr(0, longest_thread_name);
 }
 
+bool call::strict() const {
+  return !world_.settings.lenient || on_runtime_thread();
+}
+
 void call::initialize() {
   static std::atomic<bool> unloading = false;
   [[maybe_unused]] static const int registered = std::atexit([] { unloading = true; });
@@ -127,7 +131,8 @@ int call::physical_number(int device) const {
 
 void call::set_device(int device) {
   check_device(device);
-  if (device == 0 && thread_.told_device_zero && thread_.device() && !world_.device(0).touched)
+  if (device == 0 && thread_.told_device_zero && thread_.device() && !world_.device(0).touched &&
+      strict())
     report("restoring device 0, which this thread never chose, creates a context there");
   thread_.depth = std::max<std::size_t>(thread_.depth, 1);
   thread_.contexts.at(thread_.depth - 1) = device;
@@ -141,6 +146,11 @@ int call::get_device() {
 
 std::optional<int> call::chosen_device() const {
   return thread_.device();
+}
+
+bool call::has_context(int device) const {
+  check_device(device);
+  return world_.device(device).touched;
 }
 
 void call::push_context(int device) {
@@ -182,7 +192,8 @@ int& call::last_error() {
 int call::current_device() {
   if (!thread_.device()) {
     set_device(0);
-    report("this thread never chose a device");
+    if (strict())
+      report("this thread never chose a device");
   }
   return *thread_.device();
 }

@@ -73,6 +73,9 @@ public:
   /// Reports misuse that a driver would let pass.
   void report(std::string_view misuse);
 
+  /// Whether this thread is held to what the manuals promise. See `settings::lenient`.
+  [[nodiscard]] bool strict() const;
+
   /// Starts the driver, which is then of no use to a forked child, or to the destructors of static
   /// objects that are older than it.
   void initialize();
@@ -104,12 +107,14 @@ public:
   // Segments. `free` waits for the whole device.
   address allocate(memory_kind kind, std::size_t bytes, bool portable = false);
   void free(memory_kind kind, address begin);
-  bool pageable(address at); ///< To the current device.
+  bool pageable(address at);                                ///< To the current device.
+  [[nodiscard]] std::optional<int> owner(address at) const; ///< Of device memory.
+  [[nodiscard]] bool has_context(int device) const;
 
   // Virtual memory. `unmap` waits for nothing.
   address reserve(std::size_t bytes, std::size_t alignment);
   void unreserve(range where);
-  page_handle create_pages(int device, std::size_t bytes);
+  page_handle create_pages(int device, std::size_t bytes, bool shareable = false);
   void release_pages(page_handle handle);
   void map(range where, page_handle handle);
   void grant(range where, const std::vector<int>& devices);
@@ -154,6 +159,7 @@ public:
   void begin_capture(void* stream, capture_mode mode);
   void* end_capture(void* stream);
   capture_status capture_status_of(void* stream);
+  std::uint64_t capture_id_of(void* stream);    ///< Zero if it is not capturing.
   [[nodiscard]] bool in_global_capture() const; ///< Whether any thread has one open.
   std::size_t count_nodes(void* graph);
   void* instantiate(void* graph);

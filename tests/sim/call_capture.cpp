@@ -23,6 +23,7 @@ void call::begin_capture(void* stream, capture_mode mode) {
     origin.capture->violate(fmt::format("stream {} is already capturing", origin.number),
                             reason::illegal_state);
   auto capture = std::make_shared<capture_state>();
+  capture->id = ++machine_.last_id;
   capture->mode = mode;
   capture->thread = thread_.id;
   world_.captures.push_back(capture.get());
@@ -63,6 +64,11 @@ capture_status call::capture_status_of(void* stream) {
   if (!state.capture)
     return capture_status::none;
   return state.capture->invalidated ? capture_status::invalidated : capture_status::active;
+}
+
+std::uint64_t call::capture_id_of(void* stream) {
+  const stream_state& state = working_stream(stream);
+  return state.capture ? state.capture->id : 0;
 }
 
 bool call::in_global_capture() const {

@@ -95,7 +95,7 @@ event_state& call::working_event(void* handle) {
 }
 
 std::optional<snapshot> call::recorded_work(const event_state& event) {
-  if (!event.recorded)
+  if (!event.recorded && strict())
     report("the event was never recorded"); // A driver calls it complete, and so hides the mistake.
   return event.recorded;
 }

@@ -44,7 +44,8 @@ void call::bind(library kind, void* handle, void* stream) {
   if (target.device != state.device)
     refuse(fmt::format("the handle is on device {}, but stream {} is on device {}", state.device,
                        target.number, target.device));
-  forbid_capture(target, "binding a handle to it");
+  if (strict())
+    forbid_capture(target, "binding a handle to it");
   state.stream = stream;
   state.bound = &target;
   state.workspace = {};

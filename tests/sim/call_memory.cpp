@@ -20,7 +20,8 @@ void call::free(memory_kind kind, address begin) {
     if (begin == 0)
       return;
     const memory::segment freed = world_.memory.segment_at(kind, begin);
-    report_if_in_use(freed.bytes); // The wait would hide it, and a driver does not promise one.
+    if (strict())
+      report_if_in_use(freed.bytes); // The wait would hide it, and a driver does not promise one.
     await_devices({freed.device, current_device()});
     world_.memory.free(kind, begin);
     discard(freed.bytes);
@@ -31,10 +32,15 @@ bool call::pageable(address at) {
   return world_.memory.pageable(at, current_device());
 }
 
+std::optional<int> call::owner(address at) const {
+  return world_.memory.owner(at);
+}
+
 address call::reserve(std::size_t bytes, std::size_t alignment) {
   require_virtual_memory();
   const int device = working_device();
-  unsafe_in_capture();
+  if (strict())
+    unsafe_in_capture();
   return world_.memory.reserve(device, bytes, alignment);
 }
 
@@ -45,13 +51,15 @@ void call::unreserve(range where) {
   });
 }
 
-page_handle call::create_pages(int device, std::size_t bytes) {
+page_handle call::create_pages(int device, std::size_t bytes, bool shareable) {
   require_virtual_memory();
   working_device();
   check_device(device);
   fail_if_lost(device);
   unsafe_in_capture();
-  return world_.memory.create_pages(device, bytes);
+  if (shareable && world_.settings.shareable_pages != sim::settings::offered)
+    fail(reason::invalid_value);
+  return world_.memory.create_pages(device, bytes, shareable);
 }
 
 void call::release_pages(page_handle handle) {

@@ -27,6 +27,12 @@ void contents::copy(address to, range from) {
     std::memcpy(pointer_to(to), pointer_to(from.begin), from.size());
 }
 
+bool contents::is_written(range where) const {
+  std::size_t written = 0;
+  runs_.visit(where, [&](range part, const run&) { written += part.size(); });
+  return !on_device(where.begin) || written == where.size();
+}
+
 void contents::upload(address to, range from) {
   const auto* first = static_cast<const unsigned char*>(pointer_to(from.begin));
   auto bytes = std::make_shared<const std::vector<unsigned char>>(first, first + from.size());

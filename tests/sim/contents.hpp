@@ -21,6 +21,9 @@ public:
   /// @pre The two do not overlap.
   void copy(address to, range from);
 
+  /// Whether none of it is garbage.
+  [[nodiscard]] bool is_written(range where) const;
+
   /// Turns device memory back into garbage.
   void discard(range where) { runs_.erase(where); }
 

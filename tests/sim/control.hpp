@@ -34,12 +34,20 @@ struct settings {
   bool virtual_memory = true;                        ///< TROUPE_SIM_VIRTUAL_MEMORY, 0 or 1.
   int driver_version = 13000;                        ///< 0 plays "no driver".
   int start_error = 0;     ///< What a broken installation answers to every call.
-  bool peer_access = true; ///< Whether devices have a path to each other.
+  bool peer_access = true; ///< Whether devices have a path to each other. TROUPE_SIM_PEER_ACCESS.
   int compute_major = 8;
   int compute_minor = 0;
   bool serial_host_functions = true; ///< Whether one that blocks holds up those of all streams.
   bool lazy_loading = false; ///< Whether a library's kernel first waits for all of its device.
   cache_settings cache{};
+
+  /// Pages for RDMA and for export. If `refused`, the attributes promise them in vain.
+  enum { offered, absent, refused } shareable_pages = offered;
+
+  /// Whether threads other than troupe's own may do what a real driver allows and its manuals do
+  /// not promise, as programs by others do. TROUPE_SIM_LENIENT, 0 or 1.
+  bool lenient = false;
+
   std::uint64_t seed = fresh_seed(); ///< Orders the streams. TROUPE_SIM_SEED.
 };
 
@@ -119,7 +127,8 @@ void await_calls(std::string_view function, std::uint64_t count);
 /// What the program holds on one device.
 struct usage {
   std::size_t device_bytes = 0;
-  std::size_t pinned_bytes = 0; ///< Allocated while this device was current.
+  std::size_t shareable_bytes = 0; ///< Of those, the pages that are fit for RDMA and for export.
+  std::size_t pinned_bytes = 0;    ///< Allocated while this device was current.
   std::size_t address_ranges = 0;
   std::size_t streams = 0;
   std::size_t events = 0;

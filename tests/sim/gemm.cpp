@@ -65,6 +65,14 @@ void store(contents& bytes, const layout& to, const std::vector<float>& elements
 
 void multiply(contents& bytes, float alpha, const layout& a, const layout& b, float beta,
               const layout& c) {
+  // Garbage in gives garbage out, and spares a large model the arithmetic.
+  const auto is_written = [&](range part) { return bytes.is_written(part); };
+  if (!std::ranges::all_of(a.ranges(), is_written) ||
+      !std::ranges::all_of(b.ranges(), is_written)) {
+    for (const range part : c.ranges())
+      bytes.discard(part);
+    return;
+  }
   const std::vector<float> left = load(bytes, a);
   const std::vector<float> right = load(bytes, b);
   std::vector<float> result = load(bytes, c);

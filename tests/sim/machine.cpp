@@ -47,6 +47,10 @@ settings settings_from_environment() {
     chosen.memory_bytes = *bytes;
   if (const auto wanted = variable("TROUPE_SIM_VIRTUAL_MEMORY"))
     chosen.virtual_memory = *wanted != 0;
+  if (const auto wanted = variable("TROUPE_SIM_PEER_ACCESS"))
+    chosen.peer_access = *wanted != 0;
+  if (const auto wanted = variable("TROUPE_SIM_LENIENT"))
+    chosen.lenient = *wanted != 0;
   return chosen;
 }
 

@@ -63,6 +63,7 @@ struct capture_state {
     refuse(std::move(misuse), why);
   }
 
+  std::uint64_t id = 0;
   capture_mode mode = capture_mode::global;
   std::uint64_t thread = 0;
   std::vector<stream_state*> streams; ///< The origin first. Empty once the capture has ended.

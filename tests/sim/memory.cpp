@@ -10,7 +10,9 @@
 namespace troupe::sim {
 namespace {
 
-constexpr std::size_t segment_alignment = 256;
+// The manuals promise the first, and a real driver gives the second.
+constexpr std::size_t promised_alignment = 256;
+constexpr std::size_t usual_alignment = 512;
 constexpr address last_device_address = first_device_address * 8;
 
 /// The entry whose `bytes` hold `at`, or null.
@@ -39,8 +41,10 @@ address map_host_memory(range where, int protection, int flags) {
 } // namespace
 
 memory::memory(const settings& machine)
-    : capacity_(machine.memory_bytes), peer_access_(machine.peer_access),
-      accounts_(static_cast<std::size_t>(machine.device_count)) {}
+    : capacity_(machine.memory_bytes),
+      segment_alignment_(machine.lenient ? usual_alignment : promised_alignment),
+      peer_access_(machine.peer_access), accounts_(static_cast<std::size_t>(machine.device_count)) {
+}
 
 memory::~memory() {
   for (const auto& [begin, allocated] : segments_)
@@ -54,7 +58,7 @@ address memory::allocate(memory_kind kind, int device, std::size_t bytes, bool p
     begin = map_host_memory(bytes_at(0, bytes), PROT_READ | PROT_WRITE, 0);
     account(device).pinned_bytes += bytes;
   } else {
-    begin = take_addresses(std::min(bytes, capacity_), segment_alignment);
+    begin = take_addresses(std::min(bytes, capacity_), segment_alignment_);
     charge(device, bytes);
   }
   segments_[begin] = {bytes_at(begin, bytes), kind, device, portable};
@@ -103,10 +107,11 @@ void memory::unreserve(range where) {
   reservations_.erase(where.begin);
 }
 
-page_handle memory::create_pages(int device, std::size_t bytes) {
+page_handle memory::create_pages(int device, std::size_t bytes, bool shareable) {
   require_whole_pages(bytes);
   charge(device, bytes);
-  pages_[next_handle_] = {bytes, device};
+  account(device).shareable_bytes += shareable ? bytes : 0;
+  pages_[next_handle_] = {bytes, device, shareable};
   return next_handle_++;
 }
 
@@ -236,6 +241,7 @@ void memory::reclaim_if_unused(page_handle handle) {
   if (!physical.released || physical.mappings > 0)
     return;
   account(physical.device).device_bytes -= physical.bytes;
+  account(physical.device).shareable_bytes -= physical.shareable ? physical.bytes : 0;
   pages_.erase(handle);
 }
 

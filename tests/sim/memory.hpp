@@ -53,7 +53,7 @@ public:
 
   address reserve(int device, std::size_t bytes, std::size_t alignment);
   void unreserve(range where);
-  page_handle create_pages(int device, std::size_t bytes);
+  page_handle create_pages(int device, std::size_t bytes, bool shareable);
   void release_pages(page_handle handle);
   void map(range where, page_handle handle);
   void grant(range where, const std::vector<int>& devices);
@@ -85,6 +85,7 @@ private:
   struct pages {
     std::size_t bytes = 0;
     int device = 0;
+    bool shareable = false;
     int mappings = 0;
     bool released = false;
   };
@@ -105,6 +106,7 @@ private:
   [[nodiscard]] std::optional<std::string> mapping_obstacle(range where, engine by) const;
 
   std::size_t capacity_;
+  std::size_t segment_alignment_;
   bool peer_access_;
   std::set<std::pair<int, int>> peers_;
   std::vector<usage> accounts_;

@@ -34,13 +34,28 @@ function(troupe_add_versioned_standin name header macro)
   target_include_directories(troupe_standin_${name} SYSTEM PUBLIC ${directory})
 endfunction()
 
-troupe_add_standin(cudart ${CUDAToolkit_VERSION_MAJOR} cuda
+add_library(troupe_simulated_runtime OBJECT
   cuda_driver.cpp cuda_errors.cpp cudart.cpp cudart_streams.cpp)
+target_link_libraries(troupe_simulated_runtime PUBLIC troupe_sim troupe_cuda_headers)
+
+troupe_add_standin(cudart ${CUDAToolkit_VERSION_MAJOR} cuda $<TARGET_OBJECTS:troupe_simulated_runtime>)
 troupe_add_standin(cublas ${CUDAToolkit_VERSION_MAJOR} cublas cublas.cpp)
 troupe_add_standin(cublasLt ${CUDAToolkit_VERSION_MAJOR} cublasLt cublas_lt.cpp)
 troupe_add_versioned_standin(cudnn cudnn_version.h CUDNN_MAJOR)
 troupe_add_versioned_standin(cusolver cusolver_common.h CUSOLVER_VER_MAJOR)
 troupe_add_versioned_standin(cusparse cusparse.h CUSPARSE_VER_MAJOR)
+
+# What scripts/simulate preloads: one library that takes the driver's name, and whose functions come
+# before those of NVIDIA's own runtime and cuBLAS. Those still load, so a program links whatever it
+# likes, and a function that is not simulated fails for want of a driver. Python has no sanitizer.
+if(NOT TROUPE_SANITIZE)
+  add_library(troupe_preload SHARED
+    cublas.cpp cublas_lt.cpp
+    preload/control.cpp preload/kernels.cpp preload/libcuda.cpp preload/products.cpp)
+  set_target_properties(troupe_preload PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/preload)
+  target_link_libraries(troupe_preload PRIVATE troupe_simulated_runtime)
+endif()
 
 add_executable(troupe_sim_tests
   tests/blas_test.cpp

@@ -8,7 +8,7 @@ using namespace troupe::sim;
 
 namespace {
 
-constexpr auto api = blas_calls(library::blas_lt);
+constexpr auto lt_api = blas_calls(library::blas_lt);
 
 } // namespace
 
@@ -16,11 +16,11 @@ constexpr auto api = blas_calls(library::blas_lt);
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  return api.create(__func__, handle);
+  return lt_api.create(__func__, handle);
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
-  return api.destroy(__func__, handle);
+  return lt_api.destroy(__func__, handle);
 }
 
 const char* cublasLtGetStatusName(cublasStatus_t status) {

@@ -17,11 +17,6 @@
 namespace troupe::sim {
 namespace {
 
-/// Unlike the runtime's errors, the driver's leave the last-error slot alone.
-CUresult driver_call(const char* function, const std::function<void(call&)>& body) {
-  return static_cast<CUresult>(cuda_error(cuda_call(function, body)));
-}
-
 int device_of(const CUmemLocation& location) {
   if (location.type != CU_MEM_LOCATION_TYPE_DEVICE)
     refuse("the location is not a device");
@@ -51,15 +46,6 @@ CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice device
                      [&](call& c) { required(value) = device_attribute(c, attribute, device); });
 }
 
-/// There are only primary contexts, and their handles count up from here.
-constexpr address first_context = first_device_address / 4;
-constexpr address context_spacing = 16;
-
-CUcontext context_of(int device) {
-  return static_cast<CUcontext>(
-      pointer_to(first_context + static_cast<address>(device) * context_spacing));
-}
-
 CUresult get_context(CUcontext* context) {
   return driver_call("cuCtxGetCurrent", [&](call& c) {
     const auto device = c.chosen_device();
@@ -74,12 +60,7 @@ CUresult get_stream_context(CUstream stream, CUcontext* context) {
 }
 
 CUresult push_context(CUcontext context) {
-  return driver_call("cuCtxPushCurrent", [&](call& c) {
-    int device = c.settings().device_count - 1;
-    while (device >= 0 && context_of(device) != context)
-      --device;
-    c.push_context(device);
-  });
+  return driver_call("cuCtxPushCurrent", [&](call& c) { c.push_context(device_with(c, context)); });
 }
 
 CUresult pop_context(CUcontext* context) {
@@ -132,7 +113,10 @@ CUresult create(CUmemGenericAllocationHandle* handle, size_t bytes,
   return driver_call("cuMemCreate", [&](call& c) {
     require_zero(flags, "flags");
     CUmemGenericAllocationHandle& result = required(handle);
-    result = c.create_pages(device_of(properties), bytes);
+    const int device = device_of(properties);
+    result = c.create_pages(device, bytes,
+                            properties->allocFlags.gpuDirectRDMACapable != 0 &&
+                                properties->requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE);
   });
 }
 
@@ -167,6 +151,23 @@ CUresult unmap(CUdeviceptr begin, size_t bytes) {
 
 } // namespace
 
+CUresult driver_call(const char* function, const std::function<void(call&)>& body) {
+  return static_cast<CUresult>(cuda_error(cuda_call(function, body)));
+}
+
+CUcontext context_of(int device) {
+  constexpr address first_context = first_device_address / 4;
+  constexpr address spacing = 16;
+  return static_cast<CUcontext>(pointer_to(first_context + static_cast<address>(device) * spacing));
+}
+
+int device_with(const call& current, CUcontext context) {
+  int device = current.settings().device_count - 1;
+  while (device >= 0 && context_of(device) != context)
+    --device;
+  return device;
+}
+
 entry_point cuda_driver_function(std::string_view name) {
   // Naming the toolkit's type for the function makes the compiler check its signature.
 #define TROUPE_ENTRY(name, version, function)                                                      \
@@ -181,6 +182,7 @@ entry_point cuda_driver_function(std::string_view name) {
       TROUPE_ENTRY(cuDeviceGetAttribute, 2000, get_attribute),
       TROUPE_ENTRY(cuDeviceGetName, 2000, get_name),
       TROUPE_ENTRY(cuGetErrorName, 6000, get_error_name),
+      TROUPE_ENTRY(cuGetErrorString, 6000, get_error_name),
       TROUPE_ENTRY(cuMemAddressFree, 10020, unreserve),
       TROUPE_ENTRY(cuMemAddressReserve, 10020, reserve),
       TROUPE_ENTRY(cuMemCreate, 10020, create),
@@ -201,6 +203,9 @@ int device_attribute(const call& current, int attribute, int device) {
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     return current.settings().virtual_memory ? 1 : 0;
+  case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+  case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+    return current.settings().shareable_pages != settings::absent ? 1 : 0;
   case CU_DEVICE_ATTRIBUTE_INTEGRATED:
     return 0;
   case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
@@ -214,7 +219,25 @@ int device_attribute(const call& current, int attribute, int device) {
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
     return 2048;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
     return 1024;
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
+    return 64;
+  case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
+  case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
+    return 65536;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+    return 163 * 1024;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+    return 164 * 1024;
+  case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+    return 40 * 1024 * 1024;
+  case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+  case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+    return 1'400'000;
+  case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+    return 5120;
   case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
     return 2147483647;
   case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
@@ -227,8 +250,11 @@ int device_attribute(const call& current, int attribute, int device) {
   case CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE:
     return static_cast<int>(current.settings().cache.window_bytes);
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
     return 32;
   default:
+    if (!current.strict())
+      return 0;
     refuse("the simulator has no attribute " + std::to_string(attribute));
   }
 }

@@ -2,11 +2,20 @@
 
 #include "tests/sim/call.hpp"
 
+#include <cuda.h>
+
 #include <string_view>
 
 namespace troupe::sim {
 
 inline constexpr const char* device_name = "Simulated GPU";
+
+/// Unlike the runtime's errors, the driver's leave the last-error slot alone.
+CUresult driver_call(const char* function, const std::function<void(call&)>& body);
+
+/// There are only primary contexts. `device_with` gives -1 for any other handle.
+CUcontext context_of(int device);
+int device_with(const call& current, CUcontext context);
 
 struct entry_point {
   std::string_view name;

@@ -57,6 +57,17 @@ cudaDeviceProp properties_of(const call& current, int device) {
   made.maxGridSize[1] = get(cudaDevAttrMaxGridDimY);
   made.maxGridSize[2] = get(cudaDevAttrMaxGridDimZ);
   made.sharedMemPerBlock = static_cast<size_t>(get(cudaDevAttrMaxSharedMemoryPerBlock));
+  made.maxThreadsDim[0] = get(cudaDevAttrMaxBlockDimX);
+  made.maxThreadsDim[1] = get(cudaDevAttrMaxBlockDimY);
+  made.maxThreadsDim[2] = get(cudaDevAttrMaxBlockDimZ);
+  made.regsPerBlock = get(cudaDevAttrMaxRegistersPerBlock);
+  made.regsPerMultiprocessor = get(cudaDevAttrMaxRegistersPerMultiprocessor);
+  made.sharedMemPerBlockOptin = static_cast<size_t>(get(cudaDevAttrMaxSharedMemoryPerBlockOptin));
+  made.sharedMemPerMultiprocessor =
+      static_cast<size_t>(get(cudaDevAttrMaxSharedMemoryPerMultiprocessor));
+  made.maxBlocksPerMultiProcessor = get(cudaDevAttrMaxBlocksPerMultiprocessor);
+  made.l2CacheSize = get(cudaDevAttrL2CacheSize);
+  made.memoryBusWidth = get(cudaDevAttrGlobalMemoryBusWidth);
   made.warpSize = get(cudaDevAttrWarpSize);
   return made;
 }
@@ -81,7 +92,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
   return runtime_call(__func__, [&](call& c) {
     if (std::cmp_greater(version, c.settings().driver_version))
       fail(reason::invalid_value);
-    const entry_point entry = cuda_driver_function(&required(name));
+    entry_point entry = cuda_driver_function(&required(name));
+    if (entry.function == nullptr && !c.strict()) // PyTorch insists on some that it seldom calls.
+      entry.function = reinterpret_cast<void*>(+[] { return CUDA_ERROR_NOT_SUPPORTED; });
     required(function) = version >= entry.version ? entry.function : nullptr;
     const auto why_not = entry.function != nullptr ? cudaDriverEntryPointVersionNotSufficent
                                                    : cudaDriverEntryPointSymbolNotFound;
@@ -91,6 +104,10 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 }
 
 const char* cudaGetErrorName(cudaError_t error) {
+  return runtime_error_name(error);
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
   return runtime_error_name(error);
 }
 
@@ -121,6 +138,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   return runtime_call(__func__,
                       [&](call& c) { required(value) = device_attribute(c, attribute, device); });
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* text, int room, int device) {
+  return runtime_call(__func__, [&](call& c) {
+    std::snprintf(&required(text), static_cast<size_t>(room), "0000:%02x:00.0",
+                  static_cast<unsigned>(device_attribute(c, cudaDevAttrPciBusId, device)));
+  });
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
@@ -197,6 +221,19 @@ cudaError_t cudaFreeHost(void* pointer) {
   return runtime_call(__func__, [&](call& c) { c.free(memory_kind::pinned, address_of(pointer)); });
 }
 
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
+  return runtime_call(__func__, [&](call& c) {
+    required(found) = {};
+    const auto device = c.owner(address_of(pointer));
+    if (!device && (on_device(address_of(pointer)) || c.pageable(address_of(pointer))))
+      return;
+    found->type = device ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+    found->device = device.value_or(0);
+    found->devicePointer = pointer_to(address_of(pointer));
+    found->hostPointer = device ? nullptr : found->devicePointer;
+  });
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return runtime_call(__func__, [&](call& c) { copy(c, to, from, bytes, kind, stream); });
@@ -218,7 +255,8 @@ cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t strea
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return runtime_call(__func__, [&](call& c) {
-    c.report(falsely_synchronous);
+    if (c.strict())
+      c.report(falsely_synchronous);
     copy(c, to, from, bytes, kind, legacy_stream());
     const bool from_pinned = !on_device(address_of(from)) && !c.pageable(address_of(from));
     if (!on_device(address_of(to)) || from_pinned)
@@ -228,7 +266,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
 
 cudaError_t cudaMemset(void* to, int byte, size_t bytes) {
   return runtime_call(__func__, [&](call& c) {
-    c.report(falsely_synchronous);
+    if (c.strict())
+      c.report(falsely_synchronous);
     c.fill(legacy_stream(), bytes_at(address_of(to), bytes), static_cast<unsigned char>(byte));
   });
 }

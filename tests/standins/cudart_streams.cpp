@@ -129,12 +129,32 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   });
 }
 
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return cudaEventCreateWithFlags(event, cudaEventDefault);
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return runtime_call(__func__, [&](call& c) { c.destroy_event(event); });
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call(__func__, [&](call& c) { c.record(event, stream); });
+}
+
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+  return runtime_call("cudaEventRecord", [&](call& c) {
+    require_flags(flags, 0);
+    c.record(event, stream);
+  });
+}
+
+// The simulator has no clock, and programs divide by this.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEvent_t second) {
+  return runtime_call(__func__, [&](call& c) {
+    c.query_event(first);
+    c.query_event(second);
+    required(milliseconds) = 1;
+  });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -169,6 +189,25 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
     required(status) = static_cast<cudaStreamCaptureStatus>(c.capture_status_of(stream));
   });
 }
+
+#if CUDART_VERSION >= 13000
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph,
+                                     const cudaGraphNode_t** dependencies,
+                                     const cudaGraphEdgeData** /*edges*/, size_t* count) {
+  return runtime_call(__func__, [&](call& c) {
+    required(status) = static_cast<cudaStreamCaptureStatus>(c.capture_status_of(stream));
+    if (id != nullptr)
+      *id = c.capture_id_of(stream);
+    if (graph != nullptr)
+      *graph = nullptr;
+    if (dependencies != nullptr)
+      *dependencies = nullptr;
+    if (count != nullptr)
+      *count = 0;
+  });
+}
+#endif
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
   return runtime_call(__func__, [&](call& c) {

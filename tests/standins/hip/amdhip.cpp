@@ -131,6 +131,10 @@ hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
   });
 }
 
+hipError_t hipDeviceSynchronize() {
+  return hip_runtime_call(__func__, [](call& c) { c.synchronize_device(); });
+}
+
 hipError_t hipMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
   return hip_runtime_call(__func__, [&](call& c) {
     required(free_bytes) = c.free_bytes();
