@@ -17,7 +17,12 @@ configure_file(cmake/caf_version.hpp.in include/troupe/caf/version.hpp @ONLY)
 
 # The library needs only the toolkit's headers. 12.5 brought cudaGetDriverEntryPointByVersion.
 set(TROUPE_HAS_CUDA OFF)
-if(TROUPE_WITH_CUDA)
+if(SKBUILD)
+  # A wheel's build has them from PyPI, since PyTorch's users seldom have a toolkit.
+  find_path(CUDAToolkit_INCLUDE_DIRS cuda_runtime_api.h PATH_SUFFIXES nvidia/cu13/include REQUIRED)
+  set(TROUPE_HAS_CUDA ON)
+  set(CUDAToolkit_VERSION 13)
+elseif(TROUPE_WITH_CUDA)
   find_package(CUDAToolkit 12.5 QUIET)
   set(TROUPE_HAS_CUDA ${CUDAToolkit_FOUND})
 endif()

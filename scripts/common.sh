@@ -4,6 +4,10 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# Where scripts/install-pytorch puts the one PyTorch that the tests and benchmarks use.
+# shellcheck disable=SC2034
+pytorch_prefix=$root/build/pytorch-cuda${TROUPE_TORCH_VERSION:+-$TROUPE_TORCH_VERSION}
+
 build_packages=(
   g++ make cmake libcaf-dev libspdlog-dev libeigen3-dev libcli11-dev nlohmann-json3-dev
   libgtest-dev libgmock-dev patchelf libasio-dev librestinio-dev libamdhip64-dev

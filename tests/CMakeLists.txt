@@ -35,8 +35,8 @@ function(troupe_add_tests program)
 endfunction()
 
 # An interpreter that has PyTorch and NumPy, or empty.
-if(NOT TROUPE_TORCH_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/build/pytorch/installed)
-  set(TROUPE_TORCH_PYTHON ${PROJECT_SOURCE_DIR}/build/pytorch/bin/python)
+if(NOT TROUPE_TORCH_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/build/pytorch-cuda/installed)
+  set(TROUPE_TORCH_PYTHON ${PROJECT_SOURCE_DIR}/build/pytorch-cuda/bin/python)
 endif()
 
 add_subdirectory(sim)

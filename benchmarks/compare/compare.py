@@ -1,4 +1,7 @@
-"""Runs troupe beside its peers, each case in a process of its own, in interleaved rounds."""
+"""Runs troupe beside its peers, each case in a process of its own, in interleaved rounds.
+
+"scripts/bench pytorch" runs GPT-2 under PyTorch instead.
+"""
 
 import argparse
 import json

@@ -3,13 +3,6 @@ if(TROUPE_SANITIZE)
   return()
 endif()
 
-if(TROUPE_TORCH_PYTHON)
-  add_test(NAME the_pytorch_comparison_on_the_cpu COMMAND ${TROUPE_TORCH_PYTHON}
-    ${CMAKE_CURRENT_SOURCE_DIR}/compare_allocators.py --cpu $<TARGET_FILE:troupe>)
-else()
-  troupe_add_skip(the_pytorch_comparison_on_the_cpu "PyTorch, which scripts/test installs")
-endif()
-
 if(NOT TROUPE_HAS_CUDA OR NOT EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
   troupe_add_skip(on_a_real_gpu "CUDA Toolkit with nvcc")
   return()

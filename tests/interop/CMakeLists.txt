@@ -13,18 +13,21 @@ find_path(TROUPE_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 
 if(TROUPE_SANITIZE)
   troupe_add_skip(dlpack_with_numpy_and_pytorch "Python that is built for a sanitizer")
-elseif(NOT TROUPE_TORCH_PYTHON OR NOT TROUPE_DLPACK_INCLUDE_DIR)
-  troupe_add_skip(dlpack_with_numpy_and_pytorch "PyTorch or DLPack, which scripts/test installs")
+elseif(NOT TROUPE_TORCH_PYTHON)
+  troupe_add_skip(dlpack_with_numpy_and_pytorch "PyTorch, which scripts/test installs")
 else()
   add_library(troupe_dlpack_bridge MODULE dlpack_bridge.cpp)
   target_include_directories(troupe_dlpack_bridge PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(troupe_dlpack_bridge PRIVATE troupe::troupe)
   set_target_properties(troupe_dlpack_bridge
     PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  # Debian's header is too old for versioned tensors, and the one beside PyTorch is not.
-  cmake_path(GET TROUPE_TORCH_PYTHON PARENT_PATH programs)
+  # Debian's header is too old for versioned tensors, and PyTorch's copy is not.
+  execute_process(COMMAND ${TROUPE_TORCH_PYTHON} -c
+      "import importlib.util; print(importlib.util.find_spec('torch').submodule_search_locations[0])"
+    OUTPUT_VARIABLE torch_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  configure_file(${torch_folder}/include/ATen/dlpack.h pytorchs/dlpack/dlpack.h COPYONLY)
   target_include_directories(troupe_dlpack_bridge
-    SYSTEM PRIVATE ${programs}/../include ${TROUPE_DLPACK_INCLUDE_DIR})
+    SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/pytorchs)
   add_test(NAME dlpack_with_numpy_and_pytorch COMMAND ${TROUPE_TORCH_PYTHON}
     ${CMAKE_CURRENT_SOURCE_DIR}/dlpack_test.py $<TARGET_FILE:troupe_dlpack_bridge>)
 endif()

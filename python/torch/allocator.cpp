@@ -1,0 +1,198 @@
+// Installing the allocator, and a tensor's life.
+
+#include "allocator.hpp"
+
+#include "tenant.hpp"
+
+#include <c10/util/ScopeExit.h>
+#include <c10/util/env.h>
+
+#include <cstdio>
+
+namespace troupe_torch {
+
+void allocator::install() {
+  CUDAAllocator& present = *caching::get();
+  if (&present == instance_)
+    return;
+  TORCH_CHECK(present.name() == "native", "PyTorch's CUDA allocator is \"", present.name(),
+              "\" already, and troupe can only replace the native one. Remove the backend from "
+              "PYTORCH_ALLOC_CONF and PYTORCH_CUDA_ALLOC_CONF, and any call of "
+              "change_current_allocator.");
+  TORCH_CHECK(!present.initialized(),
+              "PyTorch has started CUDA already. Call troupe.torch.install() right after importing "
+              "torch, or run the script with python -m troupe.torch.");
+  TORCH_CHECK(!c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING").value_or(false),
+              "PYTORCH_NO_CUDA_MEMORY_CACHING is set, which would bypass troupe. Unset it. "
+              "TROUPE_CACHING=off has troupe give idle memory back at once.");
+  instance_ = new allocator{present};
+  caching::allocator = instance_;
+  c10::SetAllocator(c10::DeviceType::CUDA, instance_, /*priority=*/1); // For torch.accelerator.
+}
+
+void allocator::init(int devices) {
+  native_.init(devices);
+  if (devices > 0)
+    std::call_once(tracking_pools_, [this] {
+      native_.attachAllocatorTraceTracker(
+          [this](const TraceEntry& each) { count_pool_tensor(each); });
+    });
+}
+
+gpu& allocator::gpu_at(DeviceIndex index) {
+  if (gpu* known = find_gpu(index))
+    return *known;
+  const std::lock_guard held{mutex_};
+  std::atomic<gpu*>& slot = gpus_.at(static_cast<std::size_t>(index));
+  if (slot == nullptr)
+    slot = new gpu{native_, index};
+  return *slot;
+}
+
+gpu* allocator::find_gpu(DeviceIndex index) const {
+  TORCH_CHECK(index >= 0 && index < C10_COMPILE_TIME_MAX_GPUS, "there is no GPU ", int{index});
+  return gpus_[static_cast<std::size_t>(index)];
+}
+
+std::vector<gpu*> allocator::open_gpus() const {
+  std::vector<gpu*> open;
+  for (gpu* each : gpus_)
+    if (each != nullptr)
+      open.push_back(each);
+  return open;
+}
+
+gpu* allocator::find_tensor(const void* pointer, troupe_allocation& found) const {
+  if (troupe_find_allocation(pointer, &found, sizeof found) == 0)
+    return nullptr;
+  gpu* on = find_gpu(static_cast<DeviceIndex>(found.device_index));
+  return on != nullptr && on->device == found.device && !on->source->has_lent(found) ? on : nullptr;
+}
+
+c10::DataPtr allocator::allocate(std::size_t bytes) {
+  if (!native_.isEnabled()) // torch.cuda.caching_allocator_enable(False), for memory checkers.
+    return native_.allocate(bytes);
+  const DeviceIndex index = c10::cuda::current_device();
+  void* pointer = nullptr;
+  if (bytes != 0) {
+    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream(index);
+    pointer = allocate_on(gpu_at(index), bytes, stream, is_external(stream));
+  }
+  return {pointer, pointer, &delete_tensor, {c10::DeviceType::CUDA, index}};
+}
+
+void* allocator::raw_alloc(std::size_t bytes) {
+  return raw_alloc_with_stream(bytes, c10::cuda::getCurrentCUDAStream());
+}
+
+void* allocator::raw_alloc_with_stream(std::size_t bytes, cudaStream_t stream) {
+  if (bytes == 0 || !native_.isEnabled())
+    return native_.raw_alloc_with_stream(bytes, stream);
+  // A bare handle does not say whose it is, so any but the current one counts as external.
+  const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream();
+  const bool external = stream != nullptr && (stream != current.stream() || is_external(current));
+  return allocate_on(gpu_at(current.device_index()), bytes, stream, external);
+}
+
+void* allocator::allocate_on(gpu& on, std::size_t bytes, cudaStream_t stream, bool external) {
+  const bool pooled = on.pools.want(stream);
+  shortage why;
+  for (bool retried = false;; retried = true) {
+    if (void* pointer = pooled || external ? try_pool(on, bytes, stream, !pooled, why)
+                                           : try_own_block(on, bytes, stream, why))
+      return pointer;
+    if (retried || !free_unused_pools(on))
+      fail(on, bytes, stream, why);
+    ++on.figures.retries;
+  }
+}
+
+void* allocator::try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why) {
+  void* pointer = nullptr;
+  const troupe_status status = allocate_block(on.index, on.device, bytes, stream, pointer);
+  if (is_shortage(status)) {
+    why = {troupe_last_error()};
+    return nullptr;
+  }
+  check(status);
+  report(TraceEntry::ALLOC, on, pointer, bytes, stream);
+  return pointer;
+}
+
+void* allocator::try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, bool external,
+                          shortage& why) {
+  segment_source::refusal.clear();
+  try {
+    return external ? on.external.allocate(bytes, stream)
+                    : native_.raw_alloc_with_stream(bytes, stream);
+  } catch (const c10::OutOfMemoryError&) {
+    if (segment_source::refusal.empty()) { // The pool has a source of its own.
+      ++on.figures.shortages;
+      throw;
+    }
+    why = {segment_source::refusal, true};
+    return nullptr;
+  }
+}
+
+void allocator::raw_delete(void* pointer) {
+  if (!free_own_block(pointer))
+    native_.raw_delete(pointer);
+}
+
+// It runs in destructors, which must not throw.
+void allocator::delete_tensor(void* pointer) noexcept {
+  try {
+    if (!instance_->free_own_block(pointer))
+      instance_->native_deleter_(pointer);
+  } catch (const std::exception& why) {
+    std::fprintf(stderr, "troupe: a tensor could not be freed: %s\n", why.what());
+  }
+}
+
+bool allocator::free_own_block(void* pointer) {
+  troupe_allocation found{};
+  gpu* on = find_tensor(pointer, found);
+  if (on == nullptr)
+    return false;
+  // First, so that the history never has the next owner of this address before this free.
+  report(TraceEntry::FREE_REQUESTED, *on, pointer, found.requested_bytes, found.stream);
+  external_uses_.free(on->device, pointer);
+  return true;
+}
+
+void allocator::recordStream(const c10::DataPtr& used, c10::cuda::CUDAStream stream) {
+  if (used.get() == nullptr || used.get_deleter() != &delete_tensor)
+    return; // Another library's memory, or another process's.
+
+  troupe_allocation found{};
+  const gpu* on = find_tensor(used.get(), found);
+  if (on == nullptr) {
+    // PyTorch's allocator heeds only pointers that have its deleter.
+    c10::DataPtr as_native{used.get(), used.get(), native_deleter_, used.device()};
+    const auto disown = c10::make_scope_exit([&] { as_native.release_context(); });
+    return native_.recordStream(as_native, stream);
+  }
+
+  const gpu& user = gpu_at(stream.device_index());
+  if (&user == on && stream.stream() == found.stream)
+    return;
+  const bool external = is_external(stream);
+  if (&user != on)
+    check(troupe_adopt_stream(user.device, external ? user.relay : stream.stream()));
+  if (external)
+    external_uses_.add(used.get(), stream, user.index, user.relay);
+  else
+    check(troupe_record_stream(on->device, used.get(), stream.stream()));
+}
+
+void* allocator::getBaseAllocation(void* pointer, std::size_t* bytes) {
+  troupe_allocation found{};
+  if (find_tensor(pointer, found) == nullptr)
+    return native_.getBaseAllocation(pointer, bytes);
+  if (bytes != nullptr)
+    *bytes = found.bytes;
+  return pointer;
+}
+
+} // namespace troupe_torch

@@ -1,0 +1,82 @@
+#include "pools.hpp"
+
+#include <algorithm>
+
+namespace troupe_torch {
+
+void pools::retain(MempoolId_t id, std::shared_ptr<CUDAAllocator> own_source) {
+  const std::lock_guard held{mutex_};
+  retain_locked(id, std::move(own_source));
+}
+
+void pools::begin(MempoolId_t id, filter wants) {
+  // A graph opens its pool just before it captures the current stream, and its filter accepts no
+  // stream until then. Every other filter accepts this thread's current stream.
+  cudaStream_t stream = c10::cuda::getCurrentCUDAStream(index_);
+  const bool will_capture = stream != nullptr && !wants(stream) && !is_capturing(stream);
+  if (will_capture) // Outside the lock, since it waits for the device.
+    check(troupe_before_capture(device_));
+
+  const std::lock_guard held{mutex_};
+  forget_ended_captures();
+  if (will_capture)
+    captures_.push_back({id, stream, std::this_thread::get_id()});
+
+  // Beginning takes a reference, but no source. So a first reference is taken for that alone.
+  retain_locked(id, nullptr);
+  native_.beginAllocateToPool(index_, id, wants);
+  native_.releasePool(index_, id);
+  open_.emplace(id, std::move(wants));
+  is_any_open_ = true;
+}
+
+void pools::end(MempoolId_t id) {
+  const std::lock_guard held{mutex_};
+  if (const auto found = open_.find(id); found != open_.end())
+    open_.erase(found);
+  is_any_open_ = !open_.empty();
+  forget_ended_captures(id);
+  native_.endAllocateToPool(index_, id);
+}
+
+void pools::release(MempoolId_t id) {
+  const std::lock_guard held{mutex_};
+  native_.releasePool(index_, id);
+  if (--references_[id] <= 0)
+    references_.erase(id);
+}
+
+bool pools::is_capture_open() {
+  const std::lock_guard held{mutex_};
+  forget_ended_captures();
+  return !captures_.empty();
+}
+
+bool pools::ask_filters(cudaStream_t stream) {
+  const std::lock_guard held{mutex_};
+  if (std::ranges::any_of(open_, [&](const auto& each) { return each.second(stream); }))
+    return true;
+  forget_ended_captures();
+  return false;
+}
+
+void pools::retain_locked(MempoolId_t id, std::shared_ptr<CUDAAllocator> own_source) {
+  if (own_source == nullptr && !references_.contains(id))
+    own_source = source_;
+  native_.createOrIncrefPool(index_, id, std::move(own_source));
+  ++references_[id];
+}
+
+// The stream has the last word, because a capture that fails may never end its pool, and one with
+// a conditional node ends it midway. Another thread's capture may not have begun yet.
+void pools::forget_ended_captures(MempoolId_t ending) {
+  std::erase_if(captures_, [&](const capture& each) {
+    if ((each.thread != std::this_thread::get_id() && each.id != ending) ||
+        is_capturing(each.stream))
+      return false;
+    check(troupe_after_capture(device_));
+    return true;
+  });
+}
+
+} // namespace troupe_torch

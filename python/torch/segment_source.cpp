@@ -1,0 +1,38 @@
+#include "segment_source.hpp"
+
+#include "tenant.hpp"
+
+namespace troupe_torch {
+
+void* segment_source::raw_alloc(std::size_t bytes) {
+  void* segment = nullptr;
+  const troupe_status status = allocate_block(index_, device_, bytes, idle_, segment);
+  if (is_shortage(status)) {
+    refusal = troupe_last_error();
+    return nullptr;
+  }
+  check(status);
+  const std::lock_guard held{mutex_};
+  lent_.insert(segment);
+  lent_bytes_ += bytes;
+  return segment;
+}
+
+// A replay tells no allocator what it touches, so PyTorch counts on the wait that cudaFree makes.
+void segment_source::raw_delete(void* segment) {
+  const c10::cuda::CUDAGuard here{index_};
+  C10_CUDA_CHECK(cudaDeviceSynchronize());
+  troupe_allocation found{};
+  TORCH_INTERNAL_ASSERT(troupe_find_allocation(segment, &found, sizeof found) && has_lent(found));
+  check(troupe_free(device_, segment));
+  const std::lock_guard held{mutex_};
+  lent_.erase(segment);
+  lent_bytes_ -= found.requested_bytes;
+}
+
+std::set<void*> segment_source::lent_segments() {
+  const std::lock_guard held{mutex_};
+  return lent_;
+}
+
+} // namespace troupe_torch

@@ -1,0 +1,1 @@
+__version__: str  # CMake writes the module, from the version of the project.
