@@ -1,12 +1,16 @@
 #pragma once
 
-// What this module takes from PyTorch. TROUPE_TORCH_RELEASE is 211 for PyTorch 2.11.
+// What this module takes from PyTorch.
 
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <torch/headeronly/version.h>
 #include <troupe/troupe.h>
 
 #include <cstddef>
+
+/// 211 for PyTorch 2.11.
+#define TROUPE_TORCH_RELEASE (TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR)
 
 namespace troupe_torch {
 

@@ -5,6 +5,7 @@ add_library(troupe_conformance OBJECT
   fast_memory_test.cpp
   host_code_test.cpp
   lifetime_test.cpp
+  limit_test.cpp
   ordering_test.cpp
   pressure_test.cpp
   random_test.cpp

@@ -42,6 +42,44 @@ TEST_F(peers, copy_directly_where_there_is_a_path_and_through_the_host_elsewhere
   }
 }
 
+TEST_F(peers, a_grant_opens_old_and_new_memory_to_the_hosts_kernels_both_ways) {
+  for (const bool paged : {true, false}) {
+    start({.virtual_memory = paged});
+    const buffer earlier = first.allocate(kib);
+    first.device().grant_peer(second.device());
+    const buffer later = first.allocate(8 * mib);
+    const buffer far = second.allocate(kib);
+    for (const buffer* target : {&earlier, &later, &far}) {
+      const bool is_far = target == &far;
+      const host_stream host{cudaStreamNonBlocking, is_far ? 0 : 1};
+      host.fill(target->data(), 5, kib);
+      EXPECT_EQ(cudaStreamSynchronize(host.native), cudaSuccess);
+      EXPECT_EQ((is_far ? second : first).download(read<std::uint8_t>(*target, {0, kib})).get(),
+                bytes(kib, 5));
+    }
+  }
+}
+
+TEST_F(peers, a_grant_is_refused_where_there_is_no_path) {
+  reset_simulator({.peer_access = false});
+  start();
+  EXPECT_ERROR(first.device().grant_peer(second.device()), not_supported, "no direct path");
+  EXPECT_ERROR(first.device().grant_peer(first.device()), invalid_argument, "another device");
+  EXPECT_ERROR(first.device().grant_peer(rt->device("cpu")), invalid_argument, "of its kind");
+}
+
+TEST_F(peers, pages_are_fit_for_rdma_and_export_unless_the_driver_has_no_such_pages) {
+  for (const auto pages : {sim::settings::offered, sim::settings::absent, sim::settings::refused}) {
+    reset_simulator({.shareable_pages = pages});
+    start();
+    EXPECT_EQ(first.allocate(8 * mib).size(), 8 * mib);
+    EXPECT_EQ(sim::in_use(0).shareable_bytes, pages == sim::settings::offered ? 8 * mib : 0);
+    EXPECT_EQ(sim::calls("cuMemCreate"), pages == sim::settings::refused ? 5U : 4U);
+    rt.reset();
+    expect_simulator_clean();
+  }
+}
+
 TEST_F(peers, a_path_that_the_host_has_opened_already_is_no_error) {
   cudaSetDevice(0);
   ASSERT_EQ(cudaDeviceEnablePeerAccess(1, 0), cudaSuccess);

@@ -22,10 +22,7 @@ else()
   set_target_properties(troupe_dlpack_bridge
     PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Debian's header is too old for versioned tensors, and PyTorch's copy is not.
-  execute_process(COMMAND ${TROUPE_TORCH_PYTHON} -c
-      "import importlib.util; print(importlib.util.find_spec('torch').submodule_search_locations[0])"
-    OUTPUT_VARIABLE torch_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  configure_file(${torch_folder}/include/ATen/dlpack.h pytorchs/dlpack/dlpack.h COPYONLY)
+  configure_file(${TROUPE_TORCH_FOLDER}/include/ATen/dlpack.h pytorchs/dlpack/dlpack.h COPYONLY)
   target_include_directories(troupe_dlpack_bridge
     SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/pytorchs)
   add_test(NAME dlpack_with_numpy_and_pytorch COMMAND ${TROUPE_TORCH_PYTHON}

@@ -214,7 +214,8 @@ TEST_F(c_interface, refuses_a_capture_on_a_stream_that_it_has_not_seen_in_the_sa
 }
 
 TEST_F(c_interface, fills_statistics_of_an_older_or_a_newer_size) {
-  std::array<troupe_stats, 2> room{{{1, 1, 1, 1, 1, 1}, {1, 1, 1, 1, 1, 1}}};
+  std::array<troupe_stats, 2> room{};
+  room[0].reserved_bytes = room[1].cached_bytes = 1;
   EXPECT_OK(troupe_get_stats(gpu, room.data(), sizeof(std::size_t)));
   EXPECT_EQ(room[0].limit_bytes, stats().limit_bytes);
   EXPECT_EQ(room[0].reserved_bytes, 1U);
@@ -251,6 +252,141 @@ TEST_F(c_interface, lets_a_stream_be_destroyed_once_it_is_forgotten) {
     EXPECT_OK(cudaStreamDestroy(brief));
     EXPECT_OK(troupe_free(gpu, block));
   }
+}
+
+TEST_F(c_interface, aligns_blocks_among_others_that_are_not_and_finds_them) {
+  cudaStream_t own = pool_stream();
+  const troupe_allocation_options options{.alignment = 4096, .budget = nullptr};
+  void* odd = nullptr;
+  void* aligned = nullptr;
+  EXPECT_OK(troupe_allocate(gpu, 1, own, &odd));
+  EXPECT_OK(troupe_allocate_with(gpu, 5000, own, &options, sizeof options, &aligned));
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(aligned) % 4096, 0U);
+
+  troupe_allocation found{};
+  ASSERT_TRUE(troupe_find_allocation(aligned, &found, sizeof found));
+  EXPECT_EQ(std::tuple(found.device, found.device_index, found.requested_bytes, found.stream),
+            std::tuple(gpu, 0, 5000U, own));
+  EXPECT_EQ(stats().live_bytes, found.bytes + 256);
+  EXPECT_OK(troupe_free(gpu, aligned));
+  EXPECT_OK(troupe_free(gpu, odd));
+  EXPECT_FALSE(troupe_find_allocation(aligned, &found, sizeof found));
+  EXPECT_FALSE(troupe_find_allocation(nullptr, nullptr, 0));
+
+  const troupe_allocation_options crooked{.alignment = 768, .budget = nullptr};
+  EXPECT_EQ(troupe_allocate_with(gpu, 1, own, &crooked, sizeof crooked, &odd),
+            TROUPE_INVALID_ARGUMENT);
+  EXPECT_EQ(troupe_allocate_with(gpu, SIZE_MAX, own, &options, sizeof options, &odd),
+            TROUPE_OUT_OF_MEMORY);
+}
+
+TEST_F(c_interface, charges_a_budget_until_the_free_or_until_recorded_streams_are_through) {
+  troupe_budget* tenant = nullptr;
+  EXPECT_OK(troupe_make_budget(gpu, "tenant", 8 * mib, &tenant));
+  const troupe_allocation_options options{.alignment = 0, .budget = tenant};
+  const auto used_bytes = [tenant] {
+    troupe_budget_stats now{};
+    EXPECT_OK(troupe_get_budget_stats(tenant, &now, sizeof now));
+    return now.used_bytes;
+  };
+  cudaStream_t own = pool_stream();
+  cudaStream_t side = pool_stream();
+  void* block = nullptr;
+  void* refused = nullptr;
+  std::ranges::for_each(std::array{own, side}, sim::hold);
+
+  EXPECT_OK(troupe_allocate_with(gpu, 6 * mib, own, &options, sizeof options, &block));
+  EXPECT_EQ(troupe_allocate_with(gpu, 6 * mib, own, &options, sizeof options, &refused),
+            TROUPE_OVER_BUDGET);
+  EXPECT_OK(troupe_free(gpu, block));
+  EXPECT_EQ(used_bytes(), 0U);
+
+  EXPECT_OK(troupe_allocate_with(gpu, 6 * mib, own, &options, sizeof options, &block));
+  EXPECT_OK(troupe_record_stream(gpu, block, side));
+  EXPECT_OK(troupe_free(gpu, block));
+  EXPECT_EQ(used_bytes(), 6 * mib);
+  std::ranges::for_each(std::array{own, side}, sim::release);
+  EXPECT_OK(troupe_allocate_with(gpu, 6 * mib, own, &options, sizeof options, &block));
+  troupe_drop_budget(tenant);
+  EXPECT_OK(troupe_free(gpu, block));
+}
+
+TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
+  cudaStream_t origin = pool_stream();
+  cudaStream_t joining = pool_stream(); // troupe first sees it in the capture.
+  cudaStream_t serving = pool_stream();
+  void* tensor = troupe_torch_allocate(40 * mib, 0, origin);
+  torch_free(troupe_torch_allocate(kib, 0, origin));
+
+  cudaGraph_t captured = nullptr;
+  EXPECT_OK(troupe_before_capture(gpu));
+  EXPECT_OK(troupe_before_capture(gpu));
+  EXPECT_OK(troupe_after_capture(gpu));
+  EXPECT_OK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));
+  wait_stream(joining, origin);
+  const std::uint64_t events = sim::calls("cudaEventRecord");
+  EXPECT_OK(troupe_record_stream(gpu, tensor, joining));
+  torch_free(tensor);
+  for (int round = 0; round < 100; ++round)
+    torch_free(troupe_torch_allocate(10 * mib, 0, serving));
+
+  void* refused = nullptr;
+  EXPECT_EQ(troupe_allocate(gpu, 40 * mib, serving, &refused), TROUPE_OUT_OF_MEMORY);
+  EXPECT_THAT(troupe_last_error(), HasSubstr("during a capture"));
+  EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_NOT_SUPPORTED);
+  EXPECT_EQ(troupe_forget_stream(gpu, serving), TROUPE_NOT_SUPPORTED);
+  EXPECT_EQ(stats().pending_bytes, 40 * mib);
+  EXPECT_EQ(sim::calls("cudaEventRecord"), events);
+  wait_stream(origin, joining);
+  EXPECT_OK(cudaStreamEndCapture(origin, &captured));
+  EXPECT_OK(cudaGraphDestroy(captured));
+
+  EXPECT_OK(troupe_after_capture(gpu));
+  EXPECT_EQ(troupe_after_capture(gpu), TROUPE_INVALID_ARGUMENT);
+  torch_free(troupe_torch_allocate(40 * mib, 0, serving));
+}
+
+TEST_F(c_interface, changes_its_limit_resets_its_peak_and_walks_its_blocks) {
+  std::size_t limit = 0;
+  EXPECT_OK(troupe_parse_size("25%", 32 * mib, &limit));
+  EXPECT_OK(troupe_set_limit(gpu, limit));
+  EXPECT_OK(troupe_reset_peaks(gpu));
+  void* block = nullptr;
+  EXPECT_EQ(troupe_allocate(gpu, 10 * mib, nullptr, &block), TROUPE_OUT_OF_MEMORY);
+  EXPECT_OK(troupe_allocate(gpu, 3 * mib, nullptr, &block));
+  EXPECT_EQ(stats().peak_reserved_bytes, stats().reserved_bytes);
+
+  using seen = std::vector<std::tuple<void*, troupe_block_state, void*>>;
+  seen blocks;
+  const auto note = [](const troupe_block* each, void* list) {
+    static_cast<seen*>(list)->emplace_back(each->address, each->state, each->stream);
+  };
+  EXPECT_OK(troupe_walk_blocks(gpu, note, &blocks));
+  EXPECT_EQ(blocks.at(0), std::tuple(block, TROUPE_BLOCK_LIVE, nullptr));
+  EXPECT_OK(troupe_free(gpu, block));
+  EXPECT_OK(troupe_set_limit(gpu, 64 * mib));
+}
+
+TEST_F(c_interface, empties_pytorchs_cache_only_after_streams_that_it_has_never_seen) {
+  cudaStream_t stranger = pool_stream();
+  void* tensor = troupe_torch_allocate(4 * mib, 0, nullptr);
+  EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, stranger));
+  torch_free(tensor);
+  troupe_torch_empty_cache(); // The simulator reports an unmap under work that nobody waited for.
+  EXPECT_THAT(sim::take_violations(), IsEmpty());
+}
+
+TEST_F(c_interface, opens_pytorchs_gpus_to_each_other) {
+  void* near = troupe_torch_allocate(kib, 0, nullptr);
+  void* far = troupe_torch_allocate(kib, 1, nullptr);
+  EXPECT_OK(cudaMemsetAsync(near, 3, kib, nullptr));
+  EXPECT_OK(cudaMemcpyAsync(far, near, kib, cudaMemcpyDeviceToDevice, nullptr));
+  unsigned char seen = 0;
+  EXPECT_OK(cudaMemcpyAsync(&seen, far, 1, cudaMemcpyDefault, nullptr));
+  EXPECT_OK(cudaDeviceSynchronize());
+  EXPECT_EQ(seen, 3);
+  torch_free(near);
+  troupe_torch_free(far, kib, 1, nullptr);
 }
 
 TEST_F(c_interface, does_nothing_in_a_child_of_fork) {

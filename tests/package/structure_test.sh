@@ -4,7 +4,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -r "$root"/{actors,devices,examples,include,runtime} "$copy"
+cp -r "$root"/{actors,devices,examples,include,python,runtime} "$copy"
 "$root/scripts/check-structure" "$copy"
 
 while read -r file line; do
@@ -27,4 +27,6 @@ include/troupe/cuda/planted.hpp #include <cudnn.h>
 include/troupe/cuda/planted.hpp std::once_flag once; std::call_once(once, create);
 devices/cuda/planted.cu __global__ void kernel() {}
 examples/planted.cu #include "runtime/handles.hpp"
+python/torch/planted.hpp #include "runtime/handles.hpp"
+runtime/planted.hpp #include <c10/core/Allocator.h>
 FAULTS

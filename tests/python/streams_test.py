@@ -15,7 +15,7 @@ two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is on
 
 
 def read_late(side, record):
-    """Frees a tensor that `side` has yet to read, and overwrites the next few. Gives the reading."""
+    """Frees a tensor that `side` has yet to read, and fills the next few. Gives the reading."""
     ones, twos, seen = filled(MIB, 1), filled(MIB, 2), empty(MIB)
     spare = [empty(MIB) for _ in range(16)]  # So that nothing below needs the driver.
     del spare

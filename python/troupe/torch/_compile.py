@@ -21,7 +21,7 @@ class InstallError(RuntimeError):
     """troupe could not become PyTorch's allocator. Nothing has changed."""
 
 
-def compiled_module(release: tuple[int, int]) -> Path:
+def compiled_module() -> Path:
     """Compiles it, unless the cache has it already."""
     fingerprint = hashlib.sha256(f"{torch.version.git_version} {platform.libc_ver()}".encode())
     for path in [*sorted(SOURCES.iterdir()), PACKAGE / "include/troupe/troupe.h", Path(__file__)]:
@@ -32,7 +32,7 @@ def compiled_module(release: tuple[int, int]) -> Path:
     if module.exists():
         return module
 
-    command = compiler() + options(release)
+    command = compiler() + options()
     try:
         cache.mkdir(parents=True, exist_ok=True)
         # Several processes may compile at once, and none must load half a file.
@@ -58,11 +58,10 @@ def compiler() -> list[str]:
     return command
 
 
-def options(release: tuple[int, int]) -> list[str]:
+def options() -> list[str]:
     pytorch = Path(torch.__file__).parent
     return [
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
-        f"-DTROUPE_TORCH_RELEASE={release[0] * 100 + release[1]}",
         *(f"-I{folder}" for folder in (SOURCES, PACKAGE / "include")),
         *(f"-isystem{folder}" for folder in (pytorch / "include", *cuda_headers())),
         *("-x", "c++", "-", "-x", "none"),

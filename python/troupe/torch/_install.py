@@ -27,10 +27,10 @@ def install() -> None:
     with _installing:
         if _module is not None:
             return
-        release = checked_release()
+        check_release()
         check_process()
         library()  # The module finds it loaded, wherever the package lies.
-        path = compiled_module(release)
+        path = compiled_module()
         try:
             loaded = ctypes.CDLL(str(path))
         except OSError as why:
@@ -49,7 +49,7 @@ def installed_module() -> ctypes.CDLL:
     return _module
 
 
-def checked_release() -> tuple[int, int]:
+def check_release() -> None:
     major, minor = map(int, torch.__version__.split(".")[:2])
     if torch.version.cuda is None:
         raise InstallError(
@@ -61,7 +61,6 @@ def checked_release() -> tuple[int, int]:
             f"troupe has not been tested with PyTorch {torch.__version__}. Install PyTorch "
             f"{tested}, or use troupe's functions for CUDAPluggableAllocator."
         )
-    return major, minor
 
 
 def check_process() -> None:
