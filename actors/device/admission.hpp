@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/device/pool.hpp"
+#include "actors/device/heap_set.hpp"
 #include "actors/device/shortage.hpp"
-#include "actors/device/waiting_line.hpp"
+#include "actors/device/wait_queue.hpp"
 
 #include <cstddef>
 #include <cstdint>

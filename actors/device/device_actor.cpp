@@ -1,6 +1,6 @@
 #include "actors/device/device_actor.hpp"
 
-#include "actors/device/drop.hpp"
+#include "actors/shared/drop.hpp"
 
 namespace troupe::detail {
 

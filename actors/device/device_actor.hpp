@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/device/admission.hpp"
-#include "actors/device/pool.hpp"
+#include "actors/device/heap_set.hpp"
 #include "actors/device/stream_table.hpp"
-#include "actors/protocol/state.hpp"
+#include "actors/shared/state.hpp"
 
 #include <deque>
 #include <map>

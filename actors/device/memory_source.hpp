@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/device/heap.hpp"
-#include "actors/protocol/state.hpp"
+#include "actors/heap/heap.hpp"
+#include "actors/shared/state.hpp"
 
 #include <cstddef>
 #include <map>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/device/pool.hpp"
-#include "actors/protocol/state.hpp"
+#include "actors/device/heap_set.hpp"
+#include "actors/shared/state.hpp"
 
 #include <functional>
 #include <memory>

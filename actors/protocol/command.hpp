@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/protocol/budget_state.hpp"
-#include "actors/protocol/input_list.hpp"
-#include "actors/protocol/outcome.hpp"
-#include "actors/protocol/stage.hpp"
-#include "actors/protocol/stamp.hpp"
+#include "actors/shared/budget_state.hpp"
+#include "actors/order/input_list.hpp"
+#include "actors/order/outcome.hpp"
+#include "actors/host/actor_host.hpp"
+#include "actors/order/command_id.hpp"
 #include "devices/driver.hpp"
 #include "troupe/buffer.hpp"
 #include "troupe/detail/task_body.hpp"

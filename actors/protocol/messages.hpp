@@ -1,11 +1,11 @@
 #pragma once
 
-#include "actors/protocol/block.hpp"
+#include "actors/heap/block.hpp"
 #include "actors/protocol/command.hpp"
-#include "actors/protocol/process.hpp"
-#include "actors/protocol/promise.hpp"
-#include "actors/protocol/snapshot.hpp"
-#include "actors/protocol/stamp.hpp"
+#include "actors/sync/this_thread.hpp"
+#include "actors/mail/promise.hpp"
+#include "actors/heap/snapshot.hpp"
+#include "actors/order/command_id.hpp"
 #include "actors/protocol/waiter.hpp"
 #include "devices/driver.hpp"
 #include "troupe/place.hpp"

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/protocol/block.hpp"
-#include "actors/protocol/budget_state.hpp"
-#include "actors/protocol/process.hpp"
-#include "actors/protocol/promise.hpp"
+#include "actors/heap/block.hpp"
+#include "actors/shared/budget_state.hpp"
+#include "actors/sync/this_thread.hpp"
+#include "actors/mail/promise.hpp"
 
 #include <chrono>
 #include <cstdint>

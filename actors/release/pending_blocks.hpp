@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/protocol/block.hpp"
-#include "actors/protocol/budget_state.hpp"
-#include "actors/protocol/home.hpp"
+#include "actors/heap/block.hpp"
+#include "actors/shared/budget_state.hpp"
+#include "actors/shared/block_owner.hpp"
 
 #include <cstdint>
 #include <map>

@@ -1,9 +1,9 @@
 #include "runtime/c_api/pointer_device.hpp"
 
-#include "runtime/allocation.hpp"
-#include "runtime/handles.hpp"
-#include "runtime/turn.hpp"
-#include "runtime/waiting.hpp"
+#include "runtime/memory/allocation.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/commands/inline_task.hpp"
+#include "runtime/memory/async_allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/interop/pointer_table.hpp"
+#include "actors/sync/pointer_table.hpp"
 #include "troupe/device.hpp"
 
 #include <atomic>

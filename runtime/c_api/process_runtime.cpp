@@ -1,7 +1,7 @@
 #include "runtime/c_api/process_runtime.hpp"
 
-#include "runtime/handles.hpp"
-#include "runtime/lifecycle.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/lifecycle/lifecycle.hpp"
 
 #include <cstdlib>
 

@@ -2,7 +2,7 @@
 
 #include "runtime/c_api/process_runtime.hpp"
 #include "runtime/c_api/status.hpp"
-#include "runtime/handles.hpp"
+#include "runtime/core/handle_access.hpp"
 
 #include <spdlog/fmt/fmt.h>
 

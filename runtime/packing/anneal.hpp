@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/packing/effort.hpp"
+#include "runtime/packing/search_limit.hpp"
 #include "runtime/packing/problem.hpp"
 
 namespace troupe::detail::packing {

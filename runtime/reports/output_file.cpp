@@ -1,6 +1,6 @@
 #include "runtime/reports/output_file.hpp"
 
-#include "actors/protocol/process.hpp"
+#include "actors/sync/this_thread.hpp"
 
 #include <cerrno>
 #include <filesystem>

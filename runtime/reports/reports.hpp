@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/protocol/state.hpp"
+#include "actors/shared/state.hpp"
 
 #include <string>
 

@@ -8,8 +8,8 @@ list(FILTER headers EXCLUDE REGEX "/detail/[^/]*$")
 
 set(flags -std=c++20 -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_BINARY_DIR}/include
   -D__HIP_PLATFORM_AMD__)
-set(folders ${EIGEN3_INCLUDE_DIR} ${PROJECT_SOURCE_DIR}/tests/standins/xpu/include
-  ${PROJECT_SOURCE_DIR}/tests/standins/hip/include)
+set(folders ${EIGEN3_INCLUDE_DIR} ${PROJECT_SOURCE_DIR}/tests/doubles/xpu/include
+  ${PROJECT_SOURCE_DIR}/tests/doubles/hip/include)
 
 # Adds the folders that the headers matching `pattern` need, or leaves those headers out.
 macro(troupe_headers_need pattern what)

@@ -2,7 +2,7 @@
 
 // What the model test and the fault sweep share: their options, their loop, and their last check.
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 #include "troupe/place.hpp"
 
 #include <chrono>

@@ -2,7 +2,7 @@
 
 #include "tests/model/player.hpp"
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 #include "tests/support/gate.hpp"
 
 namespace troupe::model {

@@ -1,6 +1,6 @@
 #include "tests/model/scene.hpp"
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 
 #include <chrono>
 #include <thread>

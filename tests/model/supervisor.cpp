@@ -1,6 +1,6 @@
 #include "tests/model/supervisor.hpp"
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 
 #include <unistd.h>
 

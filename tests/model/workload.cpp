@@ -2,7 +2,7 @@
 
 #include "tests/model/backend.hpp"
 #include "tests/model/program.hpp"
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 
 #include <algorithm>
 

@@ -17,16 +17,16 @@ while read -r file line; do
 done <<'FAULTS'
 runtime/planted.hpp std::shared_mutex guard;
 actors/device/planted.hpp #include <condition_variable>
-actors/stream/planted.hpp #include "actors/device/heap.hpp"
-actors/protocol/planted.hpp #include "runtime/handles.hpp"
-devices/planted.hpp #include <actors/protocol/state.hpp>
+actors/stream/planted.hpp #include "actors/heap/heap.hpp"
+actors/protocol/planted.hpp #include "runtime/core/handle_access.hpp"
+devices/planted.hpp #include <actors/shared/state.hpp>
 include/troupe/planted.hpp #include "../../devices/driver.hpp"
 include/troupe/planted.hpp #include <caf/all.hpp>
 include/troupe/planted.hpp #include <cuda_runtime_api.h>
 include/troupe/cuda/planted.hpp #include <cudnn.h>
 include/troupe/cuda/planted.hpp std::once_flag once; std::call_once(once, create);
 devices/cuda/planted.cu __global__ void kernel() {}
-examples/planted.cu #include "runtime/handles.hpp"
-python/torch/planted.hpp #include "runtime/handles.hpp"
+examples/planted.cu #include "runtime/core/handle_access.hpp"
+python/torch/planted.hpp #include "runtime/core/handle_access.hpp"
 runtime/planted.hpp #include <c10/core/Allocator.h>
 FAULTS

@@ -2,7 +2,7 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/outside.cmake)
 
-foreach(part CMakeLists.txt LICENSE actors cmake devices include runtime)
+foreach(part CMakeLists.txt LICENSE actors base cmake devices include runtime)
   file(COPY ${SOURCE}/${part} DESTINATION ${work}/troupe)
 endforeach()
 set(git git -C ${work}/troupe -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false)

@@ -1,7 +1,7 @@
 // The stand-in CUDA runtime, with a way for a test in another process to hold or lose the GPU.
 // Each byte on the socket that TROUPE_TEST_CONTROL numbers is a command, and is echoed when done.
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 
 #include <unistd.h>
 

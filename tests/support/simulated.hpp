@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/sim/control.hpp"
+#include "tests/doubles/sim/control.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/standins/xpu/control.hpp"
+#include "tests/doubles/xpu/control.hpp"
 #include "tests/support/launch.hpp"
 #include "tests/support/simulated.hpp"
 

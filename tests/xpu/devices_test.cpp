@@ -1,6 +1,6 @@
 // Finding cards, choosing one, and its memory.
 
-#include "tests/sim/range.hpp"
+#include "tests/doubles/sim/range.hpp"
 #include "tests/xpu/fixture.hpp"
 
 #include <dlfcn.h>

@@ -1,0 +1,261 @@
+#include "actors/device/heap_set.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t everything = std::numeric_limits<std::size_t>::max();
+
+block* borrow_idle(heap_slot& borrower, const std::vector<heap*>& lenders, std::size_t bytes) {
+  for (heap* lender : lenders) {
+    if (block* idle = lender->allocate_idle(bytes)) {
+      idle->borrower = &borrower;
+      borrower.borrowed_bytes += static_cast<std::ptrdiff_t>(bytes);
+      idle->home->borrowed_bytes -= static_cast<std::ptrdiff_t>(bytes);
+      return idle;
+    }
+  }
+  return nullptr;
+}
+
+/// Whether a call that waits for the device might wait for queued work, the host's too.
+bool may_be_busy(const device_state& device) noexcept {
+  bool busy = false;
+  device.streams.for_each([&](const stream_state& stream) {
+    busy = busy || !stream.line.finished.reached(stream.line.submitted()) ||
+           (stream.direct && stream.handle_count() != 0);
+  });
+  return busy;
+}
+
+} // namespace
+
+pool::pool(device_state& device, memory_kind kind)
+    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {}
+
+heap_slot& pool::add_heap(reuse_rule rule, timeline* line) {
+  return *slots_.emplace_back(
+      &account_.heaps.emplace<heap_slot>(device_, kind_, rule, line, source_.layout()));
+}
+
+pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool from_task) {
+  heap* own = recall(slot);
+  if (own == nullptr)
+    return delay::borrower;
+  if (block* cached = own->allocate_any_fit(round_up(bytes, granule)))
+    return cached;
+
+  const status grown = source_.grow(*own, round_up(bytes, granule));
+  if (grown.code == status::out_of_memory)
+    return allocate_under_pressure(slot, bytes, from_task, grown);
+  return take_growth(*own, bytes, grown);
+}
+
+pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, bool from_task,
+                                            status grown) {
+  const auto heaps = recall_spare();
+  if (!heaps)
+    return delay::borrower;
+  heap& own = *recall(slot);
+
+  // A graph's block must never go back to a heap that would give it to others.
+  const std::vector<heap*> lenders = slot.is_set_aside() ? std::vector<heap*>{} : *heaps;
+
+  // Recalling may have brought blocks back to this heap too.
+  const std::size_t size = round_up(bytes, granule);
+  if (block* cached = own.allocate_any_fit(size))
+    return cached;
+
+  // A request that no eviction could serve leaves the caches as they are. A task's own temporaries
+  // will not come back in time to help it.
+  std::size_t work_bytes = 0;
+  for (const heap_slot* each : slots_)
+    work_bytes += from_task || each->is_set_aside() ? 0 : each->work_bytes();
+  const memory_stats held = account_.snapshot();
+  if (held.live_bytes + size > account_.limit_bytes + work_bytes)
+    return shortage{errc::out_of_memory, "it does not fit beside the live buffers"};
+  if (!slot.is_set_aside() &&
+      held.live_bytes + held.graph_bytes + size > account_.limit_bytes + work_bytes)
+    return shortage{errc::out_of_memory,
+                    format_bytes(held.graph_bytes) + " are set aside in graph pools"};
+
+  // Judged before the attempts below, since work that finishes during them would be missed by both.
+  const bool work_holds_memory =
+      work_bytes != 0 ||
+      std::ranges::any_of(slots_,
+                          [](const heap_slot* each) {
+                            return !each->is_set_aside() && each->dropped_bytes != 0;
+                          }) ||
+      std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
+
+  // A segment that the reaper cannot free yet would serve nobody, so here borrowing comes first.
+  const bool reaper_would_wait = source_.frees_by_reaper() && may_be_busy(device_);
+  if (block* idle = reaper_would_wait ? borrow_idle(slot, lenders, size) : nullptr)
+    return idle;
+
+  // One that has become idle since then must stay, to be borrowed below.
+  const spared keep{.segments_from = reaper_would_wait && !lenders.empty() ? size : everything};
+  grown = grow_in_place_of_idle_memory(own, size, *heaps, keep, grown.native_code != 0);
+  if (grown.code != status::out_of_memory)
+    return take_growth(own, bytes, grown);
+  if (source_.leaving_bytes() != 0 && (from_task || !reaper_would_wait))
+    return delay::reaper;
+  if (block* idle = borrow_idle(slot, lenders, size))
+    return idle;
+
+  if (source_.leaving_bytes() != 0)
+    return shortage{errc::would_block, "cached segments must be freed first, which waits for all "
+                                       "queued work and for any capture to end"};
+  if (work_holds_memory)
+    return shortage{errc::would_block, "queued work still holds memory that may serve it"};
+  if (grown.native_code != 0)
+    return shortage{errc::out_of_memory, "the driver has no more [" + grown.text() + "]"};
+  return shortage{errc::out_of_memory,
+                  fmt::format("memory comes in {} of {}, and live buffers hold part of each",
+                              source_.layout().paged ? "pages" : "segments that are multiples",
+                              format_bytes(source_.layout().unit_bytes))};
+}
+
+status pool::grow_in_place_of_idle_memory(heap& own, std::size_t size,
+                                          const std::vector<heap*>& heaps, spared keep,
+                                          bool driver_refused) {
+  // First just enough, sparing the pages that the block would lie on. Then all, which can also
+  // open up a tighter place.
+  const auto plan = own.plan_growth(size);
+  const std::size_t missing =
+      plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
+  evict(heaps, driver_refused ? missing : source_.shortfall(missing),
+        {plan ? plan->place : extent{}, keep.segments_from});
+  if (driver_refused && source_.leaving_bytes() != 0)
+    return {status::out_of_memory}; // It has no more until the reaper has been.
+  const status grown = source_.grow(own, size);
+  if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0 &&
+      evict(heaps, everything, keep))
+    return source_.grow(own, size);
+  return grown;
+}
+
+heap* pool::recall(heap_slot& slot) {
+  recalled_.push_back(&slot);
+  return slot.recall();
+}
+
+template <class Predicate>
+std::optional<std::vector<heap*>> pool::recall_if(Predicate wanted) {
+  std::vector<heap*> heaps;
+  for (heap_slot* slot : slots_)
+    if (wanted(*slot))
+      heaps.push_back(recall(*slot));
+  if (std::ranges::find(heaps, nullptr) != heaps.end())
+    return std::nullopt;
+  return heaps;
+}
+
+std::optional<std::vector<heap*>> pool::recall_all() {
+  return recall_if([](const heap_slot&) { return true; });
+}
+
+std::optional<std::vector<heap*>> pool::recall_spare(const timeline* only) {
+  return recall_if([only](const heap_slot& slot) {
+    return !slot.is_set_aside() && (only == nullptr || slot.line == only);
+  });
+}
+
+graph_pool_state* pool::open_graph_pool() {
+  heap_slot* chosen = nullptr;
+  for (heap_slot* slot : slots_) {
+    if (chosen != nullptr || slot->pool == nullptr || slot->is_set_aside())
+      continue;
+    heap* closed = recall(*slot);
+    if (closed == nullptr)
+      return nullptr;
+    if (closed->used_blocks() == 0) {
+      trim({closed}); // The new graphs may need far less, and would keep it all.
+      chosen = slot;
+    }
+  }
+  if (chosen == nullptr) {
+    chosen = &add_heap(reuse_rule::once_finished, nullptr);
+    chosen->pool = &device_.graph_pools.emplace();
+    chosen->pool->whole.home = chosen;
+  }
+  chosen->pool->whole.direct.clear();
+  chosen->set_aside(true);
+  return chosen->pool;
+}
+
+bool pool::recall_and_watch(const std::function<void(timeline&, std::uint64_t)>& busy_until) {
+  const auto heaps = recall_all();
+  if (!heaps)
+    return false;
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    heap_slot& slot = *slots_[index];
+    slot.watch_returns();
+    const std::uint64_t finished = slot.line != nullptr ? slot.line->finished.value() : 0;
+    if ((*heaps)[index]->may_be_busy())
+      busy_until(*slot.line, finished + 1);
+  }
+  return true;
+}
+
+bool pool::is_empty() const noexcept {
+  return source_.leaving_bytes() == 0 && std::ranges::none_of(slots_, [](const heap_slot* slot) {
+           return slot->used_bytes != 0 || slot->is_set_aside();
+         });
+}
+
+void pool::publish() noexcept {
+  for (heap_slot* slot : recalled_)
+    slot->publish_recalled();
+}
+
+void pool::lend(bool keep) noexcept {
+  publish();
+  if (!keep)
+    for (heap_slot* slot : keeping_all_ ? slots_ : recalled_)
+      slot->lend();
+  keeping_all_ = keep;
+  recalled_.clear();
+}
+
+std::size_t pool::trim(const std::vector<heap*>& heaps) {
+  std::size_t bytes = 0;
+  for (heap* each : heaps) {
+    bytes += source_.give_back(*each, each->evict(everything));
+    source_.unreserve(each->take_empty_ranges());
+  }
+  return bytes;
+}
+
+std::size_t pool::close() {
+  std::size_t buffers = 0;
+  for (heap_slot* slot : slots_) {
+    heap& doomed = *slot->recall();
+    buffers += slot->close();
+    source_.close(doomed);
+  }
+  recalled_.clear();
+  keeping_all_ = false;
+  return buffers;
+}
+
+/// Returns whether there was anything to give back.
+bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep) {
+  std::size_t evicted = 0;
+  for (heap* each : heaps)
+    if (evicted < wanted_bytes)
+      evicted += source_.give_back(*each, each->evict(wanted_bytes - evicted, keep));
+  return evicted != 0;
+}
+
+pool::attempt pool::take_growth(heap& own, std::size_t bytes, const status& grown) {
+  if (!grown)
+    return device_.fail(grown, "allocating " + format_bytes(bytes));
+  return own.allocate_any_fit(round_up(bytes, granule));
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "actors/heap/block.hpp"
+#include "troupe/stats.hpp"
+
+#include <cstddef>
+#include <vector>
+
+namespace troupe::detail {
+
+/// A device's main memory at one instant.
+struct snapshot {
+  struct piece {
+    using enum block_info::state_type;
+
+    extent memory;
+    std::size_t requested_bytes;
+    block_info::state_type state;
+    block_purpose purpose;
+  };
+
+  /// One allocation of the driver's, or one run of mapped pages.
+  struct segment {
+    const home* heap;
+    bool for_small_blocks;
+    std::vector<piece> pieces; ///< All of it, by address.
+    void* native_stream = nullptr;
+  };
+
+  std::vector<segment> segments;
+  std::size_t recorded = 0; ///< The recorder's position at that instant.
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "actors/mail/address.hpp"
+#include "base/log.hpp"
+
+#include <atomic>
+#include <memory>
+
+namespace caf {
+class actor_system;
+} // namespace caf
+
+namespace troupe::detail {
+
+/// The CAF actor system, behind an interface that keeps CAF's headers out of the other actors.
+class stage {
+public:
+  /// In the host's system, which must outlive this, or else in one of its own.
+  explicit stage(const logger& log, caf::actor_system* hosts = nullptr);
+
+  /// Waits until every actor has stopped.
+  ~stage();
+
+  /// Starts a typed actor, on a thread of its own, that feeds `logic` with the messages given to
+  /// the mailbox returned. Destroying the mailbox stops the actor, which then destroys `logic`.
+  /// `Message` is one of the protocols in messages.hpp. Throws `out_of_memory` if the system has no
+  /// thread to give.
+  template <class Message>
+  std::unique_ptr<receiver<Message>> spawn(const char* name,
+                                           std::unique_ptr<receiver<Message>> logic);
+
+private:
+  struct own_system;
+
+  const logger& log_;
+  std::unique_ptr<own_system> own_;
+  caf::actor_system& system_;
+  std::shared_ptr<std::atomic<unsigned>> running_ = std::make_shared<std::atomic<unsigned>>(0);
+};
+
+/// Whether the caller is an actor of any runtime.
+bool on_actor_thread() noexcept;
+
+} // namespace troupe::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "actors/host/actor_host.hpp"
+#include "troupe/future.hpp"
+
+#include <exception>
+#include <memory>
+#include <utility>
+
+namespace troupe::detail {
+
+inline error shut_down_error() {
+  return {errc::shut_down, "the runtime has shut down"};
+}
+
+/// Why a request is being destroyed with no answer.
+inline error unanswered_error() {
+  if (on_actor_thread() && std::uncaught_exceptions() != 0)
+    return {errc::device_lost, "an actor died while it was serving this request"};
+  return shut_down_error();
+}
+
+/// The duty to complete a future. One that is destroyed unanswered, as in a message that came after
+/// its actor had stopped, fails the future.
+template <class T>
+class promise {
+public:
+  using value_type = T;
+
+  explicit promise(std::shared_ptr<future_state<T>> state) noexcept : state_(std::move(state)) {}
+  promise(promise&&) noexcept = default;
+
+  promise& operator=(promise&& other) noexcept {
+    promise old{std::move(other)};
+    std::swap(state_, old.state_);
+    return *this;
+  }
+
+  ~promise() {
+    if (state_)
+      fail(unanswered_error());
+  }
+
+  void succeed() noexcept requires std::is_void_v<T> { std::exchange(state_, nullptr)->succeed(); }
+
+  template <class Value>
+  void succeed(Value value) noexcept {
+    std::exchange(state_, nullptr)->deliver(std::move(value));
+  }
+
+  void fail(const error& why) noexcept { std::exchange(state_, nullptr)->fail(why); }
+
+private:
+  std::shared_ptr<future_state<T>> state_;
+};
+
+/// Hands `send` a promise and blocks until it is answered; the future returned is ready. Tasks may
+/// do this too, so the answer must not depend on their own streams.
+template <class T, class Send>
+future<T> ask(Send send) {
+  auto state = std::make_shared<future_state<T>>();
+  send(promise<T>{state});
+  state->await_answer();
+  return future<T>{std::move(state)};
+}
+
+/// Sends `actor` a request made of `fields` and a promise, and blocks for the answer.
+template <class Request, class Address, class... Fields>
+auto request(Address& actor, Fields... fields) {
+  using answer_type = decltype(Request::answer);
+  return ask<typename answer_type::value_type>([&](answer_type answer) {
+           actor.send(Request{fields..., std::move(answer)});
+         })
+      .get();
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "actors/order/event_ring.hpp"
+#include "actors/sync/progress.hpp"
+#include "actors/order/command_id.hpp"
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace troupe::detail {
+
+/// How far one stream has come: its commands are submitted, then issued to the device, then
+/// finished, each in the order of their numbers. It lasts as long as the runtime's state and passes
+/// from a drained stream to a new one with its numbering intact, so a stamp never goes stale.
+class timeline {
+public:
+  struct ticket {
+    enum { granted, full, closed } verdict;
+    std::uint64_t number;
+  };
+
+  /// Timelines with the same `event_domain`, if they have one, can wait for each other's events.
+  explicit timeline(stream_state* stream, std::optional<place> event_domain = {}) noexcept
+      : stream(stream), event_domain_(event_domain) {}
+
+  /// Numbers a command, which must then be sent.
+  ticket take_ticket(std::size_t max_backlog) noexcept;
+
+  [[nodiscard]] std::uint64_t submitted() const noexcept { return tickets_.load() & ~closed_bit; }
+
+  /// Refuses further tickets, and returns the last number.
+  std::uint64_t close() noexcept { return tickets_.fetch_or(closed_bit) & ~closed_bit; }
+  [[nodiscard]] bool is_closed() const noexcept { return (tickets_ & closed_bit) != 0; }
+  void reopen() noexcept { tickets_.fetch_and(~closed_bit); }
+
+  [[nodiscard]] bool shares_events_with(const timeline& other) const noexcept {
+    return event_domain_ && event_domain_ == other.event_domain_;
+  }
+
+  /// Makes room, so that `note_wait` cannot fail.
+  void reserve_wait(timeline* other);
+
+  /// Remembers that this timeline's command `number` waits for `other`.
+  void note_wait(std::uint64_t number, stamp other);
+
+  /// The number of a command on this timeline that is, or comes after, `other`; zero if none does.
+  [[nodiscard]] std::uint64_t follower_of(stamp other) const noexcept;
+
+  stream_state* const stream;
+
+  // The stream's actor, its watcher and its callers each write to cache lines of their own.
+  alignas(64) progress issued;
+  alignas(64) progress finished;
+  alignas(64) event_ring events{finished};
+
+private:
+  static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
+
+  alignas(64) std::optional<place> event_domain_;
+  std::atomic<std::uint64_t> tickets_{0};
+  stamp_set waited_for_; // The last command of each other timeline that this one waits for,
+  stamp_set waited_at_;  // and the last of its own that has such a wait.
+};
+
+inline bool has_finished(stamp command) noexcept {
+  return command.number == 0 || command.line->finished.reached(command.number);
+}
+
+/// Blocks until `counter` has reached `number`. For a task's body or a watcher, not for an actor
+/// that others ask.
+void await(progress& counter, std::uint64_t number);
+
+/// Runs `reaction` once all of `commands` have finished, as `progress::when` does.
+void when_finished(std::vector<stamp> commands, job reaction);
+
+} // namespace troupe::detail

@@ -1,0 +1,190 @@
+#include "actors/shared/shared_heap.hpp"
+
+#include "actors/shared/state.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Enough to outlast a borrower that is running, which holds the heap for tens of nanoseconds.
+constexpr int tries = 32;
+
+/// Without caching, the device actor must hear of every block that comes back.
+bool lends_heaps(const device_state& device) noexcept {
+  return device.runtime.settings.shortcut && device.runtime.settings.caching;
+}
+
+void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+} // namespace
+
+class heap_slot::loan {
+public:
+  explicit loan(heap_slot& slot) noexcept : slot_(slot.try_borrow() ? &slot : nullptr) {}
+  loan(const loan&) = delete;
+  loan& operator=(const loan&) = delete;
+
+  ~loan() {
+    if (slot_ != nullptr)
+      slot_->put_back();
+  }
+
+  explicit operator bool() const noexcept { return slot_ != nullptr; }
+
+private:
+  heap_slot* slot_;
+};
+
+heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
+                     heap_layout layout)
+    : home(device, kind, rule, line), word_(lends_heaps(device) ? 0 : recalled),
+      heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
+
+[[gnu::flatten]] block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose,
+                                                payer charged, std::size_t padding) {
+  if (bytes > free_bins::max_bytes)
+    return nullptr;
+  const loan held{*this};
+  if (!held)
+    return nullptr;
+  take_returns();
+  block* allocated = heap_.allocate(round_up(bytes, granule));
+  if (allocated == nullptr)
+    return nullptr;
+
+  // Charged during the loan, so that a device actor with every heap sees both changes or neither.
+  if (charged.budget != nullptr && !charged.try_charge({&allocated, 1})) {
+    heap_.free(*allocated);
+    return nullptr;
+  }
+  allocated->requested_bytes = bytes - padding;
+  hand_out(*allocated, purpose);
+  if (recorder != nullptr)
+    recorder->allocated(*allocated, this_thread_id());
+  return allocated;
+}
+
+[[gnu::flatten]] void heap_slot::free(block& settled) noexcept {
+  if (const loan held{*this})
+    return take_back(settled);
+
+  // Once the block is in the list, nothing else makes a shutdown keep the state for us.
+  const auto alive = device.runtime.shared_from_this();
+  dropped_bytes += settled.memory.size();
+  const auto pushed = returns.push(settled);
+  if (pushed == return_list::push_result::notify)
+    notify_owner();
+  else if (pushed == return_list::push_result::closed)
+    device.runtime.orphan_dropped();
+}
+
+bool heap_slot::try_claim(void* pointer, block*& found) noexcept {
+  const loan held{*this};
+  if (held)
+    found = claim(pointer);
+  return static_cast<bool>(held);
+}
+
+heap* heap_slot::recall() noexcept {
+  if ((word_.fetch_or(recalled, std::memory_order_acq_rel) & borrowed) != 0)
+    return nullptr;
+  take_returns();
+  publish();
+  return &heap_;
+}
+
+void heap_slot::watch_returns() noexcept {
+  returns.take_and_watch([this](block& returned) { take_returned(returned); });
+}
+
+void heap_slot::publish_recalled() noexcept {
+  // Only the device actor changes the word from this value, so the heap is ours.
+  if (word_.load(std::memory_order_acquire) == recalled) {
+    publish();
+    set_aside_bytes = set_aside_ ? heap_.held_bytes() : 0;
+  }
+}
+
+void heap_slot::lend() noexcept {
+  publish_recalled();
+  if (lends_heaps(device))
+    word_.fetch_and(~recalled, std::memory_order_release);
+}
+
+void heap_slot::hand_out(block& allocated, block_purpose purpose) {
+  allocated.purpose = purpose;
+  if (purpose == block_purpose::pointer)
+    by_pointer_.emplace(allocated.memory.begin, &allocated);
+  else if (purpose == block_purpose::work)
+    of(*allocated.home).work_bytes_ += allocated.memory.size();
+}
+
+block* heap_slot::claim(void* pointer) noexcept {
+  const auto entry = by_pointer_.extract(pointer);
+  return entry ? entry.mapped() : nullptr;
+}
+
+std::size_t heap_slot::close() noexcept {
+  returns.close([this](block& returned) { take_returned(returned); });
+  used_bytes = set_aside_bytes = 0;
+  return heap_.used_blocks() - by_pointer_.size();
+}
+
+bool heap_slot::try_borrow() noexcept {
+  for (int left = tries; left > 0; --left, relax()) {
+    unsigned word = word_.load(std::memory_order_relaxed);
+    if (word == 0 && word_.compare_exchange_weak(word, borrowed, std::memory_order_acquire))
+      return true;
+    if ((word & recalled) != 0)
+      break;
+  }
+  return false;
+}
+
+void heap_slot::put_back() noexcept {
+  publish();
+  unsigned word = borrowed;
+  if (word_.compare_exchange_strong(word, 0, std::memory_order_release))
+    return;
+
+  // A shutdown may be waiting for just this heap, and would not wait for the rest of the send.
+  const auto alive = device.runtime.shared_from_this();
+  word_.fetch_and(~borrowed, std::memory_order_release);
+  device.actor.send(heap_returned{});
+}
+
+void heap_slot::take_back(block& settled) noexcept {
+  if (settled.purpose == block_purpose::work)
+    work_bytes_ -= settled.memory.size();
+  if (settled.borrower != nullptr) {
+    const auto bytes = static_cast<std::ptrdiff_t>(settled.memory.size());
+    std::exchange(settled.borrower, nullptr)->borrowed_bytes -= bytes;
+    borrowed_bytes += bytes;
+  }
+  if (recorder != nullptr)
+    recorder->add(note::returned{this, settled.memory.begin});
+  settled.pending.store(false, std::memory_order_relaxed);
+  heap_.free(settled);
+}
+
+void heap_slot::take_returned(block& returned) noexcept {
+  const std::size_t bytes = returned.memory.size();
+  take_back(returned);
+  publish();
+  dropped_bytes -= bytes;
+}
+
+void heap_slot::take_returns() noexcept {
+  returns.take([this](block& returned) { take_returned(returned); });
+}
+
+void heap_slot::publish() noexcept {
+  used_bytes.store(heap_.used_bytes(), std::memory_order_relaxed);
+}
+
+} // namespace troupe::detail

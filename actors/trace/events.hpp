@@ -1,0 +1,100 @@
+#pragma once
+
+#include "actors/heap/block.hpp"
+#include "actors/order/command_id.hpp"
+#include "troupe/error.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+// What the recorder is told. Whatever a note points to lasts as long as the runtime's state.
+
+namespace troupe::detail::note {
+
+// A block's life. The first and the last are noted by whoever holds its heap.
+
+struct allocated {
+  const home* asked_of;
+  std::byte* address;
+  std::size_t bytes; ///< As requested, here and below.
+  block_purpose purpose;
+};
+
+struct dropped {
+  const home* asked_of;
+  std::byte* address;
+  std::size_t bytes;
+  const stream_state* last_user; ///< Another stream of its device that still uses it, if any does.
+};
+
+/// It is on its way to the release actor, or on its way back.
+struct pending_changed {
+  const home* heap;
+  std::ptrdiff_t rounded_bytes;
+};
+
+struct returned {
+  const home* heap;
+  std::byte* address;
+};
+
+// The rest of a device's memory.
+
+struct refused {
+  const home* asked_of;
+  std::size_t bytes;
+  errc code;
+};
+
+/// A segment or a run of pages has come from the driver, or is going back.
+struct heap_resized {
+  const home* heap;
+  extent memory;
+  bool grew;
+};
+
+/// The text says what kind of wait it is, and the same text ends it.
+struct wait_began {
+  const device_state* device;
+  std::uint64_t request;
+  std::size_t bytes;
+};
+
+struct wait_ended {
+  const device_state* device;
+  std::uint64_t request;
+};
+
+// Streams and commands.
+
+/// The text is its label.
+struct stream_opened {
+  stream_state* stream;
+};
+
+/// The text is its name. A fence has no such note.
+struct submitted {
+  stamp command;
+};
+
+/// Its turn has come.
+struct begun {
+  stamp command;
+};
+
+struct waits_for {
+  stamp command;
+  stamp earlier;
+};
+
+/// The text is its error, if it failed.
+struct finished {
+  stamp command;
+};
+
+using any =
+    std::variant<allocated, dropped, pending_changed, returned, refused, heap_resized, wait_began,
+                 wait_ended, stream_opened, submitted, begun, waits_for, finished>;
+
+} // namespace troupe::detail::note

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "actors/trace/events.hpp"
+#include "actors/sync/this_thread.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace troupe::detail {
+
+/// Keeps notes of a run, in memory of a fixed size. Any thread may add one, and none waits.
+///
+/// What happens before something else is noted before it. Once the memory is full nothing more is
+/// noted, so the notes are always a whole beginning of the run, which can be replayed.
+class recorder {
+public:
+  struct entry {
+    note::any what;
+    std::chrono::nanoseconds at; ///< Since the recorder began. It never decreases.
+    thread_id thread;
+    std::string_view text;
+  };
+
+  /// Touches its memory only as it fills. Throws `out_of_memory` if there are no addresses for it.
+  recorder(std::string folder, std::size_t max_bytes);
+  recorder(const recorder&) = delete;
+  recorder& operator=(const recorder&) = delete;
+  ~recorder();
+
+  [[gnu::cold]] void add(const note::any& what, std::string_view text = {},
+                         thread_id thread = this_thread_id()) noexcept;
+
+  // Notes of blocks. One with no memory gets none.
+
+  [[gnu::cold]] void allocated(const block& granted, thread_id asker) noexcept;
+  [[gnu::cold]] void dropped(const block& doomed) noexcept;
+
+  /// Where the notes end now.
+  [[nodiscard]] std::size_t position() const noexcept { return taken_; }
+
+  /// Whether no note up to there was lost.
+  [[nodiscard]] bool is_whole(std::size_t position) const noexcept { return position <= size_; }
+
+  /// Visits the notes before `position`. It may wait for a thread that is still writing one.
+  void read(std::size_t position, const std::function<void(const entry&)>& visit) const;
+
+  const std::string folder;
+  const std::chrono::system_clock::time_point began = std::chrono::system_clock::now();
+
+private:
+  const std::chrono::steady_clock::time_point origin_ = std::chrono::steady_clock::now();
+  const std::size_t size_;
+  std::byte* memory_;
+  std::atomic<std::size_t> taken_{0};
+};
+
+} // namespace troupe::detail

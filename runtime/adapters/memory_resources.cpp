@@ -1,0 +1,194 @@
+// An allocator behind other libraries' interfaces, which name an alignment and expect bad_alloc.
+
+#include "runtime/memory/allocation.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "actors/sync/pointer_table.hpp"
+#include "runtime/graphs/capture.hpp"
+#include "troupe/detail/stream_memory.hpp"
+#include "troupe/host_resource.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <bit>
+#include <limits>
+#include <new>
+
+namespace troupe {
+namespace {
+
+using detail::granule;
+using detail::stream_state;
+
+class memory_is_short final : public std::bad_alloc {
+public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it mistakes the member for a temporary.
+  explicit memory_is_short(const error& why) noexcept : why_(why) {}
+  [[nodiscard]] const char* what() const noexcept override { return why_.what(); }
+
+private:
+  error why_;
+};
+
+template <class Fn>
+decltype(auto) or_bad_alloc(Fn allocate) {
+  try {
+    return allocate();
+  } catch (const error& why) {
+    if (why.code() == errc::out_of_memory || why.code() == errc::over_budget ||
+        why.code() == errc::would_block)
+      throw memory_is_short{why};
+    throw;
+  }
+}
+
+/// The size of a block that holds `bytes` at that alignment, wherever it begins.
+std::size_t padded(std::size_t bytes, std::size_t alignment) {
+  if (!std::has_single_bit(alignment))
+    throw error{errc::invalid_argument,
+                fmt::format("cannot align to {} bytes, which is not a power of two", alignment)};
+  const std::size_t padding = alignment - std::min(alignment, granule);
+  return std::min(bytes, std::numeric_limits<std::size_t>::max() - padding) + padding;
+}
+
+void* aligned(void* start, std::size_t alignment) noexcept {
+  return static_cast<std::byte*>(start) +
+         (-reinterpret_cast<std::uintptr_t>(start) & (alignment - 1));
+}
+
+/// Blocks until the work of a new block's earlier owners has finished. All of it has been launched.
+void outwait_owners(stream_state& stream, const detail::block& allocated) {
+  if (stream.line.finished.reached(allocated.ready_after))
+    return;
+  if (task_on(stream) != nullptr) { // It may be the last owner itself, and has no event yet.
+    if (const auto waited = stream.device.driver->wait_for_stream(stream.facts.native); !waited)
+      throw stream.device.fail(waited, "waiting for a stream");
+  } else if (detail::must_not_wait()) {
+    throw error{errc::would_block, "the allocator's stream is still using the memory, and another "
+                                   "stream's task or a continuation must not wait for it"};
+  } else {
+    await(stream.line.finished, allocated.ready_after);
+  }
+}
+
+/// Keeps a block from being reused until the stream is through with what it has been given so far.
+void keep_for_work_so_far(stream_state& stream, const buffer& doomed) noexcept {
+  if (stream.device.runtime.is_inherited())
+    return;
+  detail::stamp_set& users = detail::handles::block_of(doomed)->users;
+  if (const detail::task_state* task = task_on(stream); task == nullptr)
+    users.raise(stream.work_so_far());
+  else if (stream.device.driver->traits().asynchronous)
+    users.raise(task->work.result->command);
+}
+
+} // namespace
+
+struct detail::stream_memory::shared {
+  explicit shared(allocator given) noexcept : from(std::move(given)) {}
+
+  allocator from;
+  pointer_table<void*> starts; ///< Of the blocks whose aligned part begins further on.
+};
+
+detail::stream_memory::stream_memory(allocator from, device_kind needed)
+    : shared_(std::make_shared<shared>(std::move(from))) {
+  if (const place where = shared_->from.state().device.where; where.kind != needed)
+    throw error{errc::not_supported,
+                fmt::format("an allocator on a device like {} is needed, but this one is on {}",
+                            to_string(place{needed}), to_string(where))};
+}
+
+void* detail::stream_memory::native_stream() const noexcept {
+  return shared_->from.state_->facts.native;
+}
+
+void* detail::stream_memory::allocate(std::size_t bytes, std::size_t alignment) const {
+  return or_bad_alloc([&] { return take(bytes, alignment, false); });
+}
+
+void* detail::stream_memory::allocate_idle(std::size_t bytes, std::size_t alignment) const {
+  if (capture_on(shared_->from.state()) != nullptr)
+    throw error{errc::not_supported,
+                "inside a capture, memory can be allocated only for the stream that is capturing"};
+  return or_bad_alloc([&] { return take(bytes, alignment, true); });
+}
+
+void* detail::stream_memory::take(std::size_t bytes, std::size_t alignment, bool idle) const {
+  const allocator& from = shared_->from;
+  stream_state& stream = from.state();
+  const std::size_t size = padded(bytes, alignment);
+  if (bytes == 0)
+    return nullptr;
+
+  const block& allocated = from.allocate_block(size);
+  void* const start = allocated.memory.begin;
+  void* const pointer = aligned(start, alignment);
+  try {
+    // A block that another heap has lent is idle already.
+    if (idle && allocated.home == stream.scratch)
+      outwait_owners(stream, allocated);
+    if (pointer != start)
+      shared_->starts.insert(pointer, start);
+  } catch (...) {
+    from.deallocate(start);
+    throw;
+  }
+  return pointer;
+}
+
+void detail::stream_memory::deallocate(void* pointer) const noexcept {
+  if (pointer == nullptr)
+    return;
+  // A library knows nothing of tasks, and launches on whichever stream it was given.
+  if (stream_state& stream = *shared_->from.state_; task_on(stream) == nullptr && !stream.direct)
+    stream.direct = true;
+  shared_->from.deallocate(shared_->starts.take(pointer).value_or(pointer));
+}
+
+void detail::stream_memory::abandon(void* pointer, const char* reason) const noexcept {
+  const device_state& device = shared_->from.state_->device;
+  if (!device.memory_closed && !device.runtime.is_inherited())
+    device.runtime.log.write(
+        log_level::warning, fmt::format("deallocate on {}: {} is kept until the shutdown, since {}",
+                                        to_string(device.where), pointer, reason));
+}
+
+struct host_resource::blocks : detail::pointer_table<buffer> {};
+
+host_resource::host_resource(allocator from)
+    : from_(std::move(from)), live_(std::make_unique<blocks>()) {
+  (void)from_.state();
+}
+
+host_resource::~host_resource() {
+  live_->for_each([this](const buffer& left) { keep_for_work_so_far(*from_.state_, left); });
+}
+
+void* host_resource::do_allocate(std::size_t bytes, std::size_t alignment) {
+  stream_state& stream = from_.state();
+  const std::size_t size = padded(std::max<std::size_t>(bytes, 1), alignment); // Never null.
+  buffer made = or_bad_alloc([&] {
+    return stream.device.where.on_host()
+               ? allocate_buffer(stream, size)
+               : detail::handles::make_buffer(*detail::allocate(*stream.device.pinned_heap, size));
+  });
+  void* const pointer = aligned(detail::handles::block_of(made)->memory.begin, alignment);
+  live_->insert(pointer, std::move(made));
+  return pointer;
+}
+
+void host_resource::do_deallocate(void* pointer, std::size_t, std::size_t) {
+  stream_state& stream = *from_.state_;
+  if (const std::optional<buffer> doomed = live_->take(pointer))
+    return keep_for_work_so_far(stream, *doomed);
+  stream.device.runtime.log.write(
+      log_level::error,
+      fmt::format("deallocate on {}: {} is not a live allocation of this host_resource",
+                  to_string(stream.device.where), pointer));
+}
+
+bool host_resource::do_is_equal(const memory_resource& other) const noexcept {
+  return this == &other;
+}
+
+} // namespace troupe

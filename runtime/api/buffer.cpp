@@ -1,0 +1,87 @@
+#include "troupe/buffer.hpp"
+
+#include "actors/shared/drop.hpp"
+#include "runtime/core/completion.hpp"
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
+#include "runtime/fast_memory/fast_region.hpp"
+#include "actors/shared/block_usage.hpp"
+#include "runtime/memory/foreign_memory.hpp"
+
+namespace troupe {
+namespace {
+
+bool has_memory(const detail::block* owned) noexcept {
+  return owned != nullptr && (owned->purpose == detail::block_purpose::wrapped ||
+                              !owned->home->device.memory_closed.load(std::memory_order_relaxed));
+}
+
+/// Gives up one share of a block that graphs own too. Returns whether it was the last.
+bool give_up_share(detail::block& shared) noexcept {
+  if (detail::running_task != nullptr && detail::running_task->capture != nullptr)
+    detail::running_task->capture->dropping(shared);
+  if (shared.graphs.fetch_sub(1) != 0)
+    return false;
+  shared.graphs = 0;
+  return true;
+}
+
+detail::block& require(detail::block* owned) {
+  if (owned == nullptr)
+    throw error{errc::invalid_argument,
+                "the buffer is empty: it was moved from or never allocated"};
+  owned->home->device.runtime.check_process();
+  return *owned;
+}
+
+} // namespace
+
+void* buffer::data() const noexcept {
+  return has_memory(block_) ? block_->memory.begin : nullptr;
+}
+
+std::size_t buffer::size() const noexcept {
+  return block_ != nullptr ? block_->requested_bytes : 0;
+}
+
+void* buffer::base() const noexcept {
+  return has_memory(block_) ? block_->base : nullptr;
+}
+
+place buffer::place() const {
+  const detail::home& heap = *require(block_).home;
+  return heap.device.place_of(heap.kind);
+}
+
+stream buffer::stream() const {
+  const detail::block& owned = require(block_);
+  if (owned.stream == nullptr || !owned.stream->retain(owned.stream_generation))
+    return {};
+  return detail::handles::make_stream(*owned.stream);
+}
+
+future<void> buffer::idle() const {
+  const detail::block& owned = require(block_);
+  return after(owned.home->device.runtime, last_uses(owned), verdict_of(owned.writer));
+}
+
+void buffer::drop() noexcept {
+  detail::block& owned = *block_;
+  if (owned.home->device.runtime.is_inherited())
+    return;
+  if (owned.graphs.load(std::memory_order_acquire) != 0 && !give_up_share(owned))
+    return;
+  if (!owned.direct.empty() && !fence_direct_uses(owned))
+    return;
+  if (owned.trail)
+    owned.trail->note_drop(owned);
+  if (owned.purpose == detail::block_purpose::wrapped)
+    return unwrap(owned);
+  if (owned.purpose == detail::block_purpose::planned)
+    return vacate(owned);
+  owned.trail.reset();
+  detail::drop(owned);
+}
+
+} // namespace troupe

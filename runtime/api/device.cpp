@@ -1,0 +1,193 @@
+#include "troupe/device.hpp"
+
+#include "runtime/memory/allocation.hpp"
+#include "runtime/core/completion.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/reports/reports.hpp"
+#include "base/text.hpp"
+
+#include <algorithm>
+
+namespace troupe {
+namespace {
+
+using detail::device_state;
+using detail::handles;
+using detail::stream_state;
+
+/// A new stream with one counted handle.
+stream_state& open_stream(device_state& device, const stream_options& options) {
+  return *detail::request<detail::open_stream>(device.actor, options.priority,
+                                               std::string{options.name});
+}
+
+/// Opened on first use. Not counted, so another thread may replace and close it; its heap stays.
+stream_state& default_stream_of(device_state& device) {
+  stream_state* current = device.default_stream.load(std::memory_order_acquire);
+  if (current != nullptr)
+    return *current;
+  stream_state& opened = open_stream(device, {.name = "default"});
+  if (device.default_stream.compare_exchange_strong(current, &opened))
+    return opened;
+  opened.release();
+  return *current;
+}
+
+} // namespace
+
+place device::place() const {
+  return state().where;
+}
+
+device_properties device::properties() const {
+  device_properties all = static_cast<const device_properties&>(state().driver->traits());
+  all.virtual_memory = state().virtual_memory;
+  return all;
+}
+
+stream device::make_stream(stream_options options) const {
+  if (options.priority < 0)
+    throw error{errc::invalid_argument, "cannot make a stream of priority " +
+                                            std::to_string(options.priority) +
+                                            ": 0 is the lowest, and higher ones are more urgent"};
+  detail::check_name("a stream", options.name);
+  return handles::make_stream(open_stream(state(), options));
+}
+
+stream device::adopt_stream(void* native) const {
+  return handles::make_stream(
+      *detail::request<detail::look_up_stream>(state().actor, native, true));
+}
+
+stream device::find_stream(void* native) const {
+  stream_state* found = detail::request<detail::look_up_stream>(state().actor, native, false);
+  return found != nullptr ? handles::make_stream(*found) : stream{};
+}
+
+stream device::default_stream() const {
+  for (;;) {
+    stream_state& current = default_stream_of(state());
+    if (!current.retain(current.generation()))
+      continue;
+    // It may have been replaced, closed and opened for someone else in between.
+    stream handle = handles::make_stream(current);
+    if (state().default_stream == &current)
+      return handle;
+  }
+}
+
+void device::set_default_stream(const stream& replacement) const {
+  stream_state* next = replacement ? &handles::state_of(replacement) : nullptr;
+  if (next != nullptr && &next->device != &state())
+    throw error{errc::invalid_argument,
+                "the default stream of " + to_string(place()) + " must be one of its own streams"};
+  if (next != nullptr)
+    next->retain(next->generation());
+  if (stream_state* previous = state().default_stream.exchange(next))
+    let_go_of(*previous);
+}
+
+buffer device::allocate(std::size_t bytes) const {
+  return allocate_buffer(default_stream_of(state()), bytes);
+}
+
+std::optional<buffer> device::try_allocate(std::size_t bytes) const {
+  return try_allocate_buffer(default_stream_of(state()), bytes);
+}
+
+buffer device::allocate_pinned(std::size_t bytes) const {
+  return handles::make_buffer(*detail::allocate(*state().pinned_heap, bytes));
+}
+
+future<void> device::sync() const {
+  std::vector<detail::stamp> commands;
+  state().streams.for_each([&](stream_state& each) { commands.push_back(each.work_so_far()); });
+  return after(state().runtime, std::move(commands), verdict_of(state()));
+}
+
+future<void> device::drain() const {
+  auto [answer, drained] = state().runtime.make_promise<void>();
+  state().release.send(detail::drain_blocks{std::move(answer)});
+  return std::move(drained);
+}
+
+future<std::size_t> device::trim() const {
+  return detail::trim(state(), nullptr);
+}
+
+device_stats device::stats() const {
+  return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes};
+}
+
+void device::set_limit(memory_size limit) const {
+  const std::size_t bytes = limit.bytes_of(state().driver->traits().memory_bytes);
+  detail::request<detail::change_limit>(state().actor, std::min(bytes, detail::max_limit));
+}
+
+void device::grant_peer(const device& peer) const {
+  device_state& own = state();
+  device_state& other = peer.state();
+  if (&own.runtime != &other.runtime || own.where.kind != other.where.kind || &own == &other)
+    throw error{errc::invalid_argument, "a peer of " + to_string(own.where) +
+                                            " must be another device of its kind and runtime"};
+  // Segments are opened by the device that reaches them, and pages by their owner.
+  if (!detail::request<detail::share_memory>(other.actor, own.where.index) ||
+      !detail::request<detail::share_memory>(own.actor, other.where.index))
+    throw error{errc::not_supported, "the driver has no direct path between " +
+                                         to_string(own.where) + " and " + to_string(other.where)};
+}
+
+void device::reset_peaks() const {
+  state().main_memory.reset_peak();
+  state().pinned_memory.reset_peak();
+}
+
+std::vector<block_info> device::blocks() const {
+  std::vector<block_info> all;
+  for (const auto& segment : detail::request<detail::take_snapshot>(state().actor).segments)
+    for (const detail::snapshot::piece& each : segment.pieces)
+      all.push_back({.address = each.memory.begin,
+                     .bytes = each.memory.size(),
+                     .requested_bytes = each.requested_bytes,
+                     .state = each.state,
+                     .segment = segment.pieces.front().memory.begin,
+                     .for_small_blocks = segment.for_small_blocks,
+                     .native_stream = segment.native_stream});
+  std::ranges::sort(all, {}, &block_info::address);
+  return all;
+}
+
+void device::save_snapshot(const std::string& path) const {
+  detail::save_snapshot(state(), path);
+}
+
+device_health device::health() const {
+  if (state().lost.get() != nullptr)
+    return device_health::lost;
+  return state().runtime.stopping.test() ? device_health::shut_down : device_health::serving;
+}
+
+future<error> device::lost() const {
+  device_state& own = state();
+  const auto result = own.runtime.make_future_state<error>();
+  if (const error* why = own.lost.get()) {
+    result->deliver(*why);
+  } else {
+    const std::uint64_t number = ++own.requests;
+    result->before_answering([shared = state_, number](bool cancelled) {
+      if (cancelled)
+        shared->actor.send(detail::withdraw{detail::memory_kind::main, number});
+    });
+    own.actor.send(detail::watch_health{number, detail::promise<error>{result}});
+  }
+  return future<error>{result};
+}
+
+device_state& device::state() const {
+  if (state_ == nullptr)
+    throw error{errc::invalid_argument, "the device handle is empty"};
+  state_->runtime.check_process();
+  return *state_;
+}
+
+} // namespace troupe

@@ -1,0 +1,131 @@
+// Graph pools, both kinds of capture, and replay.
+
+#include "troupe/graph.hpp"
+
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
+#include "runtime/commands/inline_task.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::graph_pool_state;
+using detail::graph_state;
+using detail::handles;
+using detail::stamp;
+using detail::stream_state;
+
+/// Replays that were submitted one after the other are ordered already. Two that raced are put in
+/// the order in which they get here, which cannot deadlock since both are past their other waits.
+void follow_last_replay(graph_pool_state& pool, detail::task_state& replay) {
+  const stamp own = replay.work.result->command;
+  const std::unique_ptr<stamp> last{pool.last_replay.exchange(new stamp{own})};
+  if (last == nullptr || last->line == own.line)
+    return;
+  await(last->line->issued, last->number);
+  if (!last->line->events.order_after(*replay.stream.device.driver, replay.stream.facts.native,
+                                      last->number))
+    await(last->line->finished, last->number);
+}
+
+} // namespace
+
+graph_pool device::make_graph_pool() const {
+  detail::device_state& own = state();
+  if (!own.driver->traits().graphs)
+    throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
+  const auto close = [owner = state_](graph_pool_state* pool) {
+    when_finished(last_uses(pool->whole),
+                  [&actor = owner->actor, pool] { actor.send(detail::close_graph_pool{pool}); });
+  };
+  return handles::make_graph_pool({detail::request<detail::open_graph_pool>(own.actor), close});
+}
+
+future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body body,
+                                      std::span<const access> accesses) const {
+  auto made = std::make_shared<graph_state>(*this, pool, accesses);
+  if (!state().facts.can_capture)
+    throw error{
+        errc::not_supported,
+        "cannot capture on a stream that synchronises with the legacy default stream, since "
+        "any use of that would spoil the capture; make it non-blocking"};
+
+  auto [answer, captured] = state().device.runtime.make_promise<graph>();
+  auto record_body = [made, body = std::move(body)](task& own) mutable {
+    detail::open_capture{handles::state_of(own), *made}.capture(body);
+    made->closures.push_back(std::move(body));
+  };
+  const mark done = detail::submit(state(), std::move(record_body), accesses,
+                                   {.captures = true, .task = {.name = "capture"}});
+
+  const auto& result = handles::outcome_of(done);
+  detail::when_finished({result->command},
+                        [result, made = std::move(made), answer = std::move(answer)]() mutable {
+                          const error* why = result->failure.get();
+                          if (why == nullptr)
+                            return answer.succeed(handles::make_graph(std::move(made)));
+                          made.reset();
+                          answer.fail(*why);
+                        });
+  return std::move(captured);
+}
+
+mark stream::launch(const graph& replayed) const {
+  const auto& kept = handles::state_of(replayed);
+  const graph_state& captured = replayable_on(state(), kept.get());
+  if (!captured.launchable)
+    throw error{errc::invalid_argument,
+                "the host captured this graph, and so launches it too; call record first"};
+
+  const auto replay = [kept](task& own) {
+    detail::task_state& state = handles::state_of(own);
+    detail::device_state& device = state.stream.device;
+    follow_last_replay(*kept->pool, state);
+    for (const detail::native_graph piece : kept->pieces)
+      if (const auto queued = device.driver->launch_graph(own.native_stream(), piece); !queued)
+        throw device.fail(queued, "launching a graph");
+  };
+  return detail::submit(state(), replay, captured.accesses,
+                        {.writes = captured.pool.get(), .task = {.name = "graph"}});
+}
+
+struct capture_scope::state {
+  state(const stream& on, const graph_pool& pool, std::span<const access> accesses)
+      : made(std::make_shared<graph_state>(on, pool, accesses)),
+        own(handles::state_of(on), accesses, {.captures = true, .task = {.name = "capture"}}),
+        capture(own.state(), *made) {
+    own.state().stream.direct = true;
+  }
+
+  std::shared_ptr<graph_state> made;
+  detail::turn own;
+  detail::open_capture capture;
+};
+
+capture_scope::capture_scope(const stream& on, const graph_pool& pool,
+                             std::span<const access> accesses)
+    : state_(std::make_unique<state>(on, pool, accesses)) {}
+
+capture_scope::~capture_scope() = default;
+
+graph capture_scope::end() {
+  if (state_ == nullptr)
+    throw error{errc::invalid_argument, "the capture_scope has ended already"};
+  if (detail::running_task != &state_->own.state())
+    throw error{errc::invalid_argument, "a capture_scope must end on the thread that opened it"};
+  stream_state& on = state_->own.state().stream;
+  if (on.device.driver->is_capturing(on.facts.native))
+    throw error{errc::invalid_argument, "end the stream's capture before its capture_scope"};
+
+  const std::shared_ptr<graph_state> made = state_->made;
+  state_.reset();
+
+  // Even if the host forgets to record a launch on this stream, the memory lasts for it.
+  made->pool->whole.direct.declare(on.line, detail::direct_use::holds);
+  for (const access& each : made->accesses)
+    handles::block_of(each).direct.declare(on.line, detail::direct_use::holds);
+  return handles::make_graph(made);
+}
+
+} // namespace troupe

@@ -1,0 +1,85 @@
+#include "troupe/runtime.hpp"
+
+#include "actors/directory/directory.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/lifecycle/lifecycle.hpp"
+#include "runtime/reports/reports.hpp"
+#include "runtime/lifecycle/settings.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::request;
+using detail::runtime_state;
+
+} // namespace
+
+runtime::runtime() : runtime(config{}) {}
+
+runtime::runtime(config settings) : runtime(std::move(settings), nullptr) {}
+
+runtime::runtime(config settings, caf::actor_system* hosts) {
+  detail::validate(settings);
+  state_ = std::make_shared<runtime_state>(std::move(settings), hosts);
+  start_recording(*state_);
+  enrol(state_);
+  if (state_->recorder)
+    detail::shut_down_before_exit_of(typeid(detail::recorder).hash_code());
+  state_->continuations->open(state_->actors->spawn<detail::job>(
+      "troupe-callback", std::make_unique<detail::job_runner>()));
+  state_->directory.open(state_->actors->spawn<detail::directory_message>(
+      "troupe-open", std::make_unique<detail::directory>(*state_)));
+}
+
+runtime& runtime::operator=(runtime&& other) noexcept {
+  runtime old{std::move(other)};
+  std::swap(state_, old.state_);
+  return *this;
+}
+
+runtime::~runtime() {
+  shutdown();
+}
+
+device runtime::device() const {
+  const config& settings = state().settings;
+  if (!settings.device.empty())
+    return device(settings.device);
+  return settings.devices.empty() ? device(place{}) : device(settings.devices.front());
+}
+
+device runtime::device(std::string_view name) const {
+  return device(place::parse(name));
+}
+
+device runtime::device(place where) const {
+  where.pinned = false;
+  return detail::handles::make_device(
+      *request<detail::open_device>(state().directory, where, false));
+}
+
+std::vector<place> runtime::devices() const {
+  return request<detail::list_devices>(state().directory);
+}
+
+std::string runtime::save_recording() const {
+  if (!state().recorder)
+    throw error{errc::not_supported,
+                "the recorder is off; name a folder in config::recording or TROUPE_RECORDING"};
+  detail::save_recording(state());
+  return state().recorder->folder;
+}
+
+void runtime::shutdown() noexcept {
+  if (state_ != nullptr)
+    shut_down(state_);
+}
+
+runtime_state& runtime::state() const {
+  if (state_ == nullptr)
+    throw error{errc::invalid_argument, "the runtime was moved from"};
+  state_->check_process();
+  return *state_;
+}
+
+} // namespace troupe

@@ -1,0 +1,107 @@
+// Work that the host launches from its own threads: run and record.
+
+#include "troupe/stream.hpp"
+
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
+#include "actors/shared/block_usage.hpp"
+#include "runtime/commands/inline_task.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::direct_use;
+using detail::handles;
+using detail::stream_state;
+
+/// Runs `body` as a part of the task that this thread is in already.
+mark run_nested(detail::task_state& outer, detail::task_body body,
+                std::span<const access> accesses) {
+  if (outer.capture != nullptr)
+    outer.capture->declare(accesses);
+  else if (!accesses.empty())
+    throw error{errc::would_block, "a task that has begun cannot wait for further accesses; "
+                                   "declare them when it is submitted"};
+
+  const std::size_t outer_temporaries = outer.temporaries.size();
+  task own{outer};
+  outer.work.lent_to.emplace_back(std::move(body))(own);
+  outer.temporaries.resize(outer_temporaries);
+  return handles::make_mark(outer.stream.device.runtime, outer.work.result);
+}
+
+/// A use conflicts with later writes, as a read does.
+direct_use use_for(access_mode mode) noexcept {
+  return detail::writes(mode) ? direct_use::writes : direct_use::reads;
+}
+
+void record_accesses(stream_state& stream, std::span<const access> accesses,
+                     detail::graph_pool_state* replayed_on) {
+  detail::device_state& device = stream.device;
+  if (!device.driver->traits().asynchronous)
+    throw error{errc::not_supported,
+                "record: " + to_string(device.where) + " has no native streams to launch on"};
+  if (const error* why = device.lost.get())
+    throw *why;
+  if (device.memory_closed)
+    throw detail::shut_down_error();
+
+  detail::dependencies needs{stream.line};
+  for (const access& each : accesses) {
+    check_reach(stream, handles::block_of(each));
+    needs.add(handles::block_of(each), each.mode());
+  }
+  if (replayed_on != nullptr)
+    needs.add_replay(*replayed_on);
+
+  if (!stream.direct) // A store would take its cache line from the stream's actor each time.
+    stream.direct = true;
+  const detail::task_state* running = task_on(stream);
+  if (running == nullptr)
+    needs.add({&stream.line, stream.last_barrier});
+  if (!needs.met(running != nullptr ? running->work.result->command.number
+                                    : stream.line.issued.value()))
+    const detail::turn waited{
+        stream, accesses, {.writes = replayed_on, .task = {.name = "record"}}};
+
+  for (const access& each : accesses) {
+    detail::block& touched = handles::block_of(each);
+    touched.direct.declare(stream.line, use_for(each.mode()));
+    note_access(touched);
+    if (detail::graph_pool_state* pool = touched.home->pool)
+      pool->whole.direct.declare(stream.line, direct_use::reads);
+  }
+  if (replayed_on != nullptr)
+    replayed_on->whole.direct.declare(stream.line, direct_use::writes);
+}
+
+} // namespace
+
+mark stream::run_here(detail::task_body body, std::span<const access> accesses,
+                      const task_options& options) const {
+  if (detail::task_state* outer = task_on(state()))
+    return run_nested(*outer, std::move(body), accesses);
+  const stream kept = *this; // `body` may drop the caller's handle.
+  detail::turn own{state(), accesses, {.task = options}};
+  own.run(std::move(body));
+  return own.position();
+}
+
+void stream::record(const access& declared) const {
+  if (detail::open_capture* capture = capture_on(state()))
+    capture->declare({&declared, 1});
+  else if (detail::open_capture* joined = capture_joined_by(state()))
+    joined->declare({&declared, 1});
+  else
+    record_accesses(state(), {&declared, 1}, nullptr);
+}
+
+void stream::record(const graph& replayed) const {
+  const detail::graph_state& captured = replayable_on(state(), handles::state_of(replayed).get());
+  if (capture_on(state()) != nullptr)
+    throw error{errc::not_supported, "record: a graph cannot be replayed inside a capture"};
+  record_accesses(state(), captured.accesses, captured.pool.get());
+}
+
+} // namespace troupe

@@ -1,0 +1,102 @@
+#include "runtime/commands/inline_task.hpp"
+
+#include "runtime/core/handle_access.hpp"
+
+namespace troupe::detail {
+namespace {
+
+device_state& device_to_wait_for(stream_state& stream) {
+  if (must_not_wait())
+    throw error{errc::would_block,
+                "a task or a continuation must not wait for its turn on a stream, which could be "
+                "queued behind it; use submit"};
+  return stream.device;
+}
+
+/// The stream's actor would wait for the end of such a capture, and this thread for the actor.
+void refuse_unannounced_capture(stream_state& stream) {
+  const std::uint32_t announced = stream.captures_begun;
+  if (stream.direct && !stream.captured.is_open() &&
+      stream.device.driver->is_capturing(stream.facts.native) && stream.captures_begun == announced)
+    throw error{errc::invalid_argument,
+                "a stream on " + to_string(stream.device.where) +
+                    " is capturing outside a capture_scope; open one before the capture begins"};
+}
+
+} // namespace
+
+struct turn::loan {
+  task_state* state = nullptr;
+  std::exception_ptr thrown;
+  future_core lent;
+  future_core returned;
+};
+
+presence::presence(device_state& device) : device_(device) {
+  if (!device.admit_caller())
+    throw shut_down_error();
+  if (const status entered = device.driver->enter(former_); !entered) {
+    device.see_caller_out();
+    throw device.fail(entered, "making the device current");
+  }
+}
+
+presence::~presence() {
+  device_.driver->leave(former_);
+  device_.see_caller_out();
+}
+
+turn::turn(stream_state& stream, std::span<const access> accesses, command_options options)
+    : here_(device_to_wait_for(stream)), loan_(std::make_shared<loan>()) {
+  refuse_unannounced_capture(stream);
+  const auto lend = [shared = loan_](task& own) {
+    shared->state = &handles::state_of(own);
+    shared->lent.succeed();
+    shared->returned.await_answer();
+    if (shared->thrown)
+      std::rethrow_exception(shared->thrown);
+  };
+  position_ = submit(stream, lend, accesses, options);
+
+  const auto& result = handles::outcome_of(position_);
+  stream.line.issued.when(result->command.number, [shared = loan_, result] {
+    if (const error* skipped = result->failure.get())
+      shared->lent.fail(*skipped);
+  });
+  loan_->lent.await_answer();
+  if (const error* why = loan_->lent.failure())
+    throw *why;
+  running_task = loan_->state;
+}
+
+turn::~turn() {
+  running_task = nullptr;
+  loan_->returned.succeed();
+}
+
+task_state& turn::state() const noexcept {
+  return *loan_->state;
+}
+
+void turn::run(task_body body) {
+  device_state& device = state().stream.device;
+  const int hosts_error = device.driver->peek_launch_error();
+  try {
+    task own{state()};
+    state().work.lent_to.emplace_back(std::move(body))(own);
+  } catch (...) {
+    loan_->thrown = std::current_exception();
+  }
+
+  // Taken even after a throw, or the host's next launch would get the blame.
+  const bool error_is_the_hosts =
+      hosts_error != 0 && device.driver->peek_launch_error() == hosts_error;
+  const status launched = error_is_the_hosts ? status{} : device.driver->take_launch_error();
+  if (!launched && !loan_->thrown)
+    loan_->thrown = std::make_exception_ptr(device.fail(launched, "launching work"));
+  state().check_hosts_launches(loan_->thrown);
+  if (loan_->thrown)
+    std::rethrow_exception(loan_->thrown);
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "actors/shared/state.hpp"
+#include "runtime/commands/submission.hpp"
+
+#include <exception>
+#include <memory>
+#include <span>
+
+namespace troupe::detail {
+
+/// Keeps the device current on a caller's thread, and a shutdown from ending first.
+class presence {
+public:
+  explicit presence(device_state& device);
+  presence(const presence&) = delete;
+  presence& operator=(const presence&) = delete;
+  ~presence();
+
+private:
+  device_state& device_;
+  int former_ = 0;
+};
+
+/// A command whose body is the caller's own code. The stream's actor lends out its task, and waits
+/// to get it back as it would for any task that blocks. Meanwhile the device is current here.
+class turn {
+public:
+  /// Blocks until the command's turn has come. Throws if it is refused or skipped.
+  turn(stream_state& stream, std::span<const access> accesses, command_options options = {});
+  turn(const turn&) = delete;
+  turn& operator=(const turn&) = delete;
+  ~turn();
+
+  [[nodiscard]] task_state& state() const noexcept;
+  [[nodiscard]] const mark& position() const noexcept { return position_; }
+
+  /// Runs `body` as the task. What it throws, or the driver refuses, also fails the command.
+  void run(task_body body);
+
+private:
+  struct loan;
+
+  presence here_;
+  std::shared_ptr<loan> loan_;
+  mark position_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,263 @@
+// The commands that troupe supplies itself: copy, fill, upload and download.
+
+#include "troupe/stream.hpp"
+
+#include "runtime/memory/allocation.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/commands/submission.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace troupe {
+namespace {
+
+using detail::device_state;
+using detail::handles;
+using detail::side;
+
+// Larger transfers, and those that find this much pinned memory in use, go straight from or to
+// ordinary memory. That is slower and may block the stream's thread, but it locks no more pages.
+constexpr std::size_t max_pinned_transfer = std::size_t{64} << 20;
+constexpr std::size_t max_staging_in_use = std::size_t{256} << 20;
+
+/// Pinned memory for one transfer, or an empty buffer if it should do without.
+buffer try_stage(device_state& device, std::size_t bytes) {
+  if (!device.driver->traits().asynchronous || bytes == 0 || bytes > max_pinned_transfer ||
+      device.pinned_memory.snapshot().live_bytes + bytes > max_staging_in_use)
+    return {};
+  detail::block* staging =
+      detail::allocate(*device.pinned_heap, bytes,
+                       {.purpose = detail::block_purpose::work, .or_null = true, .admitted = true});
+  return staging != nullptr ? handles::make_buffer(*staging) : buffer{};
+}
+
+/// Copies `source` to pinned memory if it can, and then points it there.
+buffer try_stage_copy(device_state& device, std::span<const std::byte>& source) {
+  buffer staging = try_stage(device, source.size());
+  if (!staging || !device.admit_caller())
+    return {};
+  auto* pinned = static_cast<std::byte*>(staging.data());
+  std::ranges::copy(source, pinned);
+  source = {pinned, source.size()};
+  device.see_caller_out();
+  return staging;
+}
+
+/// Counts a copy of an upload's source towards its stream's bound. A stream that is under the bound
+/// takes a copy of any size, so that none is too large ever to be sent.
+class staging_share {
+public:
+  staging_share(detail::stream_state& stream, std::size_t bytes) : stream_(stream), bytes_(bytes) {
+    std::size_t staged = stream.staged_bytes;
+    do {
+      if (staged >= stream.device.max_staged_bytes)
+        throw error{errc::queue_full,
+                    fmt::format("the unfinished uploads of a stream on {} already hold copies of "
+                                "{}, and its max_staging is {}",
+                                to_string(stream.device.where), format_bytes(staged),
+                                format_bytes(stream.device.max_staged_bytes))};
+    } while (!stream.staged_bytes.compare_exchange_weak(staged, staged + bytes));
+  }
+
+  staging_share(const staging_share&) = delete;
+  staging_share& operator=(const staging_share&) = delete;
+  ~staging_share() { stream_.staged_bytes -= bytes_; }
+
+private:
+  detail::stream_state& stream_;
+  std::size_t bytes_;
+};
+
+void copy_bytes(device_state& device, task& context, void* to, const void* from, std::size_t bytes,
+                detail::direction way) {
+  if (bytes == 0)
+    return;
+  if (const auto queued = device.driver->copy(context.native_stream(), to, from, bytes, way);
+      !queued)
+    throw device.fail(queued, "copying " + format_bytes(bytes));
+}
+
+/// The GPU that holds the memory, or null if the host does.
+device_state* gpu_of(const access& end) {
+  const detail::home& heap = *handles::block_of(end).home;
+  return heap.device.place_of(heap.kind).on_host() ? nullptr : &heap.device;
+}
+
+side side_of(const access& end) {
+  return gpu_of(end) != nullptr ? side::device : side::host;
+}
+
+/// Opens the direct path between two GPUs, the first time that it is needed.
+void offer_access(device_state& owner, const device_state& peer) {
+  const std::uint64_t bit = peer.where.index < 64 ? std::uint64_t{1} << peer.where.index : 0;
+  if ((owner.peers & bit) != 0)
+    return;
+  detail::request<detail::share_memory>(owner.actor, peer.where.index);
+  owner.peers |= bit;
+}
+
+/// A copy on a stream of one of the two GPUs.
+struct peer_copy {
+  void operator()(task& context) const {
+    for (const device_state* each : {&to_gpu, &from_gpu})
+      if (const error* why = each->lost.get())
+        throw *why;
+    if (bytes == 0)
+      return;
+    offer_access(to_gpu, from_gpu);
+    offer_access(from_gpu, to_gpu);
+    const detail::status queued = handles::state_of(context).stream.device.driver->copy_between(
+        context.native_stream(), to, to_gpu.where.index, from, from_gpu.where.index, bytes);
+    if (!queued) // A fault may be either's, so neither is given up for lost here.
+      throw queued.as_error(fmt::format("copying {} from {} to {}", format_bytes(bytes),
+                                        to_string(from_gpu.where), to_string(to_gpu.where)));
+  }
+
+  device_state& to_gpu;
+  void* to;
+  device_state& from_gpu;
+  const void* from;
+  std::size_t bytes;
+};
+
+void check_source(const char* operation, const access& from) {
+  if (from.mode() == access_mode::overwrite)
+    throw error{errc::invalid_argument,
+                fmt::format("{}: the source must be a read, a write or a use", operation)};
+}
+
+/// An access that writes only the first `bytes` of `to`, and so clears no failure if that is a
+/// part.
+access destination(const char* operation, const access& to, std::size_t bytes) {
+  if (to.mode() == access_mode::read)
+    throw error{
+        errc::invalid_argument,
+        fmt::format("{}: the destination must be a write, an overwrite or a use", operation)};
+  if (bytes > to.size_bytes())
+    throw error{errc::invalid_argument,
+                fmt::format("{}: {} bytes do not fit in a destination of {} bytes", operation,
+                            bytes, to.size_bytes())};
+  return bytes < to.size_bytes() ? handles::in_part(to) : to;
+}
+
+/// Where a download arrives. It is part of the command's closure, and so is destroyed when the
+/// device has finished the copy, before anyone hears of that.
+struct landing {
+  ~landing() {
+    if (staging)
+      std::memcpy(values, staging.data(), staging.size());
+  }
+
+  std::shared_ptr<detail::future_core> owner; ///< Of `values`.
+  void* values = nullptr;
+  buffer staging{};
+};
+
+} // namespace
+
+mark stream::copy(const access& to, const access& from) const {
+  check_source("copy", from);
+  const std::size_t bytes = from.size_bytes();
+  const std::array accesses{destination("copy", to, bytes), from};
+
+  const auto extent_of = [bytes](const access& end) {
+    auto* begin = static_cast<std::byte*>(end.data());
+    return detail::extent{begin, begin + bytes};
+  };
+  if (!extent_of(to).within(extent_of(from)).empty())
+    throw error{errc::invalid_argument, "copy: the source and the destination overlap"};
+
+  device_state* const own = &state().device;
+  device_state* const to_gpu = gpu_of(to);
+  device_state* const from_gpu = gpu_of(from);
+  if (to_gpu != nullptr && from_gpu != nullptr && to_gpu != from_gpu &&
+      to_gpu->where.kind == from_gpu->where.kind && (to_gpu == own || from_gpu == own))
+    return detail::submit(state(), peer_copy{*to_gpu, to.data(), *from_gpu, from.data(), bytes},
+                          accesses,
+                          {.peer = to_gpu == own ? from_gpu : to_gpu, .task = {.name = "copy"}});
+
+  const detail::direction way{side_of(to), side_of(from)};
+  return enqueue([&device = *own, to = to.data(), from = from.data(), bytes,
+                  way](task& context) { copy_bytes(device, context, to, from, bytes, way); },
+                 accesses, {.name = "copy"});
+}
+
+mark stream::fill(const access& to, std::uint8_t byte) const {
+  device_state& device = state().device;
+  const std::array accesses{destination("fill", to, to.size_bytes())};
+  const device_state& owner = handles::block_of(to).home->device;
+  if (device.driver->traits().asynchronous && !owner.driver->traits().asynchronous)
+    throw error{errc::not_supported, fmt::format("fill: a stream on {} cannot set memory on {}",
+                                                 to_string(device.where), to_string(owner.where))};
+
+  return enqueue(
+      [&device, to = to.data(), bytes = to.size_bytes(), byte, where = side_of(to)](task& context) {
+        if (bytes == 0)
+          return;
+        if (const auto queued =
+                device.driver->fill(context.native_stream(), to, byte, bytes, where);
+            !queued)
+          throw device.fail(queued, "filling " + format_bytes(bytes));
+      },
+      accesses, {.name = "fill"});
+}
+
+mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
+                          std::shared_ptr<void> owner) const {
+  device_state& device = state().device;
+  const std::array accesses{destination("upload", to, from.size())};
+
+  // The closure keeps the source, and is destroyed only when the copy has finished.
+  auto counted = owner ? nullptr : std::make_unique<staging_share>(state(), from.size());
+  buffer staging = owner ? buffer{} : try_stage_copy(device, from);
+  if (!owner && !staging) {
+    const auto kept = std::make_shared<std::vector<std::byte>>(from.begin(), from.end());
+    from = *kept;
+    owner = kept;
+  }
+  return detail::submit(
+      state(),
+      [&device, to = to.data(), where = side_of(to), from, staging = std::move(staging),
+       owner = std::move(owner), counted = std::move(counted)](task& context) mutable {
+        // From ordinary memory the driver may hold this thread until the stream has caught up.
+        if (!staging)
+          staging = try_stage_copy(device, from);
+        copy_bytes(device, context, to, from.data(), from.size(), {where, side::host});
+      },
+      accesses, {.task = {.name = "upload"}});
+}
+
+void stream::download_bytes(const access& from, std::shared_ptr<detail::future_core> result,
+                            detail::callable<void*&> make_room) const {
+  check_source("download", from);
+  device_state& device = state().device;
+  const std::size_t bytes = from.size_bytes();
+  result->continue_on(device.runtime.continuations);
+
+  // Room is made only when the command's turn comes, so a long queue of downloads holds no memory.
+  auto target = std::make_unique<landing>();
+  target->owner = result;
+  const mark copied = detail::submit(
+      state(),
+      [&device, from = from.data(), where = side_of(from), bytes, target = std::move(target),
+       make_room = std::move(make_room)](task& context) mutable {
+        make_room(target->values);
+        target->staging = try_stage(device, bytes);
+        copy_bytes(device, context, target->staging ? target->staging.data() : target->values, from,
+                   bytes, {side::host, where});
+      },
+      std::array{from}, {.task = {.name = "download"}});
+
+  const auto& outcome = handles::outcome_of(copied);
+  detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {
+    if (const error* why = outcome->failure.get())
+      result->fail(*why);
+    else
+      result->succeed();
+  });
+}
+
+} // namespace troupe

@@ -1,0 +1,18 @@
+#include "runtime/core/completion.hpp"
+
+namespace troupe::detail {
+
+future<void> after(runtime_state& runtime, std::vector<stamp> commands,
+                   std::shared_ptr<const first_error> verdict) {
+  auto made = runtime.make_promise<void>();
+  when_finished(std::move(commands),
+                [answer = std::move(made.first), verdict = std::move(verdict)]() mutable {
+                  if (const error* why = verdict ? verdict->get() : nullptr)
+                    answer.fail(*why);
+                  else
+                    answer.succeed();
+                });
+  return std::move(made.second);
+}
+
+} // namespace troupe::detail

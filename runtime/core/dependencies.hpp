@@ -1,0 +1,52 @@
+#pragma once
+
+#include "actors/shared/state.hpp"
+#include "troupe/access.hpp"
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace troupe::detail {
+
+constexpr bool reads(access_mode mode) noexcept {
+  return mode == access_mode::read || mode == access_mode::write;
+}
+
+constexpr bool writes(access_mode mode) noexcept {
+  return mode == access_mode::write || mode == access_mode::overwrite;
+}
+
+/// Throws unless work on `stream` can touch the block. A copy can also reach `peer`.
+void check_reach(const stream_state& stream, const block& touched,
+                 const device_state* peer = nullptr);
+
+/// Gathers what work on one stream must come after, fencing the direct uses that it conflicts with.
+class dependencies {
+public:
+  explicit dependencies(const timeline& own) noexcept : own_(own) {}
+
+  void add(stamp earlier);
+  void add(block& touched, access_mode mode);
+  void add_replay(graph_pool_state& pool);
+
+  /// Whether all of it comes before the stream's command `launched` has ended, and none has failed,
+  /// so that the host may launch behind that one without a command.
+  [[nodiscard]] bool met(std::uint64_t launched) const noexcept;
+
+  std::vector<stamp> waits; ///< At most one for each other timeline.
+  input_list inputs;
+
+private:
+  void add_all(const stamp_set& earlier);
+  void fence(block& touched, direct_use least_conflict, direct_use left);
+
+  const timeline& own_;
+  std::uint64_t last_own_ = 0;
+  bool replaces_failure_ = false;
+};
+
+/// Commands that finish after all that has touched the block so far, the host's launches too.
+std::vector<stamp> last_uses(const block& touched);
+
+} // namespace troupe::detail

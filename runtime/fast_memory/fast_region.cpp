@@ -1,0 +1,122 @@
+#include "runtime/fast_memory/fast_region.hpp"
+
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "actors/shared/block_usage.hpp"
+
+#include <bit>
+
+namespace troupe::detail {
+
+/// Once dropped it never changes, and stays as the record of the work on its bytes.
+struct planned_block : block {
+  std::atomic<bool> dropped{false};
+
+  // Its buffer's shares.
+  std::shared_ptr<planned_block> self;
+  std::shared_ptr<fast_tier> tier;
+};
+
+namespace {
+
+std::size_t past_granule(const std::byte* address) noexcept {
+  return std::bit_cast<std::uintptr_t>(address) % granule;
+}
+
+extent extent_of(const buffer& memory) {
+  std::byte* begin = handles::block_of(memory)->memory.begin;
+  return {begin, begin + memory.size()};
+}
+
+} // namespace
+
+fast_tier::fast_tier(buffer memory, bool from_reaper, std::size_t library_bytes)
+    : memory_(std::move(memory)), from_reaper_(from_reaper),
+      whole_(std::make_shared<extent>(extent_of(memory_))) {
+  // The library's share is the tail, and gains whatever the rounding leaves over.
+  std::byte* begin =
+      whole_->begin + std::min((granule - past_granule(whole_->begin)) % granule, whole_->size());
+  const std::size_t aligned = extent{begin, whole_->end}.size();
+  const std::size_t plannable = (aligned - std::min(library_bytes, aligned)) / granule * granule;
+  plannable_ = {begin, begin + plannable};
+  if (library_bytes != 0)
+    library_ = {plannable_.end, whole_->end};
+}
+
+fast_tier::~fast_tier() {
+  block& all = *handles::block_of(memory_);
+  device_state& device = all.home->device;
+  if (device.runtime.is_inherited())
+    return;
+  const std::vector<stamp> uses = last_uses();
+  for (const stamp use : uses)
+    all.users.raise(use);
+  when_finished(uses, [&device, whole = std::move(whole_), from_reaper = from_reaper_] {
+    if (from_reaper)
+      device.reaper.send(free_fast_memory{whole->begin});
+  });
+}
+
+block* fast_tier::claim(std::size_t offset, std::size_t bytes, home& heap) {
+  const extent range{plannable_.begin + offset, plannable_.begin + offset + block_size_for(bytes)};
+  std::uint64_t ready_after = 0;
+  for (auto at = std::make_reverse_iterator(stretches_.lower_bound(range.end));
+       at != stretches_.rend() && at->second.end > range.begin; ++at) {
+    const planned_block& former = *at->second.owner;
+    const auto follows = former.dropped ? succession(former, heap) : std::nullopt;
+    if (!follows)
+      return nullptr;
+    ready_after = std::max(ready_after, *follows);
+  }
+
+  auto made = std::make_shared<planned_block>();
+  hand_over(range, made);
+  made->memory = range;
+  made->base = handles::block_of(memory_)->base;
+  made->home = &heap;
+  made->ready_after = ready_after;
+  made->purpose = block_purpose::planned;
+  made->requested_bytes = bytes;
+  made->tier = shared_from_this();
+  made->self = made;
+  return made.get();
+}
+
+std::vector<stamp> fast_tier::last_uses() const {
+  stamp_set latest;
+  for (const auto& [begin, each] : stretches_)
+    if (each.owner->dropped)
+      for (const stamp use : detail::last_uses(*each.owner))
+        if (!has_finished(use))
+          latest.raise(use);
+  std::vector<stamp> uses;
+  latest.for_each([&](stamp use) { uses.push_back(use); });
+  return uses;
+}
+
+void fast_tier::hand_over(extent range, std::shared_ptr<const planned_block> owner) {
+  const auto cut_at = [this](std::byte* address) {
+    const auto next = stretches_.lower_bound(address);
+    if (next == stretches_.begin() || std::prev(next)->second.end <= address)
+      return next;
+    stretch& across = std::prev(next)->second;
+    const auto upper_part = stretches_.emplace_hint(next, address, across);
+    across.end = address;
+    return upper_part;
+  };
+  const auto last = cut_at(range.end);
+  cut_at(range.begin);
+  const auto first = stretches_.try_emplace(range.begin).first;
+  first->second = {range.end, std::move(owner)};
+  stretches_.erase(std::next(first), last);
+}
+
+void vacate(block& dropped) noexcept {
+  auto& planned = static_cast<planned_block&>(dropped);
+  const auto tier = std::move(planned.tier);
+  const auto self = std::move(planned.self);
+  planned.writer.reset();
+  planned.dropped = true;
+}
+
+} // namespace troupe::detail

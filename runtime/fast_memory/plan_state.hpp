@@ -1,0 +1,93 @@
+#pragma once
+
+#include "actors/shared/state.hpp"
+#include "runtime/fast_memory/layout.hpp"
+#include "actors/shared/block_usage.hpp"
+#include "troupe/device.hpp"
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+namespace troupe::detail {
+
+/// What a plan shares with the planner. It has one search under way at most.
+struct search_desk {
+  search_desk() = default;
+  search_desk(const search_desk&) = delete;
+  search_desk& operator=(const search_desk&) = delete;
+  ~search_desk() { delete result.load(); }
+
+  std::stop_source abandoned;
+  std::atomic<bool> searching{false};
+  std::atomic<const layout*> result{nullptr}; ///< Whoever takes it out owns it.
+  std::atomic<std::uint64_t> layouts_made{0};
+};
+
+/// What is behind a `memory_plan`.
+struct plan_state {
+  plan_state(device on, plan_options options) : owner(std::move(on)), options(options) {}
+  plan_state(const plan_state&) = delete;
+  plan_state& operator=(const plan_state&) = delete;
+  ~plan_state() { desk->abandoned.request_stop(); }
+
+  /// Has the planner make a layout, unless the last is not in yet, or this plan has used up its
+  /// ration.
+  void search_for(run_record run, std::size_t capacity);
+
+  /// Takes in what the planner has finished.
+  void collect();
+
+  const device owner;
+  const plan_options options;
+  const std::shared_ptr<search_desk> desk = std::make_shared<search_desk>();
+
+  std::atomic<std::uint64_t> runs{0};
+  std::atomic<std::uint64_t> unplanned_runs{0};
+  std::atomic<std::uint64_t> requested_bytes{0};
+  std::atomic<std::uint64_t> fast_bytes{0};
+  std::atomic<std::uint64_t> outgrown_bytes{0};
+  std::atomic<std::uint64_t> blocked_bytes{0};
+
+  // The rest is for the one run that has set this.
+  std::atomic_flag in_run;
+  repertoire layouts;
+  std::vector<std::shared_ptr<const trail>> last_trails;
+  std::uint64_t rationed_until = 0; ///< In runs.
+};
+
+/// What is behind a `planned_run`.
+class run_state {
+public:
+  /// Later blocks come from the heap.
+  static constexpr std::size_t max_blocks = 65536;
+
+  run_state(std::shared_ptr<plan_state> plan, stream on);
+  run_state(const run_state&) = delete;
+  run_state& operator=(const run_state&) = delete;
+  ~run_state();
+
+  buffer allocate(std::size_t bytes);
+
+private:
+  /// The block's slot, or else the figure that its bytes count towards, if any.
+  block* try_slot(std::size_t bytes, home& heap, std::uint64_t*& missed);
+  void learn();
+
+  std::shared_ptr<plan_state> plan_;
+  const stream open_;
+  stream_state& stream_;
+  std::optional<tier_slot::loan> tier_; // Set if this run has the tier and the plan to itself.
+  std::shared_ptr<run_clock> clock_ = std::make_shared<run_clock>(0);
+  plan_stats figures_;
+
+  // By the blocks' order.
+  run_record record_;
+  std::vector<std::shared_ptr<const trail>> trails_;
+  std::vector<bool> served_;
+  std::vector<bool> held_over_; // The last run's, that were live when this began.
+};
+
+} // namespace troupe::detail

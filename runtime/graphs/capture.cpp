@@ -1,0 +1,173 @@
+#include "runtime/graphs/capture.hpp"
+
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+
+namespace troupe::detail {
+namespace {
+
+buffer share(block& owned) noexcept {
+  ++owned.graphs;
+  return handles::make_buffer(owned);
+}
+
+} // namespace
+
+graph_state::graph_state(stream on, const graph_pool& into, std::span<const access> declared)
+    : origin(std::move(on)),
+      pool(handles::state_of(into ? into : origin.device().make_graph_pool())) {
+  const device_state& device = handles::state_of(origin).device;
+  if (&pool->whole.home->device != &device)
+    throw error{errc::invalid_argument, "cannot capture on " + to_string(device.where) +
+                                            ": the pool belongs to another device or runtime"};
+  for (const access& each : declared)
+    add(each);
+}
+
+graph_state::~graph_state() {
+  for (native_graph piece : pieces)
+    handles::state_of(origin).device.reaper.send(drop_graph{piece});
+}
+
+void graph_state::add(const access& repeated) {
+  block& touched = handles::block_of(repeated);
+  check_reach(handles::state_of(origin), touched);
+  const auto [entry, is_new] = declared_.emplace(&touched, accesses.size());
+  if (is_new) {
+    shares.push_back(share(touched));
+    accesses.push_back(repeated);
+    return;
+  }
+
+  // What a replay overwrites and then reads is not one of its inputs.
+  access& merged = accesses[entry->second];
+  if (merged.mode() == access_mode::use)
+    merged = repeated;
+  else if (merged.mode() == access_mode::read && writes(repeated.mode()))
+    merged = write(shares[entry->second]);
+}
+
+const graph_state& replayable_on(const stream_state& stream, const graph_state* graph) {
+  if (graph == nullptr)
+    throw error{errc::invalid_argument, "the graph handle is empty"};
+  if (&handles::state_of(graph->origin).device != &stream.device)
+    throw error{errc::invalid_argument, "cannot replay a graph on " +
+                                            to_string(stream.device.where) +
+                                            ": it belongs to another device or runtime"};
+  return *graph;
+}
+
+open_capture* capture_joined_by(const stream_state& stream) {
+  const task_state* task = running_task;
+  const bool joined = task != nullptr && task->capture != nullptr && &task->stream != &stream &&
+                      &task->stream.device == &stream.device &&
+                      stream.device.driver->is_capturing(stream.facts.native);
+  return joined ? task->capture : nullptr;
+}
+
+void refuse_allocation_in_branch(const stream_state& stream) {
+  if (capture_joined_by(stream) != nullptr)
+    throw error{errc::not_supported, "cannot allocate on a stream that has joined another's "
+                                     "capture; allocate on the stream that the capture began on"};
+}
+
+open_capture::open_capture(task_state& task, graph_state& graph)
+    : task_(task), graph_(graph), device_(task.stream.device) {
+  // Then nobody waits for one of this stream's events while it captures, which a driver may forbid.
+  await(task.stream.line.finished, task.work.result->command.number - 1);
+  request<capture_begins>(device_.reaper);
+  task.stream.captured.reopen();
+  ++task.stream.captures_begun;
+  task.capture = this;
+
+  // The device actor may be asking the driver about this stream. It will not from now on.
+  request<catch_up>(device_.actor);
+}
+
+open_capture::~open_capture() {
+  // Even the host's capture, if an exception has taken the host past its own call.
+  if ((capturing_ || !on_actor_thread()) && device_.driver->is_capturing(task_.stream.facts.native))
+    end_piece();
+  task_.capture = nullptr;
+  task_.temporaries.clear();
+  task_.outgrown_workspaces.clear();
+  for (auto& [born, kept] : born_)
+    graph_.add(overwrite(kept));
+
+  request<catch_up>(device_.actor); // A free by pointer may still be in the post.
+  task_.stream.captured.close(
+      [this](block& dropped) { graph_.add(use(handles::make_buffer(dropped))); });
+  for (task_body& closure : task_.work.lent_to)
+    graph_.closures.push_back(std::move(closure));
+  device_.reaper.send(capture_ended{});
+}
+
+void open_capture::capture(task_body& body) {
+  begin_piece();
+  task own{task_};
+  body(own);
+  if (capturing_)
+    end_piece();
+  if (failure_)
+    throw error{*failure_};
+  graph_.launchable = true;
+}
+
+void open_capture::suspend_for(job fn) {
+  const bool ours = capturing_;
+  if (ours)
+    end_piece();
+  else if (device_.driver->is_capturing(task_.stream.facts.native))
+    throw error{errc::not_supported, "a library handle or other resource cannot be made inside the "
+                                     "host's capture; use it once before the capture begins"};
+
+  // The capture resumes whatever happens, since the task may catch the error and launch more.
+  std::exception_ptr thrown;
+  task_.capture = nullptr;
+  try {
+    if (failure_)
+      throw error{*failure_};
+    fn();
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  task_.capture = this;
+  if (ours)
+    begin_piece();
+  if (thrown)
+    std::rethrow_exception(thrown);
+}
+
+void open_capture::declare(std::span<const access> accesses) {
+  for (const access& each : accesses)
+    if (!born_.contains(&handles::block_of(each)))
+      graph_.add(each);
+}
+
+void open_capture::allocated(block& born) {
+  born_.emplace(&born, share(born));
+}
+
+void open_capture::dropping(block& doomed) noexcept {
+  const auto ours = born_.extract(&doomed); // Out of the map before its own drop comes here.
+}
+
+void open_capture::begin_piece() {
+  if (const status begun = device_.driver->begin_capture(task_.stream.facts.native); !begun)
+    throw error{failure_.emplace(device_.fail(begun, "beginning a capture"))};
+  capturing_ = true;
+}
+
+void open_capture::end_piece() {
+  native_graph piece = nullptr;
+  const status ended = device_.driver->end_capture(task_.stream.facts.native, piece);
+  capturing_ = !ended;
+  if (!ended && !failure_)
+    failure_ = device_.fail(ended, "ending a capture");
+  if (piece != nullptr) {
+    device_.reaper.send(keep_graph{piece});
+    graph_.pieces.push_back(piece);
+  }
+}
+
+} // namespace troupe::detail

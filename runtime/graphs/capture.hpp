@@ -1,0 +1,96 @@
+#pragma once
+
+#include "actors/shared/state.hpp"
+#include "runtime/memory/allocation.hpp"
+#include "troupe/access.hpp"
+#include "troupe/stream.hpp"
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+namespace troupe::detail {
+
+/// What is behind a `graph`. It changes only during its capture.
+struct graph_state {
+  /// Throws unless `on` can capture into `into`, or a new pool if that is empty.
+  graph_state(stream on, const graph_pool& into, std::span<const access> declared);
+  graph_state(const graph_state&) = delete;
+  graph_state& operator=(const graph_state&) = delete;
+  ~graph_state();
+
+  /// Repeats the access in each replay, and so shares its buffer. Accesses to one buffer merge.
+  void add(const access& repeated);
+
+  stream origin;
+  std::shared_ptr<graph_pool_state> pool;
+  std::vector<access> accesses;
+  std::vector<buffer> shares;
+  std::vector<task_body> closures;
+
+  /// Launched in turn. A capture is cut wherever a resource had to be made.
+  std::vector<native_graph> pieces;
+  bool launchable = false; ///< If not, the host has the native graph.
+
+private:
+  std::unordered_map<const block*, std::size_t> declared_; // Where each is in `accesses`.
+};
+
+/// The graph, if it is one that `stream` can replay. Throws `invalid_argument`.
+const graph_state& replayable_on(const stream_state& stream, const graph_state* graph);
+
+/// A task's capture, for as long as it lasts. It belongs to the thread that runs the task.
+class open_capture {
+public:
+  /// Blocks until the stream is idle and no call that waits for the device is under way.
+  open_capture(task_state& task, graph_state& graph);
+  open_capture(const open_capture&) = delete;
+  open_capture& operator=(const open_capture&) = delete;
+
+  /// Gives the graph what was allocated and is still live, and what was dropped too soon.
+  ~open_capture();
+
+  /// Captures the work of `body` into the graph's pieces.
+  void capture(task_body& body);
+
+  /// Calls `fn` with nothing captured and nothing taken from the pool.
+  void suspend_for(job fn);
+
+  void declare(std::span<const access> accesses);
+
+  [[nodiscard]] graph_pool_state& pool() const noexcept { return *graph_.pool; }
+  [[nodiscard]] home& heap() const noexcept { return *pool().whole.home; }
+
+  /// Each notes a buffer of the pool that this thread has allocated, or is dropping.
+  void allocated(block& born);
+  void dropping(block& doomed) noexcept;
+
+  buffer workspace;
+
+private:
+  void begin_piece();
+  void end_piece();
+
+  task_state& task_;
+  graph_state& graph_;
+  device_state& device_;
+  bool capturing_ = false; // By troupe's own call, unless that is known to have ended.
+  std::optional<error> failure_;
+  std::unordered_map<block*, buffer> born_;
+};
+
+/// The capture that this thread is in, if it is one of `stream`'s.
+inline open_capture* capture_on(const stream_state& stream) noexcept {
+  const task_state* task = task_on(stream);
+  return task != nullptr ? task->capture : nullptr;
+}
+
+/// The capture that this thread is in, if it has drawn in `stream` from another.
+open_capture* capture_joined_by(const stream_state& stream);
+
+/// Throws `not_supported` if there is one: reuse within a pool follows the order of one stream.
+void refuse_allocation_in_branch(const stream_state& stream);
+
+} // namespace troupe::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "actors/shared/state.hpp"
+
+#include <cstddef>
+#include <memory>
+
+namespace troupe::detail {
+
+/// Makes a new runtime known to the handlers for `fork` and `exit`.
+void enrol(const std::shared_ptr<runtime_state>& runtime);
+
+/// What `runtime::shutdown` does.
+void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept;
+
+/// The same for an exit handler. If the host has left a stream capturing, that stream's work can
+/// never be waited for, so the runtime is left to end with the process.
+void shut_down_for_exit(const std::shared_ptr<runtime_state>& runtime) noexcept;
+
+/// A vendor's library tears itself down in an exit handler that it registers on first use, and so
+/// before the destructor of a static runtime. Call this after such a first use: runtimes with a GPU
+/// then shut down ahead of that handler. Only the first call with each `key` does anything.
+void shut_down_before_exit_of(std::size_t key);
+
+} // namespace troupe::detail

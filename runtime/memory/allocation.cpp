@@ -1,0 +1,171 @@
+#include "runtime/memory/allocation.hpp"
+
+#include "actors/shared/shared_heap.hpp"
+#include "actors/release/release_actor.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Sends a request to the device actor, behind whatever the release actor can hand back or refund
+/// first, and behind the waiters that are on their way through it.
+template <class Request>
+void send_after_releases(device_state& device, Request request, bool charged = false) {
+  const auto is_quiet = [](const memory_account& account) {
+    return account.pending_blocks == 0 && account.detours == 0;
+  };
+  const bool direct = !charged && is_quiet(device.main_memory) && is_quiet(device.pinned_memory);
+  if (direct || release_actor::is_this_thread())
+    device.actor.send(std::move(request));
+  else
+    device.release.send(std::move(request));
+}
+
+[[gnu::noinline]] block* ask_for_block(home& heap, std::size_t bytes,
+                                       const allocation_options& options) {
+  // A task may wait for the reaper, unless the reaper is waiting for the task's capture.
+  const bool from_task = running_task != nullptr && !running_task->stream.captured.is_open();
+  constexpr std::string_view waiting = "waiting for the device actor";
+  const std::uint64_t number = heap.recorder != nullptr ? ++heap.device.requests : 0;
+  heap.device.runtime.record(note::wait_began{&heap.device, number, bytes}, waiting);
+  future<block*> answer = ask<block*>([&](promise<block*> granted) {
+    send_after_releases(heap.device,
+                        allocate_block{&heap, bytes, options, from_task, std::move(granted)},
+                        options.charged.budget != nullptr);
+  });
+  heap.device.runtime.record(note::wait_ended{&heap.device, number}, waiting);
+
+  // What this task's budget allows it, its stream's earlier tasks may still be holding.
+  const error* why = answer.error();
+  if (why == nullptr || why->code() != errc::would_block || options.has_waited ||
+      options.charged.tab == nullptr)
+    return answer.get();
+  const stamp own = running_task->work.result->command;
+  await(own.line->finished, own.number - 1);
+  allocation_options again = options;
+  again.has_waited = true;
+  return ask_for_block(heap, bytes, again);
+}
+
+budget_state* budget_of(const task_state& task) noexcept {
+  return task.work.terms ? task.work.terms->budget.get() : nullptr;
+}
+
+tab& tab_of(task_state& task) {
+  task_terms& terms = *task.work.terms;
+  if (terms.tab)
+    return *terms.tab;
+  std::vector<std::weak_ptr<tab>> same_budget;
+  std::erase_if(task.lent.tabs, [&](const std::weak_ptr<tab>& each) {
+    const auto unfinished = each.lock();
+    if (unfinished == nullptr || unfinished->close() == 0)
+      return true;
+    if (unfinished->budget == terms.budget)
+      same_budget.push_back(each);
+    return false;
+  });
+  terms.tab = std::make_shared<tab>(terms.budget->shared_from_this(), std::move(same_budget));
+  task.lent.tabs.push_back(terms.tab);
+  return *terms.tab;
+}
+
+/// Empty if memory is short and `or_null` allows that.
+[[gnu::noinline]] buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget,
+                                     bool or_null) {
+  allocation_options options = charged_to(budget != nullptr ? budget : tasks_budget(stream.device));
+  options.or_null = or_null;
+  if (running_task != nullptr)
+    refuse_allocation_in_branch(stream);
+
+  // A GPU task, like the host on an adopted stream, may launch on the block ahead of the queue.
+  const task_state* task = task_on(stream);
+  if (task == nullptr || !stream.device.driver->traits().asynchronous) {
+    block* allocated = allocate(stream.heap_for_buffers(), bytes, options);
+    return allocated != nullptr ? buffer_on(stream, *allocated) : buffer{};
+  }
+
+  open_capture* capture = task->capture;
+  options.admitted = options.admitted || capture != nullptr;
+  block* allocated =
+      allocate(capture != nullptr ? capture->heap() : *stream.scratch, bytes, options);
+  if (allocated == nullptr)
+    return {};
+  buffer made = buffer_on(stream, *allocated);
+  if (capture != nullptr) {
+    allocated->direct.clear();
+    capture->allocated(*allocated);
+  } else {
+    note_written_by(*task, *allocated);
+  }
+  return made;
+}
+
+} // namespace
+
+budget_state* tasks_budget(const device_state& device) noexcept {
+  const task_state* task = running_task;
+  return task != nullptr && &task->stream.device == &device ? budget_of(*task) : nullptr;
+}
+
+allocation_options for_work_of(task_state& task) {
+  allocation_options options{
+      .purpose = block_purpose::work, .admitted = true, .charged = {budget_of(task)}};
+  if (options.charged.budget != nullptr && task.stream.device.driver->traits().asynchronous)
+    options.charged.tab = &tab_of(task);
+  return options;
+}
+
+block* try_shortcut(home& heap, std::size_t bytes, const allocation_options& options) {
+  const budget_state* budget = options.charged.budget;
+  const bool others_go_first = heap.device.account(heap.kind).detours != 0 ||
+                               (budget != nullptr && budget->waiters.unanswered != 0);
+  if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
+      options.freed_through != nullptr)
+    return nullptr;
+  return heap_slot::of(heap).try_allocate(bytes, options.purpose, options.charged, options.padding);
+}
+
+block* allocate(home& heap, std::size_t bytes, const allocation_options& options) {
+  block* allocated = try_shortcut(heap, bytes, options);
+  if (allocated == nullptr)
+    allocated = ask_for_block(heap, bytes, options);
+  if (allocated != nullptr)
+    allocated->stream = nullptr;
+  return allocated;
+}
+
+buffer buffer_on(stream_state& stream, block& allocated) {
+  allocated.stream = &stream;
+  allocated.stream_generation = stream.generation();
+  buffer made = handles::make_buffer(allocated);
+  if (stream.direct.load(std::memory_order_relaxed))
+    allocated.direct.declare(stream.line, direct_use::writes);
+  return made;
+}
+
+void note_written_by(const task_state& task, block& allocated) {
+  allocated.users.raise(task.work.result->command);
+  allocated.writer = task.work.result;
+}
+
+buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget) {
+  if (budget == nullptr && running_task == nullptr) // The usual case, with nothing to work out.
+    if (block* cached = try_shortcut(stream.heap_for_buffers(), bytes, {}))
+      return buffer_on(stream, *cached);
+  return make_buffer(stream, bytes, budget, false);
+}
+
+std::optional<buffer> try_allocate_buffer(stream_state& stream, std::size_t bytes,
+                                          budget_state* budget) {
+  buffer allocated = make_buffer(stream, bytes, budget, true);
+  return allocated ? std::optional{std::move(allocated)} : std::nullopt;
+}
+
+future<std::size_t> trim(device_state& device, stream_state* only) {
+  auto [answer, trimmed] = device.runtime.make_promise<std::size_t>();
+  send_after_releases(device, trim_heaps{only, std::move(answer)});
+  return std::move(trimmed);
+}
+
+} // namespace troupe::detail

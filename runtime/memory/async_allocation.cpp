@@ -1,0 +1,159 @@
+// Allocations that wait their turn.
+
+#include "runtime/memory/async_allocation.hpp"
+
+#include "runtime/memory/allocation.hpp"
+#include "runtime/core/handle_access.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+#include <limits>
+
+namespace troupe {
+namespace {
+
+using detail::block;
+using detail::device_state;
+using detail::handles;
+using detail::instant;
+
+/// A longer timeout is as good as none, and might overflow a clock.
+constexpr std::chrono::years longest_timeout{50};
+
+/// How many requests of one line may have been cancelled and not yet reached the device actor.
+constexpr std::size_t most_in_the_post = 16384;
+
+std::size_t total_of(std::span<const std::size_t> sizes) noexcept {
+  std::size_t total = 0;
+  for (const std::size_t bytes : sizes)
+    if (__builtin_add_overflow(total, detail::block_size_for(bytes), &total))
+      return std::numeric_limits<std::size_t>::max();
+  return total;
+}
+
+/// Where the buffers of one request come from: a stream, which it keeps open, or pinned memory.
+struct source {
+  [[nodiscard]] buffer own(block& allocated) const {
+    allocated.stream = nullptr;
+    return on ? buffer_on(handles::state_of(on), allocated) : handles::make_buffer(allocated);
+  }
+
+  detail::home& heap;
+  stream on;
+};
+
+/// `Value` is one buffer, or a vector of them.
+template <class Value>
+future<Value> wait_for(source from, std::span<const std::size_t> sizes,
+                       const wait_options& options) {
+  device_state& device = from.heap.device;
+  detail::budget_state* budget = budget_on(device, options.budget);
+  std::shared_ptr<detail::budget_state> kept_open;
+  if (budget != nullptr)
+    kept_open = handles::share_of(*options.budget);
+  else if (from.on && (budget = tasks_budget(device)) != nullptr)
+    kept_open = detail::running_task->work.terms->budget;
+  const auto result = device.runtime.make_future_state<Value>();
+
+  if constexpr (std::is_same_v<Value, buffer>) {
+    const bool stopped = options.stop != nullptr && options.stop->stop_requested();
+    if (block* cached = stopped ? nullptr : try_shortcut(from.heap, sizes[0], charged_to(budget))) {
+      result->deliver(from.own(*cached));
+      return future<Value>{result};
+    }
+  }
+
+  auto request = std::make_unique<detail::waiter>();
+  request->heap = &from.heap;
+  request->sizes.assign(sizes.begin(), sizes.end());
+  request->total_bytes = total_of(sizes);
+  request->budget = budget != nullptr ? budget->shared_from_this() : nullptr;
+  request->answer = result;
+  request->grant = [result, from, kept_open](std::span<block* const> blocks) {
+    if constexpr (std::is_same_v<Value, buffer>) {
+      result->deliver(from.own(*blocks[0]));
+    } else {
+      Value buffers;
+      for (block* each : blocks)
+        buffers.push_back(from.own(*each));
+      result->deliver(std::move(buffers));
+    }
+  };
+  join_line(device, from.heap.kind, std::move(request), options);
+  return future<Value>{result};
+}
+
+} // namespace
+
+detail::budget_state* detail::budget_on(const device_state& device, const budget* named) {
+  if (named == nullptr)
+    return nullptr;
+  budget_state& state = handles::state_of(*named);
+  if (&state.device != &device)
+    throw error{errc::invalid_argument,
+                fmt::format("cannot use the budget \"{}\" on {}: it belongs to another device or "
+                            "runtime",
+                            state.name, to_string(device.where))};
+  return &state;
+}
+
+void detail::join_line(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
+                       const wait_options& options) {
+  memory_account& account = device.account(kind);
+  future_core& answer = *request->answer;
+
+  // Each budget has a line of its own, so that one tenant cannot fill the others'.
+  line_length& length = request->budget ? request->budget->waiters : account.waiters_without_budget;
+  request->counted_in = &length;
+  const std::size_t most = device.runtime.settings.max_waiters;
+  const bool post_is_full = length.records++ >= most + most_in_the_post;
+  if (length.unanswered++ >= most || post_is_full) {
+    --length.unanswered;
+    answer.fail({errc::queue_full,
+                 fmt::format("{} requests{} are already waiting for memory on {}, its max_waiters",
+                             most, request->budget ? " of \"" + request->budget->name + '"' : "",
+                             to_string(device.place_of(kind)))});
+    return;
+  }
+  ++account.waiters;
+
+  request->number = ++device.requests;
+  request->priority = options.priority;
+  if (options.timeout < longest_timeout)
+    request->deadline = instant::clock::now() + std::max(options.timeout, {});
+
+  device.runtime.record(note::wait_began{&device, request->number, request->total_bytes},
+                        "waiting for memory");
+  answer.before_answering([&device, &account, &length, kind, number = request->number,
+                           budget = request->budget,
+                           alive = device.runtime.shared_from_this()](bool cancelled) {
+    --length.unanswered;
+    --account.waiters;
+    device.runtime.record(note::wait_ended{&device, number}, "waiting for memory");
+    if (cancelled)
+      device.actor.send(withdraw{kind, number});
+  });
+  if (options.stop != nullptr)
+    request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
+
+  // Always by way of the release actor, so that requests arrive in the order that they were made.
+  ++account.detours;
+  device.release.send(wait_for_memory{kind, std::move(request)});
+}
+
+future<buffer> stream::async_allocate(std::size_t bytes, const wait_options& options) const {
+  return wait_for<buffer>({state().heap_for_buffers(), *this}, {&bytes, 1}, options);
+}
+
+future<std::vector<buffer>> stream::async_allocate(std::span<const std::size_t> sizes,
+                                                   const wait_options& options) const {
+  return wait_for<std::vector<buffer>>({state().heap_for_buffers(), *this}, sizes, options);
+}
+
+future<buffer> device::async_allocate_pinned(std::size_t bytes, const wait_options& options) const {
+  if (options.budget != nullptr)
+    throw error{errc::invalid_argument, "a budget counts a device's own memory, not pinned memory"};
+  return wait_for<buffer>({*state().pinned_heap, {}}, {&bytes, 1}, options);
+}
+
+} // namespace troupe
