@@ -21,10 +21,10 @@ class host_sink final : public spdlog::sinks::sink {
 public:
   explicit host_sink(decltype(config::log_sink) target) : target_(std::move(target)) {}
 
-  void log(const spdlog::details::log_msg& line) override {
-    const auto level = std::ranges::find(spdlog_levels, line.level) - spdlog_levels.begin();
+  void log(const spdlog::details::log_msg& timeline) override {
+    const auto level = std::ranges::find(spdlog_levels, timeline.level) - spdlog_levels.begin();
     try {
-      target_(static_cast<log_level>(level), {line.payload.data(), line.payload.size()});
+      target_(static_cast<log_level>(level), {timeline.payload.data(), timeline.payload.size()});
     } catch (...) {
       // spdlog reports a standard exception on standard error, and lets any other escape.
       throw std::runtime_error{"the log sink threw: " + describe(std::current_exception())};

@@ -1,4 +1,4 @@
-// Judging one request: its budget, the promises made to others, and the pool.
+// Judging one request: its budget, the promises made to others, and the heap set.
 
 #include "actors/device/admission.hpp"
 
@@ -26,23 +26,24 @@ std::string admission::behind(const waiter& head) const {
                      head.budget ? " in " + title_of(*head.budget) : "", account_.waiters.load());
 }
 
-admission::admission(device_state& device, pool& memory)
+admission::admission(device_state& device, heap_set& memory)
     : device_(device), memory_(memory), account_(device.account(memory.kind())),
       errors_(device, memory.kind()) {}
 
-std::optional<pool::delay> admission::serve(allocate_block& wanted) {
+std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
   if (const error* why = device_.lost.get()) {
     wanted.answer.fail(*why);
     return {};
   }
   const allocation_options& terms = wanted.options;
-  heap_slot& noted_in = heap_slot::of(terms.freed_through ? *terms.freed_through : *wanted.heap);
+  shared_heap& noted_in =
+      shared_heap::of(terms.freed_through ? *terms.freed_through : *wanted.heap);
   if (memory_.recall(noted_in) == nullptr)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
 
   const demand own{
       wanted.heap,   {&wanted.bytes, 1}, block_size_for(wanted.bytes),
-      terms.charged, wanted.from_task,   terms.charged.tab != nullptr && !terms.has_waited};
+      terms.charged, wanted.from_task,   terms.charged.credit != nullptr && !terms.has_waited};
   std::optional<shortage> barred = never_fits(own);
   if (!barred && !terms.admitted && wanted.bytes != 0)
     barred = would_overtake(terms.charged.budget);
@@ -52,38 +53,38 @@ std::optional<pool::delay> admission::serve(allocate_block& wanted) {
   const std::size_t returning = budget != nullptr ? budget->returning_bytes.load() : 0;
   attempt result = barred ? attempt{*barred} : take(own);
 
-  if (const auto* wait = std::get_if<pool::delay>(&result))
+  if (const auto* wait = std::get_if<heap_set::delay>(&result))
     return *wait;
   if (const auto* why = std::get_if<error>(&result)) {
     wanted.answer.fail(*why);
   } else if (auto* why = std::get_if<shortage>(&result)) {
     // A task's own temporaries will not come back in time to help it.
     const std::size_t kept =
-        terms.charged.tab != nullptr ? terms.charged.tab->temporary_bytes() : 0;
+        terms.charged.credit != nullptr ? terms.charged.credit->temporary_bytes() : 0;
     if (why->code == errc::over_budget && !barred &&
         budget->used_bytes() + own.total_bytes + kept <= budget->limit_bytes + returning)
       *why = {errc::would_block, why->reason + ", of which queued work still holds some"};
-    if (recorder* notes = wanted.heap->recorder)
-      notes->add(note::refused{wanted.heap, wanted.bytes, why->code}, {}, wanted.asker);
+    if (auto* recorder = wanted.heap->recorder)
+      recorder->add(event::refused{wanted.heap, wanted.bytes, why->code}, {}, wanted.asker);
     if (terms.or_null)
       wanted.answer.succeed(nullptr);
     else
-      wanted.answer.fail(errors_.refusal("allocate", wanted.bytes, *why, errors_.survey()));
+      wanted.answer.fail(errors_.refusal("allocate", wanted.bytes, *why, errors_.usage_text()));
   } else {
     block* granted = std::get<blocks>(result).front();
     granted->requested_bytes -= terms.padding;
     noted_in.hand_out(*granted, terms.purpose);
-    if (recorder* notes = wanted.heap->recorder)
-      notes->allocated(*granted, wanted.asker);
+    if (auto* recorder = wanted.heap->recorder)
+      recorder->allocated(*granted, wanted.asker);
     lend(); // Before the answer, so that the caller's next allocation finds the heap in its slot.
     wanted.answer.succeed(granted);
   }
   return {};
 }
 
-std::optional<pool::delay> admission::serve(change_limit& wanted) {
+std::optional<heap_set::delay> admission::serve(change_limit& wanted) {
   if (!memory_.recall_all())
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   const memory_stats now = account_.snapshot();
   if (const std::size_t needed = now.live_bytes + now.graph_bytes + reservation_bytes_;
       reservation_bytes_ != 0 && wanted.bytes < std::min(needed, now.limit_bytes)) {
@@ -97,9 +98,10 @@ std::optional<pool::delay> admission::serve(change_limit& wanted) {
 
   account_.limit_bytes = wanted.bytes;
   memory_.trim_to_limit(*memory_.recall_spare());
-  const std::string survey = errors_.survey();
-  for (const std::uint64_t number : line_.larger_than(largest_request()))
-    refuse(*line_.remove(number), {errc::out_of_memory, "that is more than the new limit"}, survey);
+  const std::string usage_text = errors_.usage_text();
+  for (const std::uint64_t number : queue_.larger_than(largest_request()))
+    refuse(*queue_.remove(number), {errc::out_of_memory, "that is more than the new limit"},
+           usage_text);
   memory_changed();
   memory_.publish();
   wanted.answer.succeed();
@@ -112,16 +114,16 @@ void admission::reservation_ended(const std::shared_ptr<budget_state>& reservati
   memory_changed();
 }
 
-// While a request waits, the pool gives back just what would help it.
+// While a request waits, the heap set gives back just what would help it.
 void admission::give_back_unless_caching() {
-  if (device_.runtime.settings.caching || line_.next() != nullptr || !watch_memory())
+  if (device_.runtime.settings.caching || queue_.next() != nullptr || !watch_memory())
     return;
   if (const auto heaps = memory_.recall_spare())
     memory_.trim(*heaps);
 }
 
 void admission::lend() noexcept {
-  const bool someone_waits = line_.next() != nullptr;
+  const bool someone_waits = queue_.next() != nullptr;
   memory_.lend(someone_waits || (reservation_bytes_ != 0 && !has_room_for_reservations(0)));
   if (account_.wanted != someone_waits) {
     account_.wanted = someone_waits;
@@ -154,7 +156,7 @@ std::optional<shortage> admission::would_overtake(const budget_state* budget) co
     return other != nullptr && (other->priority >= 0 || other->is_admitted());
   };
   for (const waiter* head : std::array<const waiter*, 2>{
-           budget != nullptr ? line_.first_of(budget) : nullptr, line_.next()})
+           budget != nullptr ? queue_.first_of(budget) : nullptr, queue_.next()})
     if (is_ahead(head))
       return shortage{errc::would_block, behind(*head)};
   return std::nullopt;
@@ -200,11 +202,12 @@ admission::attempt admission::take(const demand& wanted) {
       (reserving || reservation_bytes_ != 0) && !has_room_for_reservations(most_growth);
   const bool reserved = budget != nullptr && budget->is_reservation();
   const bool counted = tight && wanted.total_bytes != 0 && !reserved;
-  const bool on_credit = tight && reserved && wanted.on_credit && wanted.charged.tab->credit() != 0;
+  const bool on_credit =
+      tight && reserved && wanted.on_credit && wanted.charged.credit->available() != 0;
 
   const auto heaps = tight ? memory_.recall_all() : std::vector<heap*>{};
   if (!heaps)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   if (auto broken = counted ? breaks_promises(wanted.total_bytes, 0) : std::nullopt)
     return *broken;
 
@@ -235,7 +238,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   if (wanted.sizes.size() > 1 &&
       account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes) {
     if (!memory_.recall_all())
-      return pool::delay::borrower;
+      return heap_set::delay::borrower;
     if (account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes)
       return shortage{errc::out_of_memory, "they do not fit beside the live buffers"};
   }
@@ -243,9 +246,9 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   blocks taken;
   taken.reserve(wanted.sizes.size());
   for (const std::size_t bytes : wanted.sizes) {
-    pool::attempt one;
+    heap_set::attempt one;
     try {
-      one = memory_.allocate(heap_slot::of(*wanted.heap), bytes, wanted.from_task);
+      one = memory_.allocate(shared_heap::of(*wanted.heap), bytes, wanted.from_task);
     } catch (...) {
       put_back(taken); // Or a shutdown would take them for buffers, and keep its state for good.
       throw;
@@ -261,14 +264,14 @@ admission::attempt admission::take_blocks(const demand& wanted) {
       return *why;
     if (const auto* why = std::get_if<error>(&one))
       return *why;
-    return std::get<pool::delay>(one);
+    return std::get<heap_set::delay>(one);
   }
   return taken;
 }
 
 void admission::put_back(const blocks& taken) {
   for (block* each : taken)
-    heap_slot::of(*each->home).take_back(*each);
+    shared_heap::of(*each->owner).take_back(*each);
   memory_.publish();
 }
 

@@ -16,24 +16,24 @@
 
 namespace troupe::detail {
 
-/// Decides who gets a pool's memory, and when. The device actor's.
+/// Decides who gets a heap set's memory, and when. The device actor's.
 ///
-/// The pool is under pressure while a request waits for it, or while reservations count on memory
-/// that is in the cache. Its heaps then stay recalled, so that nobody helps themselves.
+/// The heap set is under pressure while a request waits for it, or while reservations count on
+/// memory that is in the cache. Its heaps then stay recalled, so that nobody helps themselves.
 class admission {
 public:
-  admission(device_state& device, pool& memory);
+  admission(device_state& device, heap_set& memory);
 
-  /// Answers a request that does not wait in line, unless it must be tried again.
-  std::optional<pool::delay> serve(allocate_block& wanted);
+  /// Answers a request that does not wait in the queue, unless it must be tried again.
+  std::optional<heap_set::delay> serve(allocate_block& wanted);
 
   // Each of these may give `serve_waiters` something to do.
 
-  std::optional<pool::delay> serve(change_limit& wanted);
+  std::optional<heap_set::delay> serve(change_limit& wanted);
   void add(std::unique_ptr<waiter> newcomer);
-  void withdraw(std::uint64_t number) { line_.remove(number); }
+  void withdraw(std::uint64_t number) { queue_.remove(number); }
   void memory_changed() noexcept { stuck_.reset(); }
-  void refunded(const budget_state* budget) { line_.resume(budget); }
+  void refunded(const budget_state* budget) { queue_.resume(budget); }
   void reservation_ended(const std::shared_ptr<budget_state>& reservation) noexcept;
   void alarm_rang(instant set_for) noexcept { alarms_.erase(set_for); }
 
@@ -47,20 +47,20 @@ public:
   /// With caching off, gives back what is idle, and arranges to hear when more is.
   void give_back_unless_caching();
 
-  /// Lends the recalled heaps, unless the pool is under pressure.
+  /// Lends the recalled heaps, unless the heap set is under pressure.
   void lend() noexcept;
 
-  explainer& errors() noexcept { return errors_; }
+  shortage_report& errors() noexcept { return errors_; }
 
 private:
   using blocks = std::vector<block*>;
-  using attempt = std::variant<blocks, shortage, error, pool::delay>;
+  using attempt = std::variant<blocks, shortage, error, heap_set::delay>;
 
   struct demand {
-    home* heap; ///< Null for a reservation.
+    block_owner* heap; ///< Null for a reservation.
     std::span<const std::size_t> sizes;
     std::size_t total_bytes;
-    payer charged;
+    charge_target charged;
     bool from_task = false;
     bool on_credit = false; ///< It may be paid for by memory that it will not lie on.
   };
@@ -84,15 +84,15 @@ private:
   bool serve_in_turn();
   bool watch_memory();
   void grant(waiter& served, const blocks& taken);
-  void refuse(const waiter& refused, const shortage& why, const std::string& survey);
+  void refuse(const waiter& refused, const shortage& why, const std::string& usage_text);
   void time_out_waiters();
   [[nodiscard]] std::string obstacle_to(const waiter& late) const;
 
   device_state& device_;
-  pool& memory_;
+  heap_set& memory_;
   memory_account& account_;
-  explainer errors_;
-  waiting_line line_;
+  shortage_report errors_;
+  wait_queue queue_;
 
   std::optional<std::uint64_t>
       stuck_;                         // The next waiter, if nothing has changed since it was tried.

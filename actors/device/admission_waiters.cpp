@@ -8,7 +8,7 @@ namespace troupe::detail {
 namespace {
 
 bool fits_its_budget(const waiter& request) noexcept {
-  return payer{request.budget.get()}.can_afford(request.total_bytes);
+  return charge_target{request.budget.get()}.can_afford(request.total_bytes);
 }
 
 } // namespace
@@ -20,37 +20,37 @@ void admission::add(std::unique_ptr<waiter> newcomer) {
     newcomer->answer->fail(*why);
   else if (const auto hopeless = never_fits(
                {newcomer->heap, newcomer->sizes, newcomer->total_bytes, {newcomer->budget.get()}}))
-    refuse(*newcomer, *hopeless, errors_.survey());
+    refuse(*newcomer, *hopeless, errors_.usage_text());
   else if (!newcomer->answer->decided()) // Its withdrawal may have come first.
-    line_.add(std::move(newcomer));
+    queue_.add(std::move(newcomer));
 }
 
 bool admission::serve_waiters() {
   // Admitted work may have filled the budget of the one that is stuck, which must then step aside.
-  if (const waiter* next = line_.next(); next != nullptr && !fits_its_budget(*next))
+  if (const waiter* next = queue_.next(); next != nullptr && !fits_its_budget(*next))
     stuck_.reset();
   do {
     if (!serve_in_turn())
       return false;
     time_out_waiters();
-  } while (line_.next() != nullptr && line_.next()->number != stuck_);
+  } while (queue_.next() != nullptr && queue_.next()->number != stuck_);
 
   if (newcomers_ != 0)
-    account_.detours -= std::exchange(newcomers_, 0);
+    account_.shortcut_blockers -= std::exchange(newcomers_, 0);
   return true;
 }
 
 void admission::close(const error& why) {
   if (!closed_)
     closed_ = why;
-  while (const waiter* each = line_.most_impatient())
-    line_.remove(each->number)->answer->fail(*closed_);
+  while (const waiter* each = queue_.most_impatient())
+    queue_.remove(each->number)->answer->fail(*closed_);
 }
 
 bool admission::serve_in_turn() {
   // A request that is served at its first try is spared the recall of every heap.
   bool watching = false;
-  while (waiter* next = line_.next()) {
+  while (waiter* next = queue_.next()) {
     if (next->number == stuck_)
       return true;
     if (account_.wanted && !watching && !(watching = watch_memory()))
@@ -59,24 +59,24 @@ bool admission::serve_in_turn() {
     budget_state* budget = next->budget.get();
     const attempt result = take({next->heap, next->sizes, next->total_bytes, {budget}});
     const auto* why_not = std::get_if<shortage>(&result);
-    const auto* wait = std::get_if<pool::delay>(&result);
+    const auto* wait = std::get_if<heap_set::delay>(&result);
 
     if (const auto* taken = std::get_if<blocks>(&result)) {
-      grant(*line_.remove(next->number), *taken);
+      grant(*queue_.remove(next->number), *taken);
     } else if (const auto* why = std::get_if<error>(&result)) {
-      line_.remove(next->number)->answer->fail(*why);
-    } else if (wait != nullptr && *wait == pool::delay::borrower) {
+      queue_.remove(next->number)->answer->fail(*why);
+    } else if (wait != nullptr && *wait == heap_set::delay::borrower) {
       return false;
     } else if (why_not != nullptr && why_not->code == errc::over_budget) {
       budget->notify_of_refund();
       if (!fits_its_budget(*next))
-        line_.step_aside(budget);
+        queue_.step_aside(budget);
     } else if (!watching) {
       if (!(watching = watch_memory()))
         return false;
     } else if (why_not != nullptr && why_not->code == errc::out_of_memory &&
                (next->is_admitted() || nothing_will_be_freed())) {
-      refuse(*line_.remove(next->number), *why_not, errors_.survey());
+      refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
     } else {
       stuck_ = next->number;
     }
@@ -87,9 +87,9 @@ bool admission::serve_in_turn() {
 /// Arranges for a `memory_freed` when a block comes back, or when a command finishes that may be
 /// using free memory. What happened before, the next attempt sees.
 bool admission::watch_memory() {
-  return memory_.recall_and_watch([this](timeline& line, std::uint64_t number) {
-    if (std::exchange(watched_[&line], number) != number)
-      line.finished.when(number, [&actor = device_.actor, kind = memory_.kind()] {
+  return memory_.recall_and_watch([this](timeline& timeline, std::uint64_t number) {
+    if (std::exchange(watched_[&timeline], number) != number)
+      timeline.finished.when(number, [&actor = device_.actor, kind = memory_.kind()] {
         actor.send(memory_freed{kind});
       });
   });
@@ -104,42 +104,42 @@ void admission::grant(waiter& served, const blocks& taken) {
     reservations_.insert(served.reservation);
     reservation_bytes_ += served.total_bytes;
     account_.promised_bytes += static_cast<std::ptrdiff_t>(served.total_bytes);
-  } else if (recorder* notes = served.heap->recorder) {
+  } else if (auto* recorder = served.heap->recorder) {
     for (const block* each : taken)
-      notes->allocated(*each, served.asker);
+      recorder->allocated(*each, served.asker);
   }
   memory_.publish();
   served.grant(taken);
 }
 
-void admission::refuse(const waiter& refused, const shortage& why, const std::string& survey) {
+void admission::refuse(const waiter& refused, const shortage& why, const std::string& usage_text) {
   const std::size_t bytes = refused.sizes.size() == 1 ? refused.sizes[0] : refused.total_bytes;
-  if (recorder* notes = refused.heap != nullptr ? refused.heap->recorder : nullptr)
-    notes->add(note::refused{refused.heap, bytes, why.code}, {}, refused.asker);
+  if (auto* recorder = refused.heap != nullptr ? refused.heap->recorder : nullptr)
+    recorder->add(event::refused{refused.heap, bytes, why.code}, {}, refused.asker);
   refused.answer->fail(
-      errors_.refusal(refused.heap != nullptr ? "allocate" : "reserve", bytes, why, survey));
+      errors_.refusal(refused.heap != nullptr ? "allocate" : "reserve", bytes, why, usage_text));
 }
 
 std::string admission::obstacle_to(const waiter& late) const {
   const budget_state* budget = late.budget.get();
   if (!fits_its_budget(late))
     return "waiting for " + title_of(*budget);
-  const waiter* head = line_.first_of(budget) != &late ? line_.first_of(budget) : line_.next();
+  const waiter* head = queue_.first_of(budget) != &late ? queue_.first_of(budget) : queue_.next();
   return head == nullptr || head == &late ? "waiting for memory" : "while " + behind(*head);
 }
 
 void admission::time_out_waiters() {
-  const waiter* first = line_.most_impatient();
+  const waiter* first = queue_.most_impatient();
   if (first == nullptr || first->deadline == instant::max())
     return;
 
   const instant now = instant::clock::now();
-  std::string survey;
-  for (; first != nullptr && first->deadline <= now; first = line_.most_impatient()) {
-    if (survey.empty())
-      survey = errors_.survey();
+  std::string usage_text;
+  for (; first != nullptr && first->deadline <= now; first = queue_.most_impatient()) {
+    if (usage_text.empty())
+      usage_text = errors_.usage_text();
     const shortage why{errc::timed_out, "it timed out " + obstacle_to(*first)};
-    refuse(*line_.remove(first->number), why, survey);
+    refuse(*queue_.remove(first->number), why, usage_text);
   }
 
   // An alarm cannot be called off, so one is set only if none will ring in time.

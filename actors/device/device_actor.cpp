@@ -12,46 +12,46 @@ device_actor::device_actor(device_state& device, stream_starter start_stream)
 
 void device_actor::receive(device_message&& message) {
   std::visit([this](auto& each) { handle(std::move(each)); }, message);
-  serve_line();
+  serve_deferred();
 }
 
 void device_actor::died(const std::string& cause) {
   device_.lose_with_actor(cause);
   handle(device_faulted{});
-  device_.actor.send(heap_returned{}); // To go on with the line, under supervision.
+  device_.actor.send(heap_returned{}); // To go on with the deferred requests, under supervision.
 }
 
 void device_actor::handle(request needs_heaps) {
-  line_.push_back(std::move(needs_heaps));
+  deferred_.push_back(std::move(needs_heaps));
 }
 
 void device_actor::handle(wait_for_memory wanted) {
-  door_to(wanted.kind).add(std::move(wanted.request));
+  admission_for(wanted.kind).add(std::move(wanted.request));
 }
 
 void device_actor::handle(withdraw cancelled) {
-  door_to(cancelled.kind).withdraw(cancelled.number);
+  admission_for(cancelled.kind).withdraw(cancelled.number);
   health_watchers_.erase(cancelled.number);
 }
 
 void device_actor::handle(memory_freed news) {
-  door_to(news.kind).memory_changed();
+  admission_for(news.kind).memory_changed();
 }
 
 void device_actor::handle(alarm rang) {
-  door_to(rang.kind).alarm_rang(rang.set_for);
+  admission_for(rang.kind).alarm_rang(rang.set_for);
 }
 
 void device_actor::handle(budget_made made) {
-  main_door_.errors().add_budget(std::move(made.budget));
+  main_admission_.errors().add_budget(std::move(made.budget));
 }
 
 void device_actor::handle(budget_refunded news) {
-  main_door_.refunded(news.budget);
+  main_admission_.refunded(news.budget);
 }
 
 void device_actor::handle(const reservation_ended& ended) {
-  main_door_.reservation_ended(ended.reservation);
+  main_admission_.reservation_ended(ended.reservation);
 }
 
 void device_actor::handle(watch_health wanted) {
@@ -60,16 +60,16 @@ void device_actor::handle(watch_health wanted) {
 }
 
 void device_actor::handle(device_faulted) {
-  main_door_.close(*device_.lost.get());
-  pinned_door_.close(*device_.lost.get());
+  main_admission_.close(*device_.lost.get());
+  pinned_admission_.close(*device_.lost.get());
   answer_health_watchers();
 }
 
 void device_actor::handle(segments_freed done) {
-  pool_of(done.kind).source().freed(done.bytes);
-  door_to(done.kind).memory_changed();
+  heaps_of(done.kind).source().freed(done.bytes);
+  admission_for(done.kind).memory_changed();
   for (request& waiting : std::exchange(after_reaper_, {}))
-    line_.push_back(std::move(waiting));
+    deferred_.push_back(std::move(waiting));
 }
 
 void device_actor::handle(open_stream wanted) {
@@ -108,8 +108,8 @@ void device_actor::handle(stream_closed done) {
 
 void device_actor::handle(close_streams closing) {
   closing_ = true;
-  main_door_.close(shut_down_error());
-  pinned_door_.close(shut_down_error());
+  main_admission_.close(shut_down_error());
+  pinned_admission_.close(shut_down_error());
   answer_health_watchers();
   streams_.close_all(std::move(closing.answer));
 }
@@ -124,58 +124,58 @@ void device_actor::answer_health_watchers() {
 }
 
 // The waiters go first each time, since what the last step did may have made room for them.
-void device_actor::serve_line() {
+void device_actor::serve_deferred() {
   while (!device_.memory_closed) {
-    if (!main_door_.serve_waiters() || !pinned_door_.serve_waiters())
+    if (!main_admission_.serve_waiters() || !pinned_admission_.serve_waiters())
       return;
-    if (line_.empty()) {
-      main_door_.give_back_unless_caching();
-      pinned_door_.give_back_unless_caching();
-      main_door_.lend();
-      return pinned_door_.lend();
+    if (deferred_.empty()) {
+      main_admission_.give_back_unless_caching();
+      pinned_admission_.give_back_unless_caching();
+      main_admission_.lend();
+      return pinned_admission_.lend();
     }
-    request head = std::move(line_.front());
-    line_.pop_front();
+    request head = std::move(deferred_.front());
+    deferred_.pop_front();
     const verdict wait = std::visit([this](auto& each) { return serve(each); }, head);
-    if (wait == pool::delay::borrower)
-      return line_.push_front(std::move(head));
-    if (wait == pool::delay::reaper)
+    if (wait == heap_set::delay::borrower)
+      return deferred_.push_front(std::move(head));
+    if (wait == heap_set::delay::reaper)
       after_reaper_.push_back(std::move(head));
   }
-  line_.clear(); // Their promises answer `shut_down`.
+  deferred_.clear(); // Their promises answer `shut_down`.
 }
 
 device_actor::verdict device_actor::serve(allocate_block& wanted) {
-  return door_to(wanted.heap->kind).serve(wanted);
+  return admission_for(wanted.heap->kind).serve(wanted);
 }
 
 device_actor::verdict device_actor::serve(trim_heaps& wanted) {
-  const auto heaps = main_.recall_spare(wanted.only != nullptr ? &wanted.only->line : nullptr);
+  const auto heaps = main_.recall_spare(wanted.only != nullptr ? &wanted.only->timeline : nullptr);
   const auto pinned_heaps = wanted.only != nullptr ? std::vector<heap*>{} : pinned_.recall_all();
   if (!heaps || !pinned_heaps)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
 
   const std::size_t bytes = main_.trim(*heaps) + pinned_.trim(*pinned_heaps);
-  line_.emplace_front(finish_trim{bytes, std::move(wanted.answer)});
+  deferred_.emplace_front(finish_trim{bytes, std::move(wanted.answer)});
   return {};
 }
 
 device_actor::verdict device_actor::serve(finish_trim& trimmed) {
   if (trimmed.bytes != 0 && reaper_is_freeing())
-    return pool::delay::reaper;
+    return heap_set::delay::reaper;
   trimmed.answer.succeed(trimmed.bytes);
   return {};
 }
 
 device_actor::verdict device_actor::serve(free_pointer& freed) {
-  heap_slot& slot = heap_slot::of(*freed.heap);
+  shared_heap& slot = shared_heap::of(*freed.heap);
   if (main_.recall(slot) == nullptr)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   drop_claimed(slot.claim(freed.pointer), freed);
   return {};
 }
 
-device_actor::verdict device_actor::serve(catch_up& wanted) {
+device_actor::verdict device_actor::serve(flush& wanted) {
   wanted.answer.succeed();
   return {};
 }
@@ -183,15 +183,15 @@ device_actor::verdict device_actor::serve(catch_up& wanted) {
 device_actor::verdict device_actor::serve(take_snapshot& wanted) {
   const auto heaps = main_.recall_all();
   if (!heaps)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   snapshot taken;
   for (const heap* each : *heaps)
     each->describe(taken.segments);
   for (snapshot::segment& each : taken.segments)
-    if (const timeline* line = each.heap->line)
-      each.native_stream = line->stream->facts.native;
-  if (const auto& notes = device_.runtime.recorder)
-    taken.recorded = notes->position();
+    if (const timeline* timeline = each.heap->timeline)
+      each.native_stream = timeline->stream->facts.native;
+  if (const auto& recorder = device_.runtime.recorder)
+    taken.recorded = recorder->position();
   wanted.answer.succeed(std::move(taken));
   return {};
 }
@@ -199,7 +199,7 @@ device_actor::verdict device_actor::serve(take_snapshot& wanted) {
 device_actor::verdict device_actor::serve(share_memory& wanted) {
   const auto heaps = main_.recall_all();
   if (!heaps)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   wanted.answer.succeed(main_.source().share_with(wanted.peer, *heaps));
   return {};
 }
@@ -207,31 +207,31 @@ device_actor::verdict device_actor::serve(share_memory& wanted) {
 device_actor::verdict device_actor::serve(open_graph_pool& wanted) {
   graph_pool_state* opened = main_.open_graph_pool();
   if (opened == nullptr)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   wanted.answer.succeed(opened);
   return {};
 }
 
 device_actor::verdict device_actor::serve(close_graph_pool& closed) {
-  heap_slot& slot = heap_slot::of(*closed.pool->whole.home);
+  shared_heap& slot = shared_heap::of(*closed.pool->whole.owner);
   if (main_.recall(slot) == nullptr)
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
   slot.set_aside(false);
   main_.publish();
-  main_door_.memory_changed();
+  main_admission_.memory_changed();
   return {};
 }
 
 device_actor::verdict device_actor::serve(close_memory& closing) {
   if (reaper_is_freeing())
-    return pool::delay::reaper;
+    return heap_set::delay::reaper;
   if (!main_.recall_all() || !pinned_.recall_all())
-    return pool::delay::borrower;
+    return heap_set::delay::borrower;
 
   device_.memory_closed = true;
   device_.runtime.add_orphans(main_.close() + pinned_.close());
   device_.streams.for_each([this](stream_state& stream) {
-    for (native_event event : stream.line.events.take_events())
+    for (native_event event : stream.timeline.events.take_events())
       device_.gave_back(device_.driver->destroy_event(event), "an event");
   });
   closing.answer.succeed();

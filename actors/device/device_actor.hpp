@@ -30,11 +30,11 @@ private:
   };
 
   using request =
-      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, catch_up, take_snapshot,
+      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush, take_snapshot,
                    share_memory, change_limit, open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
-  using verdict = std::optional<pool::delay>;
+  using verdict = std::optional<heap_set::delay>;
 
   void handle(request needs_heaps);
   void handle(wait_for_memory wanted);
@@ -56,34 +56,36 @@ private:
   void handle(close_streams closing);
 
   void answer_health_watchers();
-  void serve_line();
+  void serve_deferred();
   verdict serve(allocate_block& wanted);
   verdict serve(trim_heaps& wanted);
   verdict serve(finish_trim& trimmed);
   verdict serve(free_pointer& freed);
-  verdict serve(catch_up& wanted);
+  verdict serve(flush& wanted);
   verdict serve(take_snapshot& wanted);
   verdict serve(share_memory& wanted);
-  verdict serve(change_limit& wanted) { return main_door_.serve(wanted); }
+  verdict serve(change_limit& wanted) { return main_admission_.serve(wanted); }
   verdict serve(open_graph_pool& wanted);
   verdict serve(close_graph_pool& closed);
   verdict serve(close_memory& closing);
 
-  pool& pool_of(memory_kind kind) noexcept { return kind == memory_kind::pinned ? pinned_ : main_; }
-  admission& door_to(memory_kind kind) noexcept {
-    return kind == memory_kind::pinned ? pinned_door_ : main_door_;
+  heap_set& heaps_of(memory_kind kind) noexcept {
+    return kind == memory_kind::pinned ? pinned_ : main_;
+  }
+  admission& admission_for(memory_kind kind) noexcept {
+    return kind == memory_kind::pinned ? pinned_admission_ : main_admission_;
   }
   [[nodiscard]] bool reaper_is_freeing() noexcept;
 
   device_state& device_;
-  pool main_;
-  pool pinned_;
-  admission main_door_{device_, main_};
-  admission pinned_door_{device_, pinned_};
+  heap_set main_;
+  heap_set pinned_;
+  admission main_admission_{device_, main_};
+  admission pinned_admission_{device_, pinned_};
   stream_table streams_;
   bool closing_ = false;
   std::map<std::uint64_t, promise<error>> health_watchers_;
-  std::deque<request> line_; // Not empty only while a borrower is awaited.
+  std::deque<request> deferred_; // Not empty only while a borrower is awaited.
   std::vector<request> after_reaper_;
 };
 

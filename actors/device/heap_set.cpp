@@ -10,12 +10,12 @@ namespace {
 
 constexpr std::size_t everything = std::numeric_limits<std::size_t>::max();
 
-block* borrow_idle(heap_slot& borrower, const std::vector<heap*>& lenders, std::size_t bytes) {
+block* borrow_idle(shared_heap& asker, const std::vector<heap*>& lenders, std::size_t bytes) {
   for (heap* lender : lenders) {
     if (block* idle = lender->allocate_idle(bytes)) {
-      idle->borrower = &borrower;
-      borrower.borrowed_bytes += static_cast<std::ptrdiff_t>(bytes);
-      idle->home->borrowed_bytes -= static_cast<std::ptrdiff_t>(bytes);
+      idle->requested_from = &asker;
+      asker.borrowed_bytes += static_cast<std::ptrdiff_t>(bytes);
+      idle->owner->borrowed_bytes -= static_cast<std::ptrdiff_t>(bytes);
       return idle;
     }
   }
@@ -26,7 +26,7 @@ block* borrow_idle(heap_slot& borrower, const std::vector<heap*>& lenders, std::
 bool may_be_busy(const device_state& device) noexcept {
   bool busy = false;
   device.streams.for_each([&](const stream_state& stream) {
-    busy = busy || !stream.line.finished.reached(stream.line.submitted()) ||
+    busy = busy || !stream.timeline.finished.reached(stream.timeline.submitted()) ||
            (stream.direct && stream.handle_count() != 0);
   });
   return busy;
@@ -34,15 +34,15 @@ bool may_be_busy(const device_state& device) noexcept {
 
 } // namespace
 
-pool::pool(device_state& device, memory_kind kind)
+heap_set::heap_set(device_state& device, memory_kind kind)
     : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {}
 
-heap_slot& pool::add_heap(reuse_rule rule, timeline* line) {
-  return *slots_.emplace_back(
-      &account_.heaps.emplace<heap_slot>(device_, kind_, rule, line, source_.layout()));
+shared_heap& heap_set::add_heap(reuse_rule rule, timeline* timeline) {
+  return *heaps_.emplace_back(
+      &account_.heaps.emplace<shared_heap>(device_, kind_, rule, timeline, source_.layout()));
 }
 
-pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool from_task) {
+heap_set::attempt heap_set::allocate(shared_heap& slot, std::size_t bytes, bool from_task) {
   heap* own = recall(slot);
   if (own == nullptr)
     return delay::borrower;
@@ -55,8 +55,8 @@ pool::attempt pool::allocate(heap_slot& slot, std::size_t bytes, bool from_task)
   return take_growth(*own, bytes, grown);
 }
 
-pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, bool from_task,
-                                            status grown) {
+heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size_t bytes,
+                                                    bool from_task, status grown) {
   const auto heaps = recall_spare();
   if (!heaps)
     return delay::borrower;
@@ -73,7 +73,7 @@ pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, 
   // A request that no eviction could serve leaves the caches as they are. A task's own temporaries
   // will not come back in time to help it.
   std::size_t work_bytes = 0;
-  for (const heap_slot* each : slots_)
+  for (const shared_heap* each : heaps_)
     work_bytes += from_task || each->is_set_aside() ? 0 : each->work_bytes();
   const memory_stats held = account_.snapshot();
   if (held.live_bytes + size > account_.limit_bytes + work_bytes)
@@ -86,8 +86,8 @@ pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, 
   // Judged before the attempts below, since work that finishes during them would be missed by both.
   const bool work_holds_memory =
       work_bytes != 0 ||
-      std::ranges::any_of(slots_,
-                          [](const heap_slot* each) {
+      std::ranges::any_of(heaps_,
+                          [](const shared_heap* each) {
                             return !each->is_set_aside() && each->dropped_bytes != 0;
                           }) ||
       std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
@@ -120,9 +120,9 @@ pool::attempt pool::allocate_under_pressure(heap_slot& slot, std::size_t bytes, 
                               format_bytes(source_.layout().unit_bytes))};
 }
 
-status pool::grow_in_place_of_idle_memory(heap& own, std::size_t size,
-                                          const std::vector<heap*>& heaps, spared keep,
-                                          bool driver_refused) {
+status heap_set::grow_in_place_of_idle_memory(heap& own, std::size_t size,
+                                              const std::vector<heap*>& heaps, spared keep,
+                                              bool driver_refused) {
   // First just enough, sparing the pages that the block would lie on. Then all, which can also
   // open up a tighter place.
   const auto plan = own.plan_growth(size);
@@ -139,15 +139,15 @@ status pool::grow_in_place_of_idle_memory(heap& own, std::size_t size,
   return grown;
 }
 
-heap* pool::recall(heap_slot& slot) {
+heap* heap_set::recall(shared_heap& slot) {
   recalled_.push_back(&slot);
   return slot.recall();
 }
 
 template <class Predicate>
-std::optional<std::vector<heap*>> pool::recall_if(Predicate wanted) {
+std::optional<std::vector<heap*>> heap_set::recall_if(Predicate wanted) {
   std::vector<heap*> heaps;
-  for (heap_slot* slot : slots_)
+  for (shared_heap* slot : heaps_)
     if (wanted(*slot))
       heaps.push_back(recall(*slot));
   if (std::ranges::find(heaps, nullptr) != heaps.end())
@@ -155,19 +155,19 @@ std::optional<std::vector<heap*>> pool::recall_if(Predicate wanted) {
   return heaps;
 }
 
-std::optional<std::vector<heap*>> pool::recall_all() {
-  return recall_if([](const heap_slot&) { return true; });
+std::optional<std::vector<heap*>> heap_set::recall_all() {
+  return recall_if([](const shared_heap&) { return true; });
 }
 
-std::optional<std::vector<heap*>> pool::recall_spare(const timeline* only) {
-  return recall_if([only](const heap_slot& slot) {
-    return !slot.is_set_aside() && (only == nullptr || slot.line == only);
+std::optional<std::vector<heap*>> heap_set::recall_spare(const timeline* only) {
+  return recall_if([only](const shared_heap& slot) {
+    return !slot.is_set_aside() && (only == nullptr || slot.timeline == only);
   });
 }
 
-graph_pool_state* pool::open_graph_pool() {
-  heap_slot* chosen = nullptr;
-  for (heap_slot* slot : slots_) {
+graph_pool_state* heap_set::open_graph_pool() {
+  shared_heap* chosen = nullptr;
+  for (shared_heap* slot : heaps_) {
     if (chosen != nullptr || slot->pool == nullptr || slot->is_set_aside())
       continue;
     heap* closed = recall(*slot);
@@ -181,48 +181,48 @@ graph_pool_state* pool::open_graph_pool() {
   if (chosen == nullptr) {
     chosen = &add_heap(reuse_rule::once_finished, nullptr);
     chosen->pool = &device_.graph_pools.emplace();
-    chosen->pool->whole.home = chosen;
+    chosen->pool->whole.owner = chosen;
   }
-  chosen->pool->whole.direct.clear();
+  chosen->pool->whole.host_uses.clear();
   chosen->set_aside(true);
   return chosen->pool;
 }
 
-bool pool::recall_and_watch(const std::function<void(timeline&, std::uint64_t)>& busy_until) {
+bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_t)>& busy_until) {
   const auto heaps = recall_all();
   if (!heaps)
     return false;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    heap_slot& slot = *slots_[index];
+  for (std::size_t index = 0; index < heaps_.size(); ++index) {
+    shared_heap& slot = *heaps_[index];
     slot.watch_returns();
-    const std::uint64_t finished = slot.line != nullptr ? slot.line->finished.value() : 0;
+    const std::uint64_t finished = slot.timeline != nullptr ? slot.timeline->finished.value() : 0;
     if ((*heaps)[index]->may_be_busy())
-      busy_until(*slot.line, finished + 1);
+      busy_until(*slot.timeline, finished + 1);
   }
   return true;
 }
 
-bool pool::is_empty() const noexcept {
-  return source_.leaving_bytes() == 0 && std::ranges::none_of(slots_, [](const heap_slot* slot) {
+bool heap_set::is_empty() const noexcept {
+  return source_.leaving_bytes() == 0 && std::ranges::none_of(heaps_, [](const shared_heap* slot) {
            return slot->used_bytes != 0 || slot->is_set_aside();
          });
 }
 
-void pool::publish() noexcept {
-  for (heap_slot* slot : recalled_)
+void heap_set::publish() noexcept {
+  for (shared_heap* slot : recalled_)
     slot->publish_recalled();
 }
 
-void pool::lend(bool keep) noexcept {
+void heap_set::lend(bool keep) noexcept {
   publish();
   if (!keep)
-    for (heap_slot* slot : keeping_all_ ? slots_ : recalled_)
+    for (shared_heap* slot : keeping_all_ ? heaps_ : recalled_)
       slot->lend();
   keeping_all_ = keep;
   recalled_.clear();
 }
 
-std::size_t pool::trim(const std::vector<heap*>& heaps) {
+std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
   std::size_t bytes = 0;
   for (heap* each : heaps) {
     bytes += source_.give_back(*each, each->evict(everything));
@@ -231,9 +231,9 @@ std::size_t pool::trim(const std::vector<heap*>& heaps) {
   return bytes;
 }
 
-std::size_t pool::close() {
+std::size_t heap_set::close() {
   std::size_t buffers = 0;
-  for (heap_slot* slot : slots_) {
+  for (shared_heap* slot : heaps_) {
     heap& doomed = *slot->recall();
     buffers += slot->close();
     source_.close(doomed);
@@ -244,7 +244,7 @@ std::size_t pool::close() {
 }
 
 /// Returns whether there was anything to give back.
-bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep) {
+bool heap_set::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep) {
   std::size_t evicted = 0;
   for (heap* each : heaps)
     if (evicted < wanted_bytes)
@@ -252,7 +252,7 @@ bool pool::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spar
   return evicted != 0;
 }
 
-pool::attempt pool::take_growth(heap& own, std::size_t bytes, const status& grown) {
+heap_set::attempt heap_set::take_growth(heap& own, std::size_t bytes, const status& grown) {
   if (!grown)
     return device_.fail(grown, "allocating " + format_bytes(bytes));
   return own.allocate_any_fit(round_up(bytes, granule));

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/shared/shared_heap.hpp"
 #include "actors/device/memory_source.hpp"
 #include "actors/device/shortage.hpp"
+#include "actors/shared/shared_heap.hpp"
 
 #include <cstddef>
 #include <functional>
@@ -14,26 +14,26 @@ namespace troupe::detail {
 
 /// All the heaps of one kind of memory on one device, and the policy that moves memory among them.
 /// The device actor's.
-class pool {
+class heap_set {
 public:
   /// What a request must wait for before it is tried again.
   enum class delay { borrower, reaper };
 
   using attempt = std::variant<block*, shortage, error, delay>;
 
-  pool(device_state& device, memory_kind kind);
+  heap_set(device_state& device, memory_kind kind);
 
   [[nodiscard]] memory_kind kind() const noexcept { return kind_; }
 
-  heap_slot& add_heap(reuse_rule rule, timeline* line);
+  shared_heap& add_heap(reuse_rule rule, timeline* timeline);
 
   /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
   /// memory, and a part of some other heap. A task would rather wait for the reaper than fail.
   /// @pre `bytes` is within the limit.
-  attempt allocate(heap_slot& slot, std::size_t bytes, bool from_task);
+  attempt allocate(shared_heap& slot, std::size_t bytes, bool from_task);
 
   /// The slot's heap, held until `lend`. Null while it is borrowed.
-  heap* recall(heap_slot& slot);
+  heap* recall(shared_heap& slot);
 
   /// Each recalls several heaps, and gives nothing while one of them is borrowed. Those that graphs
   /// have set aside are not spare. If `only` is given, nor are those of other timelines.
@@ -73,7 +73,8 @@ private:
   template <class Predicate>
   std::optional<std::vector<heap*>> recall_if(Predicate wanted);
 
-  attempt allocate_under_pressure(heap_slot& slot, std::size_t bytes, bool from_task, status grown);
+  attempt allocate_under_pressure(shared_heap& slot, std::size_t bytes, bool from_task,
+                                  status grown);
   status grow_in_place_of_idle_memory(heap& own, std::size_t size, const std::vector<heap*>& heaps,
                                       spared keep, bool driver_refused);
   bool evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep);
@@ -83,8 +84,8 @@ private:
   memory_kind kind_;
   memory_account& account_;
   memory_source source_;
-  std::vector<heap_slot*> slots_;
-  std::vector<heap_slot*> recalled_; // Since the last `lend`.
+  std::vector<shared_heap*> heaps_;
+  std::vector<shared_heap*> recalled_; // Since the last `lend`.
   bool keeping_all_ = false;
 };
 

@@ -95,7 +95,7 @@ std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
 
 std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
   for (const extent& each : evicted)
-    device_.runtime.record(note::heap_resized{from.owner(), each, false});
+    device_.runtime.record(event::heap_resized{from.owner(), each, false});
   const std::size_t bytes = total(evicted);
   if (!frees_by_reaper()) {
     release_now(evicted);
@@ -164,7 +164,7 @@ bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
 }
 
 void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
-  device_.runtime.record(note::heap_resized{grown.owner(), memory, true});
+  device_.runtime.record(event::heap_resized{grown.owner(), memory, true});
   raise_to(account_.peak_reserved_bytes, account_.reserved_bytes += memory.size());
 }
 

@@ -31,7 +31,8 @@ holders streams_of(const device_state& device) {
     if (stream.handle_count() == 0)
       closed_bytes += bytes;
     else
-      found.emplace_back(bytes, stream.label + (stream.has_heirlooms ? " with closed ones" : ""));
+      found.emplace_back(bytes,
+                         stream.label + (stream.holds_older_buffers ? " with closed ones" : ""));
   });
   found.emplace_back(closed_bytes, "closed ones");
   return found;
@@ -39,7 +40,7 @@ holders streams_of(const device_state& device) {
 
 } // namespace
 
-void explainer::add_budget(std::weak_ptr<budget_state> made) {
+void shortage_report::add_budget(std::weak_ptr<budget_state> made) {
   if (budgets_.size() == budgets_.capacity()) {
     std::erase_if(budgets_, [](const auto& budget) { return budget.expired(); });
     budgets_.reserve(2 * budgets_.size());
@@ -47,7 +48,7 @@ void explainer::add_budget(std::weak_ptr<budget_state> made) {
   budgets_.push_back(std::move(made));
 }
 
-std::string explainer::survey() const {
+std::string shortage_report::usage_text() const {
   const memory_stats now = device_.account(kind_).snapshot();
   std::string text = fmt::format("limit {}, live {}, pending {}, cached {}",
                                  format_bytes(now.limit_bytes), format_bytes(now.live_bytes),
@@ -67,10 +68,10 @@ std::string explainer::survey() const {
          largest("; largest budgets: ", std::move(tenants));
 }
 
-error explainer::refusal(const char* verb, std::size_t bytes, const shortage& why,
-                         const std::string& survey) const {
+error shortage_report::refusal(const char* verb, std::size_t bytes, const shortage& why,
+                               const std::string& usage_text) const {
   return {why.code, fmt::format("cannot {} {} on {}: {} ({})", verb, format_bytes(bytes),
-                                to_string(device_.place_of(kind_)), why.reason, survey)};
+                                to_string(device_.place_of(kind_)), why.reason, usage_text)};
 }
 
 } // namespace troupe::detail

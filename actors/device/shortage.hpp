@@ -16,19 +16,19 @@ struct shortage {
 };
 
 /// Writes the errors that say where one kind of a device's memory has gone. The device actor's.
-class explainer {
+class shortage_report {
 public:
-  explainer(device_state& device, memory_kind kind) noexcept : device_(device), kind_(kind) {}
+  shortage_report(device_state& device, memory_kind kind) noexcept : device_(device), kind_(kind) {}
 
   /// Lists it among the holders from now on.
   void add_budget(std::weak_ptr<budget_state> made);
 
   /// "limit 8 GiB, live 7 GiB, ...; largest streams: ...; largest budgets: ...".
-  [[nodiscard]] std::string survey() const;
+  [[nodiscard]] std::string usage_text() const;
 
   /// `verb` is what was asked for: "allocate" or "reserve".
   [[nodiscard]] error refusal(const char* verb, std::size_t bytes, const shortage& why,
-                              const std::string& survey) const;
+                              const std::string& usage_text) const;
 
 private:
   device_state& device_;

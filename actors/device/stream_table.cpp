@@ -27,7 +27,7 @@ bool may_be_same(const stream_facts& one, const stream_facts& other) noexcept {
 
 void set_issue_limit(stream_state& stream, std::uint64_t last) {
   stream.issue_limit = last;
-  stream.actor->send(fence_passed{});
+  stream.actor->send(dependency_ready{});
 }
 
 } // namespace
@@ -70,10 +70,10 @@ stream_state& stream_table::adopt(native_stream native) {
 
   // Its last user may have gone with commands still queued. Those come first, and they already
   // follow all earlier users' commands.
-  std::vector<stamp> earlier;
+  std::vector<command_id> earlier;
   stream_state*& last = last_adopted_[facts.native];
   if (last != nullptr && may_be_same(last->facts, facts))
-    earlier.push_back({&last->line, last->line.submitted()});
+    earlier.push_back({&last->timeline, last->timeline.submitted()});
   stream_state& adopted = start(facts, false, fmt::format("adopted {}", facts.native));
   last = &adopted;
   if (!earlier.empty())
@@ -87,9 +87,9 @@ stream_state* stream_table::find(native_stream native) {
   return device_.driver->traits().asynchronous ? find(native, facts) : nullptr;
 }
 
-std::vector<stamp> stream_table::pause_adopted() {
+std::vector<command_id> stream_table::pause_adopted() {
   check_usable();
-  std::vector<stamp> last;
+  std::vector<command_id> last;
   last.reserve(running_.size());
   for (stream_state* stream : running_) {
     if (stream->owned)
@@ -97,9 +97,9 @@ std::vector<stamp> stream_table::pause_adopted() {
     if (pauses_ == 0) {
       // Zero first: a command that the actor took up before then is among those submitted by now.
       stream->issue_limit = 0;
-      set_issue_limit(*stream, stream->line.submitted());
+      set_issue_limit(*stream, stream->timeline.submitted());
     }
-    last.push_back({&stream->line, stream->issue_limit});
+    last.push_back({&stream->timeline, stream->issue_limit});
   }
   ++pauses_;
   return last;
@@ -158,11 +158,11 @@ stream_state& stream_table::start(const stream_facts& facts, bool owned, const s
   stream.published_native = facts.native;
   stream.owned = owned;
   stream.direct = !owned;
-  stream.issue_limit = owned || pauses_ == 0 ? UINT64_MAX : stream.line.submitted();
+  stream.issue_limit = owned || pauses_ == 0 ? UINT64_MAX : stream.timeline.submitted();
   ++opened_;
   stream.label = name.empty() ? fmt::format("number {}", opened_) : fmt::format("\"{}\"", name);
-  stream.has_heirlooms = stream.held_bytes() != 0;
-  device_.runtime.record(note::stream_opened{&stream}, stream.label);
+  stream.holds_older_buffers = stream.held_bytes() != 0;
+  device_.runtime.record(event::stream_opened{&stream}, stream.label);
   stream.open(start_(stream));
   drained_.pop_back();
   running_.insert(&stream);
@@ -193,10 +193,11 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
 stream_state& stream_table::add_place() {
   stream_state& stream = device_.streams.emplace(device_, running_.size());
   if (device_.driver->traits().asynchronous) {
-    stream.buffers = &memory_.add_heap(reuse_rule::in_stream_order, &stream.line);
-    stream.scratch = &memory_.add_heap(reuse_rule::once_issued, &stream.line);
+    stream.buffers = &memory_.add_heap(reuse_rule::in_stream_order, &stream.timeline);
+    stream.scratch = &memory_.add_heap(reuse_rule::once_issued, &stream.timeline);
   } else {
-    stream.buffers = stream.scratch = &memory_.add_heap(reuse_rule::once_finished, &stream.line);
+    stream.buffers = stream.scratch =
+        &memory_.add_heap(reuse_rule::once_finished, &stream.timeline);
   }
   return stream;
 }

@@ -20,7 +20,7 @@ class stream_table {
 public:
   static constexpr std::size_t max_open = 1024;
 
-  stream_table(device_state& device, pool& memory, stream_starter start)
+  stream_table(device_state& device, heap_set& memory, stream_starter start)
       : device_(device), memory_(memory), start_(std::move(start)) {}
 
   /// A stream with one handle. It inherits the cache of a closed one, if there is any.
@@ -31,7 +31,7 @@ public:
   stream_state* find(native_stream native);
 
   /// See the messages of the same names.
-  std::vector<stamp> pause_adopted();
+  std::vector<command_id> pause_adopted();
   void resume_adopted();
 
   void closed(stream_state& stream);
@@ -48,7 +48,7 @@ private:
   void answer_if_all_closed();
 
   device_state& device_;
-  pool& memory_;
+  heap_set& memory_;
   stream_starter start_;
   std::unordered_set<stream_state*> running_;
   std::unordered_map<native_stream, stream_state*> last_adopted_; // Of those, for each handle.

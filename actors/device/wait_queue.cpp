@@ -2,7 +2,7 @@
 
 namespace troupe::detail {
 
-void waiting_line::add(std::unique_ptr<waiter> newcomer) {
+void wait_queue::add(std::unique_ptr<waiter> newcomer) {
   const rank own{*newcomer};
   std::set<rank>& queue = queues_[newcomer->budget.get()];
   if (queue.empty() || own < *queue.begin()) {
@@ -15,7 +15,7 @@ void waiting_line::add(std::unique_ptr<waiter> newcomer) {
   by_number_.emplace(own.number, std::move(newcomer));
 }
 
-std::unique_ptr<waiter> waiting_line::remove(std::uint64_t number) {
+std::unique_ptr<waiter> wait_queue::remove(std::uint64_t number) {
   auto entry = by_number_.extract(number);
   if (!entry)
     return nullptr;
@@ -33,30 +33,30 @@ std::unique_ptr<waiter> waiting_line::remove(std::uint64_t number) {
   return std::move(entry.mapped());
 }
 
-waiter* waiting_line::next() const noexcept {
+waiter* wait_queue::next() const noexcept {
   return heads_.empty() ? nullptr : by_number_.at(heads_.begin()->number).get();
 }
 
-const waiter* waiting_line::first_of(const budget_state* budget) const noexcept {
+const waiter* wait_queue::first_of(const budget_state* budget) const noexcept {
   const auto queue = queues_.find(budget);
   return queue == queues_.end() ? nullptr : by_number_.at(queue->second.begin()->number).get();
 }
 
-void waiting_line::step_aside(const budget_state* budget) {
+void wait_queue::step_aside(const budget_state* budget) {
   if (const waiter* head = first_of(budget))
     heads_.erase(rank{*head});
 }
 
-void waiting_line::resume(const budget_state* budget) {
+void wait_queue::resume(const budget_state* budget) {
   if (const waiter* head = first_of(budget))
     heads_.emplace(*head);
 }
 
-const waiter* waiting_line::most_impatient() const noexcept {
+const waiter* wait_queue::most_impatient() const noexcept {
   return deadlines_.empty() ? nullptr : by_number_.at(deadlines_.begin()->second).get();
 }
 
-std::vector<std::uint64_t> waiting_line::larger_than(std::size_t bytes) const {
+std::vector<std::uint64_t> wait_queue::larger_than(std::size_t bytes) const {
   std::vector<std::uint64_t> found;
   for (const auto& [number, each] : by_number_)
     if (each->total_bytes > bytes)

@@ -15,11 +15,11 @@ namespace troupe::detail {
 /// Says whose turn it is. Each budget has a queue, as do the requests with none, and the best of
 /// the queues' heads is next. A queue whose budget is full steps aside. Single-threaded, and every
 /// step takes logarithmic time.
-class waiting_line {
+class wait_queue {
 public:
   void add(std::unique_ptr<waiter> newcomer);
 
-  /// Null if it is not in the line.
+  /// Null if it is not in the queue.
   std::unique_ptr<waiter> remove(std::uint64_t number);
 
   /// The next to be served, or null if every queue has stepped aside.
@@ -32,7 +32,7 @@ public:
   void step_aside(const budget_state* budget);
   void resume(const budget_state* budget);
 
-  /// The one that times out first, or null if the line is empty.
+  /// The one that times out first, or null if the queue is empty.
   [[nodiscard]] const waiter* most_impatient() const noexcept;
 
   /// The numbers of those that ask for more than `bytes`. It looks at every request.

@@ -127,7 +127,7 @@ device_state& directory::open(place where, bool plain_peer_copies) {
 }
 
 void directory::start_actors(device_state& device) {
-  stage& actors = *runtime_.actors;
+  actor_host& actors = *runtime_.actors;
   // No address opens until all three have started; if one cannot, the others stop again.
   auto reaper =
       actors.spawn<reaper_message>("troupe-reaper", std::make_unique<detail::reaper>(device));

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/order/command_id.hpp"
 #include "actors/order/host_uses.hpp"
 #include "actors/order/outcome.hpp"
-#include "actors/order/command_id.hpp"
 #include "troupe/fwd.hpp"
 
 #include <algorithm>
@@ -13,8 +13,8 @@
 
 namespace troupe::detail {
 
-struct home;
-struct trail;
+struct block_owner;
+struct block_usage;
 
 /// Every block's size and address is a multiple of this.
 inline constexpr std::size_t granule = 256;
@@ -71,9 +71,9 @@ struct block {
   // Fixed while the block is used.
   extent memory;
   std::byte* base = nullptr; ///< The start of its segment or address range.
-  detail::home* home = nullptr;
+  block_owner* owner = nullptr;
 
-  /// The command on the home's timeline that earlier owners' work ends with, or zero. Whatever
+  /// The command on its heap's timeline that earlier owners' work ends with, or zero. Whatever
   /// touches the memory must come after it.
   std::uint64_t ready_after = 0;
 
@@ -86,7 +86,7 @@ struct block {
   block* above = nullptr;
   extent busy; ///< The part of a free block that `ready_after` is about.
   state_type state = used;
-  std::uint8_t tier = 0;
+  std::uint8_t size_class = 0;
 
   // Set while the heap is held, so that a snapshot may read them.
   block_purpose purpose = block_purpose::buffer;
@@ -97,13 +97,14 @@ struct block {
   std::uint32_t stream_generation = 0;
   std::atomic<std::uint32_t> graphs{0}; ///< Owners besides the last, which drops it.
   stream_state* stream = nullptr;       ///< What it was allocated on; null for pinned memory.
-  detail::home* borrower = nullptr;     ///< The heap that it was asked of, if that is not its home.
+  detail::block_owner* requested_from =
+      nullptr; ///< The heap that it was asked of, if that is not its owner.
   std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.
-  stamp_set users;                      ///< The last write, and the accesses since.
+  vector_clock users;                   ///< The last write, and the accesses since.
   std::shared_ptr<const outcome> writer;
-  direct_uses direct;
-  stamp_set other_writes; ///< Those of `users` that readers must wait for besides `writer`.
-  std::shared_ptr<detail::trail> trail; ///< Set if it belongs to a planned run.
+  detail::host_uses host_uses;
+  vector_clock other_writes; ///< Those of `users` that readers must wait for besides `writer`.
+  std::shared_ptr<detail::block_usage> usage; ///< Set if it belongs to a planned run.
 };
 
 } // namespace troupe::detail

@@ -7,10 +7,10 @@ namespace troupe::detail {
 namespace {
 
 // Pages can leave from the middle of a range, so there it is enough to set small blocks apart.
-// A segment can only leave whole, so each of its tiers spans just a factor of 16.
-constexpr std::size_t paged_tiers = 2;
-constexpr std::size_t segment_tiers = 5;
-constexpr std::size_t tier_ratio = 16;
+// A segment can only leave whole, so each of its size classes spans just a factor of 16.
+constexpr std::size_t paged_classes = 2;
+constexpr std::size_t segment_classes = 5;
+constexpr std::size_t class_ratio = 16;
 
 bool is(const block* neighbour, block::state_type state) noexcept {
   return neighbour != nullptr && neighbour->state == state;
@@ -26,9 +26,9 @@ bool fills_its_region(const block& piece) noexcept {
 
 } // namespace
 
-heap::heap(heap_layout layout, home* owner, const progress* finished)
+heap::heap(heap_layout layout, block_owner* owner, const progress* finished)
     : layout_(layout), owner_(owner), finished_(finished),
-      tiers_(layout.paged ? paged_tiers : segment_tiers) {}
+      size_classes_(layout.paged ? paged_classes : segment_classes) {}
 
 block* heap::allocate(std::size_t bytes) {
   if (bytes == 0) {
@@ -39,7 +39,7 @@ block* heap::allocate(std::size_t bytes) {
     ++used_blocks_;
     return &nothing;
   }
-  const free_bins& bins = tiers_[tier_of(bytes)];
+  const free_bins& bins = size_classes_[size_class_of(bytes)];
   block* fit = bins.good_fit(bytes);
   if (fit == nullptr)
     return nullptr;
@@ -65,7 +65,7 @@ void heap::free(block& used) noexcept {
 block* heap::allocate_any_fit(std::size_t bytes) {
   if (block* quick = allocate(bytes))
     return quick;
-  block* fit = tiers_[tier_of(bytes)].find(bytes, [](const block&) { return true; });
+  block* fit = size_classes_[size_class_of(bytes)].find(bytes, [](const block&) { return true; });
   return fit != nullptr ? &take(*fit, {fit->memory.begin, fit->memory.begin + bytes}) : nullptr;
 }
 
@@ -78,8 +78,8 @@ block* heap::allocate_idle(std::size_t bytes) {
       place = {free.memory.end - bytes, free.memory.end};
     return place.within(busy).empty();
   };
-  for (const free_bins& tier : tiers_) {
-    if (block* fit = tier.find(bytes, has_idle_end)) {
+  for (const free_bins& size_class : size_classes_) {
+    if (block* fit = size_class.find(bytes, has_idle_end)) {
       block& taken = take(*fit, place);
       taken.ready_after = 0;
       return &taken;
@@ -92,8 +92,8 @@ std::size_t heap::busy_bytes() const {
   std::size_t bytes = 0;
   if (!may_be_busy())
     return 0;
-  for (const free_bins& tier : tiers_) {
-    tier.find(0, [&](const block& free) {
+  for (const free_bins& size_class : size_classes_) {
+    size_class.find(0, [&](const block& free) {
       const extent busy = busy_part(free);
       bytes += busy.empty() ? 0 : busy.size();
       return false;
@@ -108,7 +108,7 @@ void heap::add_region(extent region, std::size_t for_bytes) {
   whole.base = region.begin;
   whole.below = whole.above = nullptr;
   whole.ready_after = 0;
-  whole.tier = tier_of(for_bytes);
+  whole.size_class = size_class_of(for_bytes);
   regions_.emplace(region.begin, &whole);
   if (layout_.paged)
     return make_unmapped(whole);
@@ -119,7 +119,7 @@ void heap::add_region(extent region, std::size_t for_bytes) {
 std::optional<heap::growth> heap::plan_growth(std::size_t bytes) const {
   std::optional<growth> best;
   for (const auto& [address, gap] : unmapped_) {
-    if (gap->tier != tier_of(bytes))
+    if (gap->size_class != size_class_of(bytes))
       continue;
     const block* at = is(gap->below, block::free) ? gap->below : gap;
     growth plan{.place = {at->memory.begin, at->memory.begin}, .missing = {}};
@@ -150,8 +150,8 @@ void heap::add_pages(extent pages) {
 
 std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
   std::vector<block*> candidates;
-  for (const free_bins& tier : tiers_) {
-    tier.find(layout_.unit_bytes, [&](block& free) {
+  for (const free_bins& size_class : size_classes_) {
+    size_class.find(layout_.unit_bytes, [&](block& free) {
       candidates.push_back(&free);
       return false;
     });
@@ -184,7 +184,7 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
       evict_pages(*free, {all.begin, staying.begin});
     } else if (wanted_bytes != 0 && staying.empty() && fills_its_region(*free) &&
                all.size() < keep.segments_from) {
-      tiers_[free->tier].erase(*free);
+      size_classes_[free->size_class].erase(*free);
       count(remove_region(*free));
     }
   }
@@ -225,7 +225,7 @@ void heap::describe(std::vector<snapshot::segment>& segments) const {
   using piece = snapshot::piece;
   for_each_mapped([&](const block& each, bool begins_run) {
     if (begins_run)
-      segments.push_back({owner_, each.tier == 0, {}});
+      segments.push_back({owner_, each.size_class == 0, {}});
     segments.back().pieces.push_back(each.state == block::free
                                          ? piece{each.memory, 0, piece::cached, {}}
                                          : piece{each.memory, each.requested_bytes,
@@ -246,14 +246,15 @@ std::vector<extent> heap::abandon() {
   return regions;
 }
 
-std::uint8_t heap::tier_of(std::size_t bytes) const noexcept {
+std::uint8_t heap::size_class_of(std::size_t bytes) const noexcept {
   if (layout_.paged)
     return bytes > layout_.unit_bytes / 2 ? 1 : 0;
-  constexpr std::size_t last = segment_tiers - 1;
-  std::uint8_t tier = 0;
-  for (std::size_t most = layout_.unit_bytes / 2; bytes > most && tier < last; most *= tier_ratio)
-    ++tier;
-  return tier;
+  constexpr std::size_t last = segment_classes - 1;
+  std::uint8_t size_class = 0;
+  for (std::size_t most = layout_.unit_bytes / 2; bytes > most && size_class < last;
+       most *= class_ratio)
+    ++size_class;
+  return size_class;
 }
 
 extent heap::busy_part(const block& free) const noexcept {
@@ -271,7 +272,7 @@ extent heap::whole_pages(const block& in, extent part) const noexcept {
 block& heap::new_record() {
   if (spare_records_ == nullptr) {
     recycle(records_.emplace_back());
-    spare_records_->home = owner_;
+    spare_records_->owner = owner_;
   }
   block& record = *std::exchange(spare_records_, spare_records_->next);
   record.state = block::used;
@@ -287,7 +288,7 @@ block& heap::split(block& lower, std::byte* at) {
   block& upper = new_record();
   upper.memory = {at, std::exchange(lower.memory.end, at)};
   upper.base = lower.base;
-  upper.tier = lower.tier;
+  upper.size_class = lower.size_class;
   upper.busy = lower.busy;
   upper.ready_after = lower.ready_after;
   upper.below = &lower;
@@ -331,7 +332,7 @@ block& heap::isolate(block& free, extent part) {
     recycle(first);
   }
 
-  free_bins& bins = tiers_[free.tier];
+  free_bins& bins = size_classes_[free.size_class];
   bins.erase(free);
   if (part.end != free.memory.end) {
     block& rest = split(free, part.end);
@@ -348,7 +349,7 @@ block& heap::isolate(block& free, extent part) {
 }
 
 void heap::make_free(block& piece) noexcept {
-  free_bins& bins = tiers_[piece.tier];
+  free_bins& bins = size_classes_[piece.size_class];
   if (is(piece.above, block::free)) {
     bins.erase(*piece.above);
     absorb_above(piece);

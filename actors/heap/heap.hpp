@@ -1,9 +1,9 @@
 #pragma once
 
-#include "actors/heap/free_bins.hpp"
 #include "actors/heap/block.hpp"
-#include "actors/sync/progress.hpp"
+#include "actors/heap/free_bins.hpp"
 #include "actors/heap/snapshot.hpp"
+#include "actors/sync/progress.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -28,8 +28,8 @@ struct spared {
 
 /// Splits and merges blocks in constant time. It only keeps records: its owner calls the driver.
 ///
-/// Sizes are kept apart in tiers, each with its own regions (address ranges or segments), so that a
-/// small block that lives long does not pin down room that a large one needs.
+/// Sizes are kept apart in size classes, each with its own regions (address ranges or segments), so
+/// that a small block that lives long does not pin down room that a large one needs.
 ///
 /// Single-threaded.
 class heap {
@@ -42,7 +42,7 @@ public:
   };
 
   /// `finished` counts on the timeline that blocks' `ready_after` refers to. Null if none does.
-  heap(heap_layout layout, home* owner, const progress* finished);
+  heap(heap_layout layout, block_owner* owner, const progress* finished);
 
   /// A good fit, or null. Zero bytes gives a block with no memory.
   /// @pre Here and below, `bytes` is a multiple of the granule and at most `free_bins::max_bytes`.
@@ -51,7 +51,7 @@ public:
   /// Takes back a block, whose `ready_after` then passes to whoever gets any of its bytes.
   void free(block& used) noexcept;
 
-  [[nodiscard]] const home* owner() const noexcept { return owner_; }
+  [[nodiscard]] const block_owner* owner() const noexcept { return owner_; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
   [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
   [[nodiscard]] std::size_t used_blocks() const noexcept { return used_blocks_; }
@@ -63,18 +63,20 @@ public:
 
   // The rest takes more than constant time.
 
-  /// Misses no block of the request's tier.
+  /// Misses no block of the request's size class.
   block* allocate_any_fit(std::size_t bytes);
 
-  /// Memory of any tier that no command can still touch, so that it may serve any stream.
+  /// Memory of any size class that no command can still touch, so that it may serve any stream.
   block* allocate_idle(std::size_t bytes);
 
   /// The free memory that commands can still touch.
   [[nodiscard]] std::size_t busy_bytes() const;
 
-  [[nodiscard]] bool is_small(std::size_t bytes) const noexcept { return tier_of(bytes) == 0; }
+  [[nodiscard]] bool is_small(std::size_t bytes) const noexcept {
+    return size_class_of(bytes) == 0;
+  }
 
-  /// Adds a segment, or an unmapped address range, to the tier that serves `for_bytes`.
+  /// Adds a segment, or an unmapped address range, to the size class that serves `for_bytes`.
   void add_region(extent region, std::size_t for_bytes);
 
   /// The place that needs the fewest new pages, if any address range has room.
@@ -99,7 +101,7 @@ public:
   std::vector<extent> abandon();
 
 private:
-  [[nodiscard]] std::uint8_t tier_of(std::size_t bytes) const noexcept;
+  [[nodiscard]] std::uint8_t size_class_of(std::size_t bytes) const noexcept;
   [[nodiscard]] extent busy_part(const block& free) const noexcept;
   [[nodiscard]] extent whole_pages(const block& in, extent part) const noexcept;
 
@@ -117,14 +119,14 @@ private:
   extent remove_region(block& whole) noexcept;
 
   heap_layout layout_;
-  home* owner_;
+  block_owner* owner_;
   const progress* finished_;
   std::size_t used_bytes_ = 0;
   std::size_t held_bytes_ = 0; // Used or free.
   std::size_t used_blocks_ = 0;
   std::uint64_t last_ready_after_ = 0; // The latest of any block that was freed.
   block* spare_records_ = nullptr;
-  std::vector<free_bins> tiers_;
+  std::vector<free_bins> size_classes_;
   std::map<std::byte*, block*> regions_;  // The lowest block of each, which splits and merges keep.
   std::map<std::byte*, block*> unmapped_; // By address.
   std::deque<block> records_;

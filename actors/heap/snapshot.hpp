@@ -21,7 +21,7 @@ struct snapshot {
 
   /// One allocation of the driver's, or one run of mapped pages.
   struct segment {
-    const home* heap;
+    const block_owner* heap;
     bool for_small_blocks;
     std::vector<piece> pieces; ///< All of it, by address.
     void* native_stream = nullptr;

@@ -17,15 +17,15 @@ namespace {
 thread_local bool actor_thread = false;
 
 // A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
-void note_sent([[maybe_unused]] void* parcel) noexcept {
+void note_sent([[maybe_unused]] void* envelope) noexcept {
 #ifdef __SANITIZE_THREAD__
-  __tsan_release(parcel);
+  __tsan_release(envelope);
 #endif
 }
 
-void note_received([[maybe_unused]] void* parcel) noexcept {
+void note_received([[maybe_unused]] void* envelope) noexcept {
 #ifdef __SANITIZE_THREAD__
-  __tsan_acquire(parcel);
+  __tsan_acquire(envelope);
 #endif
 }
 
@@ -35,11 +35,11 @@ struct stop {};
 /// Carries a move-only message. CAF wants to be able to copy one and to make an empty one, but does
 /// so only for a message that has several receivers or leaves the process.
 template <class Message>
-struct parcel {
-  explicit parcel(Message&& from) noexcept : message(std::move(from)) {}
-  parcel(parcel&& other) noexcept : message(std::move(other.message)) { note_sent(this); }
-  parcel(const parcel&) : parcel() {}
-  parcel() : message(impossible()) {}
+struct envelope {
+  explicit envelope(Message&& from) noexcept : message(std::move(from)) {}
+  envelope(envelope&& other) noexcept : message(std::move(other.message)) { note_sent(this); }
+  envelope(const envelope&) : envelope() {}
+  envelope() : message(impossible()) {}
 
   [[noreturn]] static Message impossible() { std::terminate(); }
 
@@ -50,40 +50,40 @@ struct parcel {
 } // namespace troupe::detail
 
 template <class Message>
-struct caf::allowed_unsafe_message_type<troupe::detail::parcel<Message>> : std::true_type {};
+struct caf::allowed_unsafe_message_type<troupe::detail::envelope<Message>> : std::true_type {};
 
 // CAF gives each type a name, which 0.17 never reads.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-const-variable"
-CAF_BEGIN_TYPE_ID_BLOCK(troupe_parcels, 9100)
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stop>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::job>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::directory_message>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::device_message>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::reaper_message>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::stream_message>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::watcher_message>))
-CAF_ADD_TYPE_ID(troupe_parcels, (troupe::detail::parcel<troupe::detail::release_message>))
-CAF_END_TYPE_ID_BLOCK(troupe_parcels)
+CAF_BEGIN_TYPE_ID_BLOCK(troupe_envelopes, 9100)
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::stop>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::job>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::directory_message>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::device_message>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::reaper_message>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::stream_message>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::watcher_message>))
+CAF_ADD_TYPE_ID(troupe_envelopes, (troupe::detail::envelope<troupe::detail::release_message>))
+CAF_END_TYPE_ID_BLOCK(troupe_envelopes)
 #pragma GCC diagnostic pop
 
 namespace troupe::detail {
 namespace {
 
 // As the library loads, since no actor system may be running meanwhile.
-[[maybe_unused]] const bool types_added = compat::add_to_process<caf::id_block::troupe_parcels>();
+[[maybe_unused]] const bool types_added = compat::add_to_process<caf::id_block::troupe_envelopes>();
 
-using head_count = std::shared_ptr<std::atomic<unsigned>>;
-
-template <class Message>
-using handle =
-    caf::typed_actor<compat::replies<parcel<Message>, void>, compat::replies<parcel<stop>, void>>;
+using actor_count = std::shared_ptr<std::atomic<unsigned>>;
 
 template <class Message>
-class shell final : public handle<Message>::base {
+using handle = caf::typed_actor<compat::replies<envelope<Message>, void>,
+                                compat::replies<envelope<stop>, void>>;
+
+template <class Message>
+class hosted_actor final : public handle<Message>::base {
 public:
-  shell(caf::actor_config& settings, const char* name, const logger* log, receiver<Message>* logic,
-        head_count running)
+  hosted_actor(caf::actor_config& settings, const char* name, const logger* log,
+               receiver<Message>* logic, actor_count running)
       : handle<Message>::base(settings), name_(name), log_(*log), offered_(logic),
         running_(std::move(running)) {}
 
@@ -95,14 +95,14 @@ public:
     pthread_setname_np(pthread_self(), name_);
     supervise([this] { logic_->start(); });
     return {
-        [this](parcel<Message>& arrived) {
+        [this](envelope<Message>& arrived) {
           note_received(&arrived);
           supervise([&] {
             Message message = std::move(arrived.message); // So that it is destroyed here.
             logic_->receive(std::move(message));
           });
         },
-        [this](parcel<stop>& arrived) {
+        [this](envelope<stop>& arrived) {
           note_received(&arrived);
           logic_.reset();
           this->quit();
@@ -130,7 +130,7 @@ private:
   const logger& log_;
   receiver<Message>* offered_; // It stays the spawner's if the thread cannot start.
   std::unique_ptr<receiver<Message>> logic_;
-  head_count running_;
+  actor_count running_;
 };
 
 template <class Message>
@@ -138,14 +138,14 @@ class mailbox final : public receiver<Message> {
 public:
   explicit mailbox(handle<Message> actor) noexcept : actor_(std::move(actor)) {}
 
-  ~mailbox() override { compat::send(actor_, parcel<stop>{stop{}}); }
+  ~mailbox() override { compat::send(actor_, envelope<stop>{stop{}}); }
 
   void receive(Message&& message) override {
-    compat::send(actor_, parcel<Message>{std::move(message)});
+    compat::send(actor_, envelope<Message>{std::move(message)});
   }
 
   void receive_later(Message&& message, std::chrono::nanoseconds delay) override {
-    compat::send_later(actor_, delay, parcel<Message>{std::move(message)});
+    compat::send_later(actor_, delay, envelope<Message>{std::move(message)});
   }
 
 private:
@@ -162,7 +162,7 @@ struct idle_scheduler : caf::actor_system_config {
 
 } // namespace
 
-struct stage::own_system {
+struct actor_host::own_system {
   own_system() { leave_no_share_on_this_thread(); }
 
   /// CAF leaves a share of its logger with each thread that starts a system or spawns an actor, and
@@ -173,22 +173,22 @@ struct stage::own_system {
   caf::actor_system actors{settings};
 };
 
-stage::stage(const logger& log, caf::actor_system* hosts)
+actor_host::actor_host(const logger& log, caf::actor_system* hosts)
     : log_(log), own_(hosts == nullptr ? std::make_unique<own_system>() : nullptr),
       system_(hosts == nullptr ? own_->actors : *hosts) {}
 
-stage::~stage() {
+actor_host::~actor_host() {
   for (unsigned seen = *running_; seen != 0; seen = *running_)
     running_->wait(seen);
 }
 
 template <class Message>
-std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
-                                                std::unique_ptr<receiver<Message>> logic) {
+std::unique_ptr<receiver<Message>> actor_host::spawn(const char* name,
+                                                     std::unique_ptr<receiver<Message>> logic) {
   try {
-    auto actor = system_.spawn<shell<Message>, caf::detached + caf::hidden>(name, &log_,
-                                                                            logic.get(), running_);
-    (void)logic.release(); // The shell's now, and destroyed when it is told to stop.
+    auto actor = system_.spawn<hosted_actor<Message>, caf::detached + caf::hidden>(
+        name, &log_, logic.get(), running_);
+    (void)logic.release(); // The actor's now, and destroyed when it is told to stop.
     ++*running_;
     if (own_)
       own_system::leave_no_share_on_this_thread();
@@ -205,13 +205,13 @@ std::unique_ptr<receiver<Message>> stage::spawn(const char* name,
 template <class Message>
 using owned = std::unique_ptr<receiver<Message>>;
 
-template owned<job> stage::spawn(const char*, owned<job>);
-template owned<directory_message> stage::spawn(const char*, owned<directory_message>);
-template owned<device_message> stage::spawn(const char*, owned<device_message>);
-template owned<reaper_message> stage::spawn(const char*, owned<reaper_message>);
-template owned<stream_message> stage::spawn(const char*, owned<stream_message>);
-template owned<watcher_message> stage::spawn(const char*, owned<watcher_message>);
-template owned<release_message> stage::spawn(const char*, owned<release_message>);
+template owned<job> actor_host::spawn(const char*, owned<job>);
+template owned<directory_message> actor_host::spawn(const char*, owned<directory_message>);
+template owned<device_message> actor_host::spawn(const char*, owned<device_message>);
+template owned<reaper_message> actor_host::spawn(const char*, owned<reaper_message>);
+template owned<stream_message> actor_host::spawn(const char*, owned<stream_message>);
+template owned<watcher_message> actor_host::spawn(const char*, owned<watcher_message>);
+template owned<release_message> actor_host::spawn(const char*, owned<release_message>);
 
 bool on_actor_thread() noexcept {
   return actor_thread;

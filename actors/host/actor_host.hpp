@@ -13,13 +13,13 @@ class actor_system;
 namespace troupe::detail {
 
 /// The CAF actor system, behind an interface that keeps CAF's headers out of the other actors.
-class stage {
+class actor_host {
 public:
   /// In the host's system, which must outlive this, or else in one of its own.
-  explicit stage(const logger& log, caf::actor_system* hosts = nullptr);
+  explicit actor_host(const logger& log, caf::actor_system* hosts = nullptr);
 
   /// Waits until every actor has stopped.
-  ~stage();
+  ~actor_host();
 
   /// Starts a typed actor, on a thread of its own, that feeds `logic` with the messages given to
   /// the mailbox returned. Destroying the mailbox stops the actor, which then destroys `logic`.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/sync/this_thread.hpp"
 #include "actors/sync/gate.hpp"
+#include "actors/sync/this_thread.hpp"
 
 #include <chrono>
 #include <memory>
@@ -69,8 +69,8 @@ private:
     const auto last = std::move(mailbox_);
   }
 
-  birthplace born_;
-  turnstile senders_{false};
+  fork_epoch born_;
+  gate senders_{false};
   std::unique_ptr<receiver<Message>> mailbox_;
 };
 

@@ -10,13 +10,13 @@ namespace {
 constexpr unsigned claimed = 1;   // Someone has won the right to complete it.
 constexpr unsigned completed = 2; // The value or the error is in place.
 constexpr unsigned continued = 4; // The continuation is in place.
-constexpr unsigned in_line = 8;   // It holds a place that others may be waiting behind.
+constexpr unsigned queued = 8;    // It holds a place that others may be waiting behind.
 
 } // namespace
 
 void future_core::before_answering(callable<bool> leave) noexcept {
   leave_ = std::move(leave);
-  flags_ |= in_line;
+  flags_ |= queued;
 }
 
 bool future_core::succeed() noexcept {
@@ -32,7 +32,7 @@ bool future_core::cancel() noexcept {
 }
 
 void future_core::abandon() noexcept {
-  if ((flags_ & (in_line | claimed)) == in_line)
+  if ((flags_ & (queued | claimed)) == queued)
     cancel();
 }
 

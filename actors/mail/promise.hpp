@@ -66,7 +66,7 @@ future<T> ask(Send send) {
 
 /// Sends `actor` a request made of `fields` and a promise, and blocks for the answer.
 template <class Request, class Address, class... Fields>
-auto request(Address& actor, Fields... fields) {
+auto ask_and_wait(Address& actor, Fields... fields) {
   using answer_type = decltype(Request::answer);
   return ask<typename answer_type::value_type>([&](answer_type answer) {
            actor.send(Request{fields..., std::move(answer)});

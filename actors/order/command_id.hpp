@@ -8,8 +8,8 @@ namespace troupe::detail {
 class timeline;
 
 /// One command: its stream and its number there. Number zero is before every command.
-struct stamp {
-  timeline* line = nullptr;
+struct command_id {
+  detail::timeline* timeline = nullptr;
   std::uint64_t number = 0;
 };
 
@@ -20,13 +20,13 @@ inline void raise_to(std::atomic<std::uint64_t>& highest, std::uint64_t number) 
 }
 
 /// The highest number seen for each timeline. Thread-safe, except where a member says otherwise.
-class stamp_set {
+class vector_clock {
 public:
-  stamp_set() = default;
-  stamp_set(const stamp_set&) = delete;
-  stamp_set& operator=(const stamp_set&) = delete;
+  vector_clock() = default;
+  vector_clock(const vector_clock&) = delete;
+  vector_clock& operator=(const vector_clock&) = delete;
 
-  ~stamp_set() {
+  ~vector_clock() {
     for (entry* doomed = first_.next; doomed != nullptr;) {
       entry* next = doomed->next;
       delete doomed;
@@ -35,23 +35,23 @@ public:
   }
 
   [[nodiscard]] bool empty() const noexcept {
-    return first_.line.load(std::memory_order_acquire) == nullptr;
+    return first_.timeline.load(std::memory_order_acquire) == nullptr;
   }
 
-  /// Makes room for `line`, so that `raise` cannot fail.
-  void reserve(timeline* line) { entry_for(line); }
+  /// Makes room for `timeline`, so that `raise` cannot fail.
+  void reserve(timeline* timeline) { entry_for(timeline); }
 
-  /// Allocates, unless the set is empty or has room for the stamp's timeline.
-  void raise(stamp to) { raise_to(entry_for(to.line).number, to.number); }
+  /// Allocates, unless the set is empty or has room for the command's timeline.
+  void raise(command_id to) { raise_to(entry_for(to.timeline).number, to.number); }
 
   /// Replaces a number with a lower one, unless it has changed meanwhile. @pre It is in the set.
-  void lower(stamp from, std::uint64_t to) noexcept {
-    entry_for(from.line).number.compare_exchange_strong(from.number, to);
+  void lower(command_id from, std::uint64_t to) noexcept {
+    entry_for(from.timeline).number.compare_exchange_strong(from.number, to);
   }
 
-  [[nodiscard]] std::uint64_t number_on(const timeline* line) const noexcept {
+  [[nodiscard]] std::uint64_t number_on(const timeline* timeline) const noexcept {
     std::uint64_t found = 0;
-    for_each([&](stamp each) { found = each.line == line ? each.number : found; });
+    for_each([&](command_id each) { found = each.timeline == timeline ? each.number : found; });
     return found;
   }
 
@@ -59,7 +59,7 @@ public:
   void for_each(Fn fn) const {
     for (const entry* at = &first_; at != nullptr; at = at->next)
       if (const std::uint64_t number = at->number; number != 0)
-        fn(stamp{at->line, number});
+        fn(command_id{at->timeline, number});
   }
 
   /// Forgets the numbers and keeps the room. @pre No other thread uses the set.
@@ -72,21 +72,22 @@ public:
   void clear() noexcept {
     forget_numbers();
     for (entry* at = &first_; at != nullptr; at = at->next)
-      at->line.store(nullptr, std::memory_order_relaxed);
+      at->timeline.store(nullptr, std::memory_order_relaxed);
   }
 
 private:
   struct entry {
-    std::atomic<timeline*> line{nullptr};
+    std::atomic<detail::timeline*> timeline{nullptr};
     std::atomic<std::uint64_t> number{0};
     std::atomic<entry*> next{nullptr};
   };
 
   /// Entries are claimed front to back, so two threads cannot each claim one for the same timeline.
-  entry& entry_for(timeline* line) {
+  entry& entry_for(timeline* timeline) {
     for (entry* at = &first_;; at = at->next) {
-      timeline* owner = at->line;
-      if ((owner == nullptr && at->line.compare_exchange_strong(owner, line)) || owner == line)
+      detail::timeline* owner = at->timeline;
+      if ((owner == nullptr && at->timeline.compare_exchange_strong(owner, timeline)) ||
+          owner == timeline)
         return *at;
       if (entry* none = nullptr; at->next == none) {
         auto* added = new entry;

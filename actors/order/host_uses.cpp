@@ -4,8 +4,8 @@
 
 namespace troupe::detail {
 
-std::uint64_t direct_uses::number_of(const timeline& line, direct_use use) noexcept {
-  return line.stream->generation() * generation_step + static_cast<std::uint64_t>(use);
+std::uint64_t host_uses::number_of(const timeline& timeline, host_use use) noexcept {
+  return timeline.stream->generation() * generation_step + static_cast<std::uint64_t>(use);
 }
 
 } // namespace troupe::detail

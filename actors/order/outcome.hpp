@@ -34,7 +34,7 @@ private:
 /// What became of a command. Shared by its marks and by the buffers that it wrote. A task's failure
 /// is here by the time it is issued, and a device's by the time it has finished.
 struct outcome {
-  stamp command;
+  command_id command;
   first_error failure;
 };
 

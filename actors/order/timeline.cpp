@@ -20,16 +20,18 @@ void timeline::reserve_wait(timeline* other) {
   waited_for_.reserve(other);
 }
 
-void timeline::note_wait(std::uint64_t number, stamp other) {
+void timeline::note_wait(std::uint64_t number, command_id other) {
   // `follower_of` reads in the opposite order, so it can err only towards a later command.
-  waited_at_.raise({other.line, number});
+  waited_at_.raise({other.timeline, number});
   waited_for_.raise(other);
 }
 
-std::uint64_t timeline::follower_of(stamp other) const noexcept {
-  if (other.line == this)
+std::uint64_t timeline::follower_of(command_id other) const noexcept {
+  if (other.timeline == this)
     return other.number;
-  return waited_for_.number_on(other.line) >= other.number ? waited_at_.number_on(other.line) : 0;
+  return waited_for_.number_on(other.timeline) >= other.number
+             ? waited_at_.number_on(other.timeline)
+             : 0;
 }
 
 void await(progress& counter, std::uint64_t number) {
@@ -39,17 +41,17 @@ void await(progress& counter, std::uint64_t number) {
     });
 }
 
-void when_finished(std::vector<stamp> commands, job reaction) {
+void when_finished(std::vector<command_id> commands, job reaction) {
   while (!commands.empty() && has_finished(commands.back()))
     commands.pop_back();
   if (commands.empty())
     return reaction();
 
-  const stamp next = commands.back();
-  next.line->finished.when(next.number,
-                           [rest = std::move(commands), reaction = std::move(reaction)]() mutable {
-                             when_finished(std::move(rest), std::move(reaction));
-                           });
+  const command_id next = commands.back();
+  next.timeline->finished.when(
+      next.number, [rest = std::move(commands), reaction = std::move(reaction)]() mutable {
+        when_finished(std::move(rest), std::move(reaction));
+      });
 }
 
 } // namespace troupe::detail

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/order/command_id.hpp"
 #include "actors/order/event_ring.hpp"
 #include "actors/sync/progress.hpp"
-#include "actors/order/command_id.hpp"
 
 #include <atomic>
 #include <cstdint>
@@ -13,7 +13,8 @@ namespace troupe::detail {
 
 /// How far one stream has come: its commands are submitted, then issued to the device, then
 /// finished, each in the order of their numbers. It lasts as long as the runtime's state and passes
-/// from a drained stream to a new one with its numbering intact, so a stamp never goes stale.
+/// from a drained stream to a new one with its numbering intact, so a command's id never goes
+/// stale.
 class timeline {
 public:
   struct ticket {
@@ -43,10 +44,10 @@ public:
   void reserve_wait(timeline* other);
 
   /// Remembers that this timeline's command `number` waits for `other`.
-  void note_wait(std::uint64_t number, stamp other);
+  void note_wait(std::uint64_t number, command_id other);
 
   /// The number of a command on this timeline that is, or comes after, `other`; zero if none does.
-  [[nodiscard]] std::uint64_t follower_of(stamp other) const noexcept;
+  [[nodiscard]] std::uint64_t follower_of(command_id other) const noexcept;
 
   stream_state* const stream;
 
@@ -60,12 +61,12 @@ private:
 
   alignas(64) std::optional<place> event_domain_;
   std::atomic<std::uint64_t> tickets_{0};
-  stamp_set waited_for_; // The last command of each other timeline that this one waits for,
-  stamp_set waited_at_;  // and the last of its own that has such a wait.
+  vector_clock waited_for_; // The last command of each other timeline that this one waits for,
+  vector_clock waited_at_;  // and the last of its own that has such a wait.
 };
 
-inline bool has_finished(stamp command) noexcept {
-  return command.number == 0 || command.line->finished.reached(command.number);
+inline bool has_finished(command_id command) noexcept {
+  return command.number == 0 || command.timeline->finished.reached(command.number);
 }
 
 /// Blocks until `counter` has reached `number`. For a task's body or a watcher, not for an actor
@@ -73,6 +74,6 @@ inline bool has_finished(stamp command) noexcept {
 void await(progress& counter, std::uint64_t number);
 
 /// Runs `reaction` once all of `commands` have finished, as `progress::when` does.
-void when_finished(std::vector<stamp> commands, job reaction);
+void when_finished(std::vector<command_id> commands, job reaction);
 
 } // namespace troupe::detail

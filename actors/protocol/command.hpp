@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/shared/budget_state.hpp"
-#include "actors/order/input_list.hpp"
-#include "actors/order/outcome.hpp"
 #include "actors/host/actor_host.hpp"
 #include "actors/order/command_id.hpp"
+#include "actors/order/input_list.hpp"
+#include "actors/order/outcome.hpp"
+#include "actors/shared/budget_state.hpp"
 #include "devices/driver.hpp"
 #include "troupe/buffer.hpp"
 #include "troupe/detail/task_body.hpp"
@@ -32,19 +32,19 @@ struct task_terms {
 
   std::stop_token stop;
   std::chrono::steady_clock::time_point deadline;
-  std::shared_ptr<budget_state> budget; ///< As a handle, so that a reservation stays open.
-  std::shared_ptr<detail::tab> tab{};   ///< From the first allocation of a task on a GPU.
+  std::shared_ptr<budget_state> budget;          ///< As a handle, so that a reservation stays open.
+  std::shared_ptr<detail::task_credit> credit{}; ///< From the first allocation of a task on a GPU.
 };
 
 /// One piece of work for a stream. It goes from the caller to the stream's actor, and from there to
 /// the watcher, which destroys it when the device has finished.
 struct command {
   std::shared_ptr<outcome> result;
-  std::vector<stamp> waits; ///< At most one for each other timeline.
+  std::vector<command_id> waits; ///< At most one for each other timeline.
   input_list inputs;
-  task_body body;                      ///< Empty for a bare wait or a fence.
-  std::vector<task_body> lent_to{};    ///< What callers ran in its turn, kept as long as `body`.
-  std::unique_ptr<task_terms> terms{}; ///< Null if it was given no options.
+  task_body body;                         ///< Empty for a bare wait or a fence.
+  std::vector<task_body> inline_bodies{}; ///< What callers ran in its turn, kept as long as `body`.
+  std::unique_ptr<task_terms> terms{};    ///< Null if it was given no options.
 };
 
 struct resource {
@@ -55,9 +55,9 @@ struct resource {
 
 /// What a stream lends to its tasks. Destroying a library's handle may wait for the whole device,
 /// so it ends with the reaper.
-struct equipment {
+struct stream_resources {
   [[nodiscard]] void* find(const std::type_info& type) const noexcept {
-    for (const resource& each : resources)
+    for (const resource& each : objects)
       if (*each.kind.type == type)
         return each.object.get();
     return nullptr;
@@ -65,14 +65,14 @@ struct equipment {
 
   /// Takes the resources apart last first, since each may rely on those that were made before it.
   void destroy() noexcept {
-    while (!resources.empty())
-      resources.pop_back();
+    while (!objects.empty())
+      objects.pop_back();
     workspace = {};
   }
 
-  std::vector<resource> resources;
+  std::vector<resource> objects;
   buffer workspace;
-  std::vector<std::weak_ptr<tab>> tabs; ///< Of its unfinished tasks.
+  std::vector<std::weak_ptr<task_credit>> credits; ///< Of its unfinished tasks.
 };
 
 class open_capture;
@@ -90,7 +90,7 @@ struct task_state {
   }
 
   stream_state& stream;
-  equipment& lent;
+  stream_resources& resources;
   command& work;
   open_capture* capture = nullptr; ///< Set while what the task launches goes into a graph.
   std::vector<buffer> temporaries{};

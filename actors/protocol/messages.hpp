@@ -1,12 +1,12 @@
 #pragma once
 
 #include "actors/heap/block.hpp"
-#include "actors/protocol/command.hpp"
-#include "actors/sync/this_thread.hpp"
-#include "actors/mail/promise.hpp"
 #include "actors/heap/snapshot.hpp"
+#include "actors/mail/promise.hpp"
 #include "actors/order/command_id.hpp"
+#include "actors/protocol/command.hpp"
 #include "actors/protocol/waiter.hpp"
+#include "actors/sync/this_thread.hpp"
 #include "devices/driver.hpp"
 #include "troupe/place.hpp"
 
@@ -23,10 +23,11 @@ namespace troupe::detail {
 
 struct allocation_options {
   block_purpose purpose = block_purpose::buffer;
-  bool or_null = false;          ///< For want of memory, answer null rather than an error.
-  bool admitted = false;         ///< It is for work that is under way, and passes the waiters.
-  home* freed_through = nullptr; ///< Where a pointer will be looked up, if not in its own heap.
-  payer charged{};
+  bool or_null = false;  ///< For want of memory, answer null rather than an error.
+  bool admitted = false; ///< It is for work that is under way, and passes the waiters.
+  block_owner* freed_through =
+      nullptr; ///< Where a pointer will be looked up, if not in its own heap.
+  charge_target charged{};
   bool has_waited = false; ///< For its task's stream to finish all earlier work.
   std::size_t padding = 0; ///< The part of the bytes that the caller added, and will not use.
 };
@@ -34,7 +35,7 @@ struct allocation_options {
 // To the device actor. The first three go by way of the release actor.
 
 struct allocate_block {
-  home* heap;
+  block_owner* heap;
   std::size_t bytes;
   allocation_options options;
   bool from_task;
@@ -53,12 +54,12 @@ struct trim_heaps {
 };
 
 struct free_pointer {
-  home* heap;
+  block_owner* heap;
   void* pointer;
   std::uint64_t queued = 0;   ///< The last command of the heap's stream that may yet launch on it.
   std::uint64_t launched = 0; ///< One that comes after the launches on it so far.
-  graph_pool_state* captured_into = nullptr; ///< Of the capture that frees it, if one does.
-  std::shared_ptr<detail::tab> tab{};        ///< Of the task that frees it, if that has one.
+  graph_pool_state* captured_into = nullptr;     ///< Of the capture that frees it, if one does.
+  std::shared_ptr<detail::task_credit> credit{}; ///< Of the task that frees it, if that has one.
 };
 
 /// The future of that waiter, or of that `watch_health`, was cancelled.
@@ -99,7 +100,7 @@ struct watch_health {
 struct device_faulted {};
 
 /// Answered when the messages before it have been dealt with.
-struct catch_up {
+struct flush {
   promise<void> answer;
 };
 
@@ -122,7 +123,7 @@ struct change_limit {
 /// `resume_adopted`, they issue no command after those in the answer.
 /// @pre The reaper has answered a `capture_begins`, which `resume_adopted` will end.
 struct pause_adopted {
-  promise<std::vector<stamp>> answer;
+  promise<std::vector<command_id>> answer;
 };
 
 struct resume_adopted {};
@@ -176,7 +177,7 @@ struct close_memory {
 using device_message =
     std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
                  alarm, budget_made, budget_refunded, reservation_ended, watch_health,
-                 device_faulted, catch_up, take_snapshot, share_memory, change_limit, pause_adopted,
+                 device_faulted, flush, take_snapshot, share_memory, change_limit, pause_adopted,
                  resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
                  open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
 
@@ -222,14 +223,14 @@ using reaper_message = std::variant<job, reap, capture_begins, capture_ended, ke
 // To a stream actor and its watcher.
 
 /// What the head of the queue was parked on has happened.
-struct fence_passed {};
+struct dependency_ready {};
 
 /// No command will come after `last`.
 struct finish_stream {
   std::uint64_t last;
 };
 
-using stream_message = std::variant<command, fence_passed, finish_stream>;
+using stream_message = std::variant<command, dependency_ready, finish_stream>;
 
 struct watch_command {
   command issued;
@@ -244,7 +245,7 @@ using watcher_message = std::variant<watch_command, job>;
 struct blocks_dropped {};
 
 struct finished_up_to {
-  stamp command;
+  command_id command;
 };
 
 struct drain_blocks {

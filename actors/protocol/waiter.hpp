@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/heap/block.hpp"
+#include "actors/mail/promise.hpp"
 #include "actors/shared/budget_state.hpp"
 #include "actors/sync/this_thread.hpp"
-#include "actors/mail/promise.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -39,12 +39,12 @@ struct waiter {
   thread_id asker = this_thread_id();
   instant deadline = instant::max();
 
-  home* heap = nullptr;           ///< Null for a reservation.
+  block_owner* heap = nullptr;    ///< Null for a reservation.
   std::vector<std::size_t> sizes; ///< Of the blocks.
   std::size_t total_bytes = 0;    ///< Of the blocks once they are rounded, or of the reservation.
   std::shared_ptr<budget_state> budget;
   std::shared_ptr<budget_state> reservation; ///< What it is for, if not for blocks.
-  line_length* counted_in = nullptr;
+  queue_length* counted_in = nullptr;
 
   std::shared_ptr<future_core> answer;
   callable<std::span<block* const>> grant; ///< Completes `answer` with what was asked for.

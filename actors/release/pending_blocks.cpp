@@ -3,22 +3,23 @@
 namespace troupe::detail {
 
 void pending_blocks::add(block& dropped) {
-  looked_at_.erase(dropped.home);
-  stamp unfinished;
-  dropped.users.for_each([&](stamp user) { unfinished = has_finished(user) ? unfinished : user; });
-  if (unfinished.line != nullptr)
+  looked_at_.erase(dropped.owner);
+  command_id unfinished;
+  dropped.users.for_each(
+      [&](command_id user) { unfinished = has_finished(user) ? unfinished : user; });
+  if (unfinished.timeline != nullptr)
     return file(unfinished, {&dropped});
   dropped.forget_users();
   refund(take_charge(dropped));
   ready_.push_back(&dropped);
 }
 
-void pending_blocks::poll(timeline* line) {
-  const auto found = files_.find(line);
+void pending_blocks::poll(timeline* timeline) {
+  const auto found = files_.find(timeline);
   if (found == files_.end())
     return;
   auto& entries = found->second;
-  while (!entries.empty() && line->finished.reached(entries.begin()->first)) {
+  while (!entries.empty() && timeline->finished.reached(entries.begin()->first)) {
     const entry first = std::move(entries.extract(entries.begin()).mapped());
     if (first.dropped != nullptr)
       add(*first.dropped);
@@ -27,22 +28,22 @@ void pending_blocks::poll(timeline* line) {
   if (entries.empty())
     files_.erase(found);
   else
-    new_heads_.push_back({line, entries.begin()->first});
+    new_heads_.push_back({timeline, entries.begin()->first});
 }
 
 void pending_blocks::poll() {
   for (auto next = files_.begin(); next != files_.end();) {
-    const auto& [line, entries] = *next++;
-    if (line->finished.reached(entries.begin()->first))
-      poll(line);
+    const auto& [timeline, entries] = *next++;
+    if (timeline->finished.reached(entries.begin()->first))
+      poll(timeline);
   }
 }
 
 // A head that leaves here still finishes, and the poll that follows finds the next.
-void pending_blocks::settle_early(const home& heap) {
+void pending_blocks::reuse_early(const block_owner& heap) {
   if (heap.rule == reuse_rule::once_finished)
     return;
-  const std::pair now{heap.line->submitted(), heap.line->issued.value()};
+  const std::pair now{heap.timeline->submitted(), heap.timeline->issued.value()};
   if (std::exchange(looked_at_[&heap], now) == now)
     return;
 
@@ -50,7 +51,8 @@ void pending_blocks::settle_early(const home& heap) {
   for (auto next = files_.begin(); next != files_.end();) {
     std::erase_if(next->second, [&](const auto& filed) {
       block* dropped = filed.second.dropped;
-      const bool settled = dropped != nullptr && dropped->home == &heap && settle(*dropped);
+      const bool settled =
+          dropped != nullptr && dropped->owner == &heap && try_make_reusable(*dropped);
       if (settled)
         ready_.push_back(dropped);
       return settled;
@@ -59,23 +61,25 @@ void pending_blocks::settle_early(const home& heap) {
   }
   for (std::size_t index = ready_before; index < ready_.size(); ++index)
     if (block& settled = *ready_[index]; settled.budget)
-      file({heap.line, settled.ready_after}, take_charge(settled));
+      file({heap.timeline, settled.ready_after}, take_charge(settled));
 }
 
-std::vector<stamp> pending_blocks::last_commands() const {
+std::vector<command_id> pending_blocks::last_commands() const {
   std::map<timeline*, std::uint64_t> last;
-  const auto note = [&](stamp user) { last[user.line] = std::max(last[user.line], user.number); };
-  for (const auto& [line, entries] : files_) {
+  const auto note = [&](command_id user) {
+    last[user.timeline] = std::max(last[user.timeline], user.number);
+  };
+  for (const auto& [timeline, entries] : files_) {
     for (const auto& [number, filed] : entries) {
-      note({line, number});
+      note({timeline, number});
       if (filed.dropped != nullptr)
         filed.dropped->users.for_each(note);
     }
   }
-  std::vector<stamp> commands;
+  std::vector<command_id> commands;
   commands.reserve(last.size());
-  for (const auto& [line, number] : last)
-    commands.push_back({line, number});
+  for (const auto& [timeline, number] : last)
+    commands.push_back({timeline, number});
   return commands;
 }
 
@@ -90,8 +94,8 @@ void pending_blocks::refund(const entry& owed) noexcept {
   owed.budget->returning_bytes -= owed.bytes;
 }
 
-void pending_blocks::file(stamp under, entry waiting) {
-  auto& entries = files_[under.line];
+void pending_blocks::file(command_id under, entry waiting) {
+  auto& entries = files_[under.timeline];
   if (entries.empty() || under.number < entries.begin()->first)
     new_heads_.push_back(under);
   entries.emplace(under.number, std::move(waiting));

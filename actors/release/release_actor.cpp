@@ -39,8 +39,8 @@ void release_actor::handle(blocks_dropped) {
 }
 
 void release_actor::handle(finished_up_to news) {
-  subscriptions_.erase({news.command.line, news.command.number});
-  pending_.poll(news.command.line);
+  subscriptions_.erase({news.command.timeline, news.command.number});
+  pending_.poll(news.command.timeline);
   release_if_over_threshold();
 }
 
@@ -58,18 +58,18 @@ void release_actor::handle(end_drain drained) {
 }
 
 void release_actor::handle(allocate_block wanted) {
-  pending_.settle_early(*wanted.heap);
+  pending_.reuse_early(*wanted.heap);
   release();
   device_.actor.send(std::move(wanted));
 }
 
 void release_actor::handle(wait_for_memory wanted) {
   if (wanted.request->answer->decided()) {
-    --device_.account(wanted.kind).detours;
+    --device_.account(wanted.kind).shortcut_blockers;
     return;
   }
   if (wanted.request->heap != nullptr)
-    pending_.settle_early(*wanted.request->heap);
+    pending_.reuse_early(*wanted.request->heap);
   release();
   device_.actor.send(std::move(wanted));
 }
@@ -116,10 +116,10 @@ void release_actor::release() {
   }
 
   for (block* each : ready) {
-    memory_account& account = device_.account(each->home->kind);
-    home& heap = *each->home;
+    memory_account& account = device_.account(each->owner->kind);
+    block_owner& heap = *each->owner;
     device_.runtime.record(
-        note::pending_changed{&heap, -static_cast<std::ptrdiff_t>(each->memory.size())});
+        event::pending_changed{&heap, -static_cast<std::ptrdiff_t>(each->memory.size())});
     // The bytes go first, since a waiter that the return wakes must not be told to wait for them.
     // The count goes last, since whoever sees nothing pending goes straight to the heaps.
     account.pending_bytes -= each->memory.size();
@@ -130,9 +130,9 @@ void release_actor::release() {
 }
 
 void release_actor::subscribe() {
-  for (const stamp next : pending_.take_new_heads()) {
-    if (subscriptions_.emplace(next.line, next.number).second)
-      next.line->finished.when(
+  for (const command_id next : pending_.take_new_heads()) {
+    if (subscriptions_.emplace(next.timeline, next.number).second)
+      next.timeline->finished.when(
           next.number, [&self = device_.release, next] { self.send(finished_up_to{next}); });
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
 #include "actors/release/pending_blocks.hpp"
+#include "actors/shared/state.hpp"
 
 #include <cstdint>
 #include <set>
@@ -9,7 +9,7 @@
 
 namespace troupe::detail {
 
-/// Holds temporaries and dropped blocks until the device is through with them, and then hands them
+/// Holds temporaries and dropped blocks until the device is done with them, and then hands them
 /// back to their heaps. Requests for memory pass through it on their way to the device actor, so
 /// that none fails, or grows a heap, for want of a block that was ready here.
 class release_actor final : public receiver<release_message> {

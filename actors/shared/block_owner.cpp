@@ -6,12 +6,12 @@ namespace troupe::detail {
 namespace {
 
 /// The last command of the heap's timeline that every new owner of a block is sure to come after.
-std::uint64_t horizon(const home& heap) noexcept {
+std::uint64_t horizon(const block_owner& heap) noexcept {
   switch (heap.rule) {
   case reuse_rule::in_stream_order:
-    return heap.line->submitted();
+    return heap.timeline->submitted();
   case reuse_rule::once_issued:
-    return heap.line->issued.value();
+    return heap.timeline->issued.value();
   default:
     return 0;
   }
@@ -19,25 +19,27 @@ std::uint64_t horizon(const home& heap) noexcept {
 
 } // namespace
 
-home::home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept
-    : device(device), kind(kind), rule(rule), line(line), recorder(device.runtime.recorder.get()) {}
+block_owner::block_owner(device_state& device, memory_kind kind, reuse_rule rule,
+                         detail::timeline* timeline) noexcept
+    : device(device), kind(kind), rule(rule), timeline(timeline),
+      recorder(device.runtime.recorder.get()) {}
 
-void home::notify_owner() noexcept {
+void block_owner::notify_owner() noexcept {
   device.actor.send(memory_freed{kind});
 }
 
-std::uint64_t safe_follower(const home& heap, stamp work) noexcept {
-  if (heap.line == nullptr)
+std::uint64_t safe_follower(const block_owner& heap, command_id work) noexcept {
+  if (heap.timeline == nullptr)
     return 0;
-  const std::uint64_t follower = heap.line->follower_of(work);
+  const std::uint64_t follower = heap.timeline->follower_of(work);
   return follower <= horizon(heap) ? follower : 0;
 }
 
-bool settle(block& dropped) noexcept {
-  const home& heap = *dropped.home;
+bool try_make_reusable(block& dropped) noexcept {
+  const block_owner& heap = *dropped.owner;
   std::uint64_t ready_after = dropped.ready_after;
   bool ordered = true;
-  dropped.users.for_each([&](stamp user) {
+  dropped.users.for_each([&](command_id user) {
     if (has_finished(user) || dropped.memory.empty())
       return;
     const std::uint64_t follower = safe_follower(heap, user);

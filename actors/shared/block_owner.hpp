@@ -23,13 +23,14 @@ enum class reuse_rule {
 };
 
 /// What everyone may know of a heap: where its blocks go back to, and when.
-struct home {
-  home(device_state& device, memory_kind kind, reuse_rule rule, timeline* line) noexcept;
+struct block_owner {
+  block_owner(device_state& device, memory_kind kind, reuse_rule rule,
+              detail::timeline* timeline) noexcept;
 
   device_state& device;
   const memory_kind kind;
   const reuse_rule rule;
-  timeline* const line;             ///< Null for memory that belongs to no stream.
+  detail::timeline* const timeline; ///< Null for memory that belongs to no stream.
   detail::recorder* const recorder; ///< The runtime's, where every allocation finds it cheaply.
   graph_pool_state* pool = nullptr; ///< Set before first use, if this is a graph pool's heap.
 
@@ -57,20 +58,20 @@ struct graph_pool_state {
   graph_pool_state& operator=(const graph_pool_state&) = delete;
   ~graph_pool_state() { delete last_replay.load(); }
 
-  /// Stands for all the pool's memory, and its home is the pool's heap. A replay writes it, and an
+  /// Stands for all the pool's memory, and its owner is the pool's heap. A replay writes it, and an
   /// access to any of the pool's buffers reads it.
   block whole;
 
   /// The replay that was issued last. Whoever takes it out owns it.
-  std::atomic<stamp*> last_replay{nullptr};
+  std::atomic<command_id*> last_replay{nullptr};
 };
 
 /// A command on the heap's timeline that is, or comes after, `work`, and that every new owner of
 /// one of its blocks is sure to come after. Zero if there is none.
-std::uint64_t safe_follower(const home& heap, stamp work) noexcept;
+std::uint64_t safe_follower(const block_owner& heap, command_id work) noexcept;
 
 /// Decides whether a dropped block may go back to its heap now. If so, its users are forgotten and
 /// `ready_after` stands for them.
-bool settle(block& dropped) noexcept;
+bool try_make_reusable(block& dropped) noexcept;
 
 } // namespace troupe::detail

@@ -2,29 +2,31 @@
 
 namespace troupe::detail {
 
-void trail::note_drop(const block& dropped) noexcept {
-  dropped_at = succession(dropped, heap) ? clock->load() : still_busy;
+void block_usage::note_drop(const block& dropped) noexcept {
+  dropped_at = reusable_after(dropped, heap) ? clock->load() : still_busy;
 }
 
-std::optional<std::uint64_t> succession(const block& dropped, const home& heap) noexcept {
+std::optional<std::uint64_t> reusable_after(const block& dropped,
+                                            const block_owner& heap) noexcept {
   std::uint64_t ready_after = 0;
   bool ordered = true;
 
   // Nothing can get ahead of what its own stream has launched already.
-  const auto follow = [&](stamp work, bool launched) {
+  const auto follow = [&](command_id work, bool launched) {
     if (has_finished(work))
       return;
     const std::uint64_t follower =
-        launched && work.line == heap.line ? work.number : safe_follower(heap, work);
+        launched && work.timeline == heap.timeline ? work.number : safe_follower(heap, work);
     ordered = ordered && follower != 0;
     ready_after = std::max(ready_after, follower);
   };
 
-  // The task that allocated a block has no access to keep it by, so is through with it at the drop.
-  const stamp born_in = dropped.trail->born_in;
-  follow({dropped.home->line, dropped.ready_after}, dropped.home->rule == reuse_rule::once_issued);
-  dropped.users.for_each([&](stamp user) {
-    follow(user, user.line == born_in.line && user.number == born_in.number);
+  // The task that allocated a block has no access to keep it by, so is done with it at the drop.
+  const command_id born_in = dropped.usage->born_in;
+  follow({dropped.owner->timeline, dropped.ready_after},
+         dropped.owner->rule == reuse_rule::once_issued);
+  dropped.users.for_each([&](command_id user) {
+    follow(user, user.timeline == born_in.timeline && user.number == born_in.number);
   });
   return ordered ? std::optional{ready_after} : std::nullopt;
 }

@@ -15,29 +15,30 @@ using run_clock = std::atomic<std::uint32_t>;
 
 /// What becomes of one block of a planned run, in fast memory or not. Whoever submits an access to
 /// the block, or drops it, writes here.
-struct trail {
+struct block_usage {
   static constexpr std::uint32_t still_live = std::numeric_limits<std::uint32_t>::max();
   static constexpr std::uint32_t still_busy = still_live - 1; ///< Dropped, but not yet reusable.
 
-  trail(std::shared_ptr<const run_clock> clock, const home& heap, stamp born_in) noexcept
+  block_usage(std::shared_ptr<const run_clock> clock, const block_owner& heap,
+              command_id born_in) noexcept
       : clock(std::move(clock)), heap(heap), born_in(born_in) {}
 
   void note_drop(const block& dropped) noexcept;
 
   const std::shared_ptr<const run_clock> clock;
-  const home& heap;    ///< The one that it was asked of.
-  const stamp born_in; ///< The GPU task that allocated it, if one did.
+  const block_owner& heap;  ///< The one that it was asked of.
+  const command_id born_in; ///< The GPU task that allocated it, if one did.
   std::atomic<std::uint32_t> accesses{0};
   std::atomic<std::uint32_t> dropped_at{still_live};
 };
 
 inline void note_access(const block& touched) noexcept {
-  if (touched.trail)
-    touched.trail->accesses.fetch_add(1, std::memory_order_relaxed);
+  if (touched.usage)
+    touched.usage->accesses.fetch_add(1, std::memory_order_relaxed);
 }
 
 /// The `ready_after` that a block of `heap` would need in order to take over the bytes of a dropped
-/// one now. Nothing if its owner could get ahead of the work on them. @pre `dropped` has a trail.
-std::optional<std::uint64_t> succession(const block& dropped, const home& heap) noexcept;
+/// one now. Nothing if its owner could get ahead of the work on them. @pre `dropped` has a `usage`.
+std::optional<std::uint64_t> reusable_after(const block& dropped, const block_owner& heap) noexcept;
 
 } // namespace troupe::detail

@@ -42,25 +42,25 @@ void refund(block& done_with) noexcept {
     budget->refund(done_with.memory.size());
 }
 
-tab::~tab() {
+task_credit::~task_credit() {
   const std::size_t owed = credit_ + temporary_bytes_;
   budget->refund(owed);
   budget->returning_bytes -= owed;
 }
 
-std::size_t tab::close() noexcept {
+std::size_t task_credit::close() noexcept {
   return credit_ += std::exchange(temporary_bytes_, 0);
 }
 
-void tab::take_over_temporary(block& allocated) noexcept {
+void task_credit::take_over_temporary(block& allocated) noexcept {
   temporary_bytes_ += take_over(allocated);
 }
 
-void tab::take_over_freed(block& freed) noexcept {
+void task_credit::take_over_freed(block& freed) noexcept {
   credit_ += take_over(freed);
 }
 
-std::size_t tab::credit() const noexcept {
+std::size_t task_credit::available() const noexcept {
   std::size_t bytes = credit_;
   for (const auto& each : earlier_)
     if (const auto unfinished = each.lock())
@@ -68,7 +68,7 @@ std::size_t tab::credit() const noexcept {
   return bytes;
 }
 
-bool tab::try_charge(std::size_t bytes) noexcept {
+bool task_credit::try_charge(std::size_t bytes) noexcept {
   std::size_t covered = take_credit(bytes);
   for (auto each = earlier_.rbegin(); each != earlier_.rend() && covered < bytes; ++each)
     if (const auto unfinished = each->lock())
@@ -81,14 +81,14 @@ bool tab::try_charge(std::size_t bytes) noexcept {
   return true;
 }
 
-std::size_t tab::take_credit(std::size_t most) noexcept {
+std::size_t task_credit::take_credit(std::size_t most) noexcept {
   std::size_t credit = credit_;
   while (!credit_.compare_exchange_weak(credit, credit - std::min(credit, most))) {
   }
   return std::min(credit, most);
 }
 
-std::size_t tab::take_over(block& charged) noexcept {
+std::size_t task_credit::take_over(block& charged) noexcept {
   if (charged.budget != budget)
     return 0;
   charged.budget.reset();
@@ -97,18 +97,18 @@ std::size_t tab::take_over(block& charged) noexcept {
   return charged.memory.size();
 }
 
-bool payer::can_afford(std::size_t bytes) const noexcept {
-  return budget == nullptr ||
-         bytes <= budget->limit_bytes - budget->used_bytes() + (tab != nullptr ? tab->credit() : 0);
+bool charge_target::can_afford(std::size_t bytes) const noexcept {
+  return budget == nullptr || bytes <= budget->limit_bytes - budget->used_bytes() +
+                                           (credit != nullptr ? credit->available() : 0);
 }
 
-bool payer::try_charge(std::span<block* const> allocated) const noexcept {
+bool charge_target::try_charge(std::span<block* const> allocated) const noexcept {
   if (budget == nullptr)
     return true;
   std::size_t bytes = 0;
   for (const block* each : allocated)
     bytes += each->memory.size();
-  if (!(tab != nullptr ? tab->try_charge(bytes) : budget->try_charge(bytes)))
+  if (!(credit != nullptr ? credit->try_charge(bytes) : budget->try_charge(bytes)))
     return false;
   budget->live_bytes += bytes;
   for (block* each : allocated)

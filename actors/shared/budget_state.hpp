@@ -12,8 +12,8 @@
 
 namespace troupe::detail {
 
-/// How many requests wait in one line, and how many of those that did are still in the post.
-struct line_length {
+/// How many requests wait in one queue, and how many of those that did are still in a mailbox.
+struct queue_length {
   std::atomic<std::size_t> unanswered{0};
   std::atomic<std::size_t> records{0};
 };
@@ -46,7 +46,7 @@ public:
   std::atomic<std::uint64_t> peak_bytes{0};
   std::atomic<std::size_t> returning_bytes{0}; ///< Used, but only until queued work has finished.
   std::atomic<std::size_t> live_bytes{0}; ///< Of the blocks that are charged and not yet dropped.
-  line_length waiters;
+  queue_length waiters;
 
 private:
   static constexpr std::uint64_t closed = std::uint64_t{1} << 63;
@@ -59,17 +59,18 @@ private:
 /// Refunds a block's charge, if it has one.
 void refund(block& done_with) noexcept;
 
-/// What one task on a GPU owes its budget for scratch memory that it is through with, until it has
+/// What one task on a GPU owes its budget for scratch memory that it is done with, until it has
 /// finished. Later work of that stream may reuse the memory at once, so it may take over the
 /// charge.
-class tab {
+class task_credit {
 public:
-  /// `earlier` are the tabs of the stream's unfinished tasks with this budget, oldest first.
-  tab(std::shared_ptr<budget_state> budget, std::vector<std::weak_ptr<tab>> earlier) noexcept
+  /// `earlier` are the credits of the stream's unfinished tasks with this budget, oldest first.
+  task_credit(std::shared_ptr<budget_state> budget,
+              std::vector<std::weak_ptr<task_credit>> earlier) noexcept
       : budget(std::move(budget)), earlier_(std::move(earlier)) {}
-  tab(const tab&) = delete;
-  tab& operator=(const tab&) = delete;
-  ~tab();
+  task_credit(const task_credit&) = delete;
+  task_credit& operator=(const task_credit&) = delete;
+  ~task_credit();
 
   // For the stream's running task.
 
@@ -84,8 +85,8 @@ public:
 
   [[nodiscard]] std::size_t temporary_bytes() const noexcept { return temporary_bytes_; }
 
-  /// Its own and that of the earlier tabs.
-  [[nodiscard]] std::size_t credit() const noexcept;
+  /// Its own and that of the earlier credits.
+  [[nodiscard]] std::size_t available() const noexcept;
 
   /// Charges the budget only for what the credit does not cover.
   [[nodiscard]] bool try_charge(std::size_t bytes) noexcept;
@@ -96,20 +97,20 @@ private:
   std::size_t take_over(block& charged) noexcept;
   std::size_t take_credit(std::size_t most) noexcept;
 
-  const std::vector<std::weak_ptr<tab>> earlier_;
+  const std::vector<std::weak_ptr<task_credit>> earlier_;
   std::atomic<std::size_t> credit_{0};
   std::size_t temporary_bytes_ = 0;
 };
 
 /// Whom an allocation is charged to, if anyone.
-struct payer {
+struct charge_target {
   [[nodiscard]] bool can_afford(std::size_t bytes) const noexcept;
 
   /// Charges for all the blocks or none, and notes that on them.
   [[nodiscard]] bool try_charge(std::span<block* const> allocated) const noexcept;
 
   budget_state* budget = nullptr;
-  detail::tab* tab = nullptr; ///< One of that budget's, to draw on first.
+  detail::task_credit* credit = nullptr; ///< One of that budget's, to draw on first.
 };
 
 } // namespace troupe::detail

@@ -8,18 +8,18 @@
 
 namespace troupe::detail {
 
-class fast_tier;
+class fast_region;
 
 /// Where a stream leaves its fast memory for one planned run at a time to borrow. Nobody waits: a
 /// run that finds it out does without, and the stream may replace it while it is out.
-class tier_slot {
-  using share = std::shared_ptr<fast_tier>;
+class fast_slot {
+  using share = std::shared_ptr<fast_region>;
 
 public:
   class loan {
   public:
     /// Empty if there is nothing to borrow.
-    explicit loan(tier_slot& slot) noexcept : slot_(slot) {
+    explicit loan(fast_slot& slot) noexcept : slot_(slot) {
       std::uintptr_t word = slot.word_;
       if (word != 0 && (word & borrowed) == 0 &&
           slot.word_.compare_exchange_strong(word, word | borrowed))
@@ -36,28 +36,28 @@ public:
     }
 
     explicit operator bool() const noexcept { return word_ != 0; }
-    fast_tier* operator->() const noexcept { return share_in(word_)->get(); }
+    fast_region* operator->() const noexcept { return share_in(word_)->get(); }
 
   private:
-    tier_slot& slot_;
+    fast_slot& slot_;
     std::uintptr_t word_ = 0;
   };
 
-  tier_slot() = default;
-  tier_slot(const tier_slot&) = delete;
-  tier_slot& operator=(const tier_slot&) = delete;
-  ~tier_slot() { clear(); }
+  fast_slot() = default;
+  fast_slot(const fast_slot&) = delete;
+  fast_slot& operator=(const fast_slot&) = delete;
+  ~fast_slot() { clear(); }
 
-  void offer(share tier) { replace(std::bit_cast<std::uintptr_t>(new share{std::move(tier)})); }
+  void offer(share region) { replace(std::bit_cast<std::uintptr_t>(new share{std::move(region)})); }
   void clear() noexcept { replace(0); }
 
-  /// Says that a command to replace or remove the tier is queued, until the result is dropped.
+  /// Says that a command to replace or remove the region is queued, until the result is dropped.
   [[nodiscard]] std::shared_ptr<void> announce_change() {
     ++changes_;
     return {nullptr, [this](void*) { --changes_; }};
   }
 
-  /// If so, a run must not borrow the tier.
+  /// If so, a run must not borrow the region.
   [[nodiscard]] bool about_to_change() const noexcept { return changes_ != 0; }
 
 private:

@@ -23,9 +23,9 @@ void relax() noexcept {
 
 } // namespace
 
-class heap_slot::loan {
+class shared_heap::loan {
 public:
-  explicit loan(heap_slot& slot) noexcept : slot_(slot.try_borrow() ? &slot : nullptr) {}
+  explicit loan(shared_heap& slot) noexcept : slot_(slot.try_borrow() ? &slot : nullptr) {}
   loan(const loan&) = delete;
   loan& operator=(const loan&) = delete;
 
@@ -37,16 +37,16 @@ public:
   explicit operator bool() const noexcept { return slot_ != nullptr; }
 
 private:
-  heap_slot* slot_;
+  shared_heap* slot_;
 };
 
-heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
-                     heap_layout layout)
-    : home(device, kind, rule, line), word_(lends_heaps(device) ? 0 : recalled),
-      heap_(layout, this, line != nullptr ? &line->finished : nullptr) {}
+shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule,
+                         detail::timeline* timeline, heap_layout layout)
+    : block_owner(device, kind, rule, timeline), word_(lends_heaps(device) ? 0 : recalled),
+      heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr) {}
 
-[[gnu::flatten]] block* heap_slot::try_allocate(std::size_t bytes, block_purpose purpose,
-                                                payer charged, std::size_t padding) {
+[[gnu::flatten]] block* shared_heap::try_allocate(std::size_t bytes, block_purpose purpose,
+                                                  charge_target charged, std::size_t padding) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
   const loan held{*this};
@@ -69,7 +69,7 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
   return allocated;
 }
 
-[[gnu::flatten]] void heap_slot::free(block& settled) noexcept {
+[[gnu::flatten]] void shared_heap::free(block& settled) noexcept {
   if (const loan held{*this})
     return take_back(settled);
 
@@ -83,14 +83,14 @@ heap_slot::heap_slot(device_state& device, memory_kind kind, reuse_rule rule, ti
     device.runtime.orphan_dropped();
 }
 
-bool heap_slot::try_claim(void* pointer, block*& found) noexcept {
+bool shared_heap::try_claim(void* pointer, block*& found) noexcept {
   const loan held{*this};
   if (held)
     found = claim(pointer);
   return static_cast<bool>(held);
 }
 
-heap* heap_slot::recall() noexcept {
+heap* shared_heap::recall() noexcept {
   if ((word_.fetch_or(recalled, std::memory_order_acq_rel) & borrowed) != 0)
     return nullptr;
   take_returns();
@@ -98,11 +98,11 @@ heap* heap_slot::recall() noexcept {
   return &heap_;
 }
 
-void heap_slot::watch_returns() noexcept {
+void shared_heap::watch_returns() noexcept {
   returns.take_and_watch([this](block& returned) { take_returned(returned); });
 }
 
-void heap_slot::publish_recalled() noexcept {
+void shared_heap::publish_recalled() noexcept {
   // Only the device actor changes the word from this value, so the heap is ours.
   if (word_.load(std::memory_order_acquire) == recalled) {
     publish();
@@ -110,32 +110,32 @@ void heap_slot::publish_recalled() noexcept {
   }
 }
 
-void heap_slot::lend() noexcept {
+void shared_heap::lend() noexcept {
   publish_recalled();
   if (lends_heaps(device))
     word_.fetch_and(~recalled, std::memory_order_release);
 }
 
-void heap_slot::hand_out(block& allocated, block_purpose purpose) {
+void shared_heap::hand_out(block& allocated, block_purpose purpose) {
   allocated.purpose = purpose;
   if (purpose == block_purpose::pointer)
     by_pointer_.emplace(allocated.memory.begin, &allocated);
   else if (purpose == block_purpose::work)
-    of(*allocated.home).work_bytes_ += allocated.memory.size();
+    of(*allocated.owner).work_bytes_ += allocated.memory.size();
 }
 
-block* heap_slot::claim(void* pointer) noexcept {
+block* shared_heap::claim(void* pointer) noexcept {
   const auto entry = by_pointer_.extract(pointer);
   return entry ? entry.mapped() : nullptr;
 }
 
-std::size_t heap_slot::close() noexcept {
+std::size_t shared_heap::close() noexcept {
   returns.close([this](block& returned) { take_returned(returned); });
   used_bytes = set_aside_bytes = 0;
   return heap_.used_blocks() - by_pointer_.size();
 }
 
-bool heap_slot::try_borrow() noexcept {
+bool shared_heap::try_borrow() noexcept {
   for (int left = tries; left > 0; --left, relax()) {
     unsigned word = word_.load(std::memory_order_relaxed);
     if (word == 0 && word_.compare_exchange_weak(word, borrowed, std::memory_order_acquire))
@@ -146,7 +146,7 @@ bool heap_slot::try_borrow() noexcept {
   return false;
 }
 
-void heap_slot::put_back() noexcept {
+void shared_heap::put_back() noexcept {
   publish();
   unsigned word = borrowed;
   if (word_.compare_exchange_strong(word, 0, std::memory_order_release))
@@ -158,32 +158,32 @@ void heap_slot::put_back() noexcept {
   device.actor.send(heap_returned{});
 }
 
-void heap_slot::take_back(block& settled) noexcept {
+void shared_heap::take_back(block& settled) noexcept {
   if (settled.purpose == block_purpose::work)
     work_bytes_ -= settled.memory.size();
-  if (settled.borrower != nullptr) {
+  if (settled.requested_from != nullptr) {
     const auto bytes = static_cast<std::ptrdiff_t>(settled.memory.size());
-    std::exchange(settled.borrower, nullptr)->borrowed_bytes -= bytes;
+    std::exchange(settled.requested_from, nullptr)->borrowed_bytes -= bytes;
     borrowed_bytes += bytes;
   }
   if (recorder != nullptr)
-    recorder->add(note::returned{this, settled.memory.begin});
+    recorder->add(event::returned{this, settled.memory.begin});
   settled.pending.store(false, std::memory_order_relaxed);
   heap_.free(settled);
 }
 
-void heap_slot::take_returned(block& returned) noexcept {
+void shared_heap::take_returned(block& returned) noexcept {
   const std::size_t bytes = returned.memory.size();
   take_back(returned);
   publish();
   dropped_bytes -= bytes;
 }
 
-void heap_slot::take_returns() noexcept {
+void shared_heap::take_returns() noexcept {
   returns.take([this](block& returned) { take_returned(returned); });
 }
 
-void heap_slot::publish() noexcept {
+void shared_heap::publish() noexcept {
   used_bytes.store(heap_.used_bytes(), std::memory_order_relaxed);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/heap/heap.hpp"
-#include "actors/shared/budget_state.hpp"
 #include "actors/shared/block_owner.hpp"
+#include "actors/shared/budget_state.hpp"
 
 #include <atomic>
 #include <cstddef>
@@ -17,21 +17,21 @@ namespace troupe::detail {
 /// allocation or free. A caller that finds the slot empty, or the heap short, asks the actor
 /// instead. Nobody waits for a borrower, not even the actor: it marks the slot as recalled, and the
 /// borrower then sends word when it has put the heap back.
-class heap_slot : public home {
+class shared_heap : public block_owner {
 public:
-  heap_slot(device_state& device, memory_kind kind, reuse_rule rule, timeline* line,
-            heap_layout layout);
+  shared_heap(device_state& device, memory_kind kind, reuse_rule rule, detail::timeline* timeline,
+              heap_layout layout);
 
   /// Every home is a slot.
-  static heap_slot& of(home& heap) noexcept { return static_cast<heap_slot&>(heap); }
+  static shared_heap& of(block_owner& heap) noexcept { return static_cast<shared_heap&>(heap); }
 
   // For any thread.
 
   /// Null if the heap could not be borrowed, or it or the budget is short.
-  block* try_allocate(std::size_t bytes, block_purpose purpose, payer charged = {},
+  block* try_allocate(std::size_t bytes, block_purpose purpose, charge_target charged = {},
                       std::size_t padding = 0);
 
-  /// Cannot fail, and never waits. @pre `settle` has agreed.
+  /// Cannot fail, and never waits. @pre `try_make_reusable` has agreed.
   void free(block& settled) noexcept;
 
   /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.

@@ -20,13 +20,13 @@ std::optional<place> event_domain_of(const device_state& device) noexcept {
 } // namespace
 
 stream_state::stream_state(device_state& device, std::size_t index)
-    : device(device), index(index), line(this, event_domain_of(device)) {
-  line.close(); // Others can find this place before it has an actor.
+    : device(device), index(index), timeline(this, event_domain_of(device)) {
+  timeline.close(); // Others can find this place before it has an actor.
 }
 
 void stream_state::open(std::shared_ptr<address<stream_message>> new_actor) noexcept {
   actor = std::move(new_actor);
-  line.reopen();
+  timeline.reopen();
   handles_ = (std::uint64_t{generation() + 1} << 32) + 1;
 }
 
@@ -48,46 +48,46 @@ std::uint64_t stream_state::close() noexcept {
   const auto closing = actor;
   if (direct)
     fence(); // Its last: later fences of this generation answer with it.
-  const std::uint64_t last = line.close();
+  const std::uint64_t last = timeline.close();
   closing->send(finish_stream{last});
   return last;
 }
 
 std::uint64_t stream_state::fence() noexcept {
-  if (const std::uint64_t next = line.events.next_to_record(); next <= line.submitted())
+  if (const std::uint64_t next = timeline.events.next_to_record(); next <= timeline.submitted())
     return next;
 
   // It cannot be refused, but none is added while one is queued, so they stay bounded.
   const std::uint64_t number = submit_empty({});
-  return number != 0 ? number : line.submitted();
+  return number != 0 ? number : timeline.submitted();
 }
 
-std::uint64_t stream_state::submit_empty(std::vector<stamp> waits) noexcept {
-  const timeline::ticket ticket = line.take_ticket(std::numeric_limits<std::uint32_t>::max());
+std::uint64_t stream_state::submit_empty(std::vector<command_id> waits) noexcept {
+  const timeline::ticket ticket = timeline.take_ticket(std::numeric_limits<std::uint32_t>::max());
   if (ticket.verdict != timeline::ticket::granted)
     return 0;
   command empty{std::make_shared<outcome>(), std::move(waits), {}, {}};
-  empty.result->command = {&line, ticket.number};
+  empty.result->command = {&timeline, ticket.number};
   const auto own = actor;
   own->send(std::move(empty));
   return ticket.number;
 }
 
-stamp stream_state::work_so_far() noexcept {
+command_id stream_state::work_so_far() noexcept {
   if (direct)
     fence();
-  return {&line, line.submitted()};
+  return {&timeline, timeline.submitted()};
 }
 
 std::size_t stream_state::held_bytes() const noexcept {
-  const auto of = [](const home& heap) {
+  const auto of = [](const block_owner& heap) {
     return static_cast<std::ptrdiff_t>(heap.live_bytes()) + heap.borrowed_bytes;
   };
   return not_below_zero(of(*buffers) + (scratch != buffers ? of(*scratch) : 0));
 }
 
-void stream_state::publish(const equipment& held) noexcept {
-  resource_count = held.resources.size();
+void stream_state::publish(const stream_resources& held) noexcept {
+  resource_count = held.objects.size();
   workspace_bytes = held.workspace.size();
 }
 
@@ -103,7 +103,7 @@ memory_stats memory_account::snapshot() const noexcept {
                    .promised_bytes = not_below_zero(promised_bytes),
                    .waiters = waiters,
                    .driver_calls = driver_calls};
-  heaps.for_each([&](const home& heap) {
+  heaps.for_each([&](const block_owner& heap) {
     const std::size_t live = heap.live_bytes();
     now.live_bytes += live;
     now.graph_bytes += less(heap.set_aside_bytes, live);
@@ -149,8 +149,9 @@ void device_state::lose(const status& result) {
 void device_state::lose(const std::string& cause) {
   if (lost.get() != nullptr)
     return;
-  ++main_memory.detours; // First, so that nobody who has heard of the loss gets a cached block.
-  ++pinned_memory.detours;
+  ++main_memory
+        .shortcut_blockers; // First, so that nobody who has heard of the loss gets a cached block.
+  ++pinned_memory.shortcut_blockers;
   const error why{errc::device_lost, to_string(where) + " is lost: " + cause};
   if (!lost.set(why))
     return;

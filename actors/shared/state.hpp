@@ -1,14 +1,14 @@
 #pragma once
 
-#include "actors/mail/address.hpp"
-#include "actors/sync/append_only_list.hpp"
-#include "actors/shared/block_owner.hpp"
-#include "base/log.hpp"
-#include "actors/protocol/messages.hpp"
-#include "actors/trace/recorder.hpp"
 #include "actors/host/actor_host.hpp"
-#include "actors/shared/fast_slot.hpp"
+#include "actors/mail/address.hpp"
 #include "actors/order/timeline.hpp"
+#include "actors/protocol/messages.hpp"
+#include "actors/shared/block_owner.hpp"
+#include "actors/shared/fast_slot.hpp"
+#include "actors/sync/append_only_list.hpp"
+#include "actors/trace/recorder.hpp"
+#include "base/log.hpp"
 #include "troupe/config.hpp"
 #include "troupe/stats.hpp"
 
@@ -53,16 +53,16 @@ struct stream_state {
   std::uint64_t fence() noexcept;
 
   /// Submits a command that only waits, and returns its number. Zero once the stream has closed.
-  std::uint64_t submit_empty(std::vector<stamp> waits) noexcept;
+  std::uint64_t submit_empty(std::vector<command_id> waits) noexcept;
 
   /// The command to wait for to see the stream's work so far finished.
-  stamp work_so_far() noexcept;
+  command_id work_so_far() noexcept;
 
   /// Publishes what the stream's actor, or whoever it has lent them to, holds.
-  void publish(const equipment& held) noexcept;
+  void publish(const stream_resources& held) noexcept;
 
   /// Where a buffer comes from, unless the stream's running task asks.
-  [[nodiscard]] home& heap_for_buffers() const noexcept {
+  [[nodiscard]] block_owner& heap_for_buffers() const noexcept {
     return direct.load(std::memory_order_relaxed) ? *scratch : *buffers;
   }
 
@@ -71,16 +71,16 @@ struct stream_state {
 
   device_state& device;
   const std::size_t index; ///< Among the device's places.
-  timeline line;
-  home* buffers = nullptr;
-  home* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
+  detail::timeline timeline;
+  block_owner* buffers = nullptr;
+  block_owner* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
 
   // Fixed for a generation.
   std::shared_ptr<address<stream_message>> actor;
   stream_facts facts;
   bool owned = true; ///< Whether troupe made the native stream, and so destroys it.
   std::string label;
-  bool has_heirlooms = false; ///< Whether earlier generations left live buffers in its heaps.
+  bool holds_older_buffers = false; ///< Whether earlier generations left live buffers in its heaps.
 
   std::atomic<native_stream> published_native{nullptr}; ///< For other devices' actors.
 
@@ -92,15 +92,15 @@ struct stream_state {
   std::atomic<std::uint64_t> last_barrier{0};
 
   /// The last command that its actor may issue. The device actor lowers it while the host captures,
-  /// and sends `fence_passed` after raising it.
+  /// and sends `dependency_ready` after raising it.
   std::atomic<std::uint64_t> issue_limit{UINT64_MAX};
 
   std::atomic<std::size_t> staged_bytes{0};
   std::atomic<std::size_t> resource_count{0};
   std::atomic<std::size_t> workspace_bytes{0};
   std::atomic<std::size_t> fast_bytes{0};
-  tier_slot fast;
-  progress let_go; ///< The last generation that is through with its native stream.
+  fast_slot fast;
+  progress released; ///< The last generation that is done with its native stream.
 
   /// Open during a capture, for blocks that are dropped while it may be using them.
   return_list captured{false};
@@ -123,11 +123,11 @@ struct memory_account {
   void reset_peak() noexcept;
 
   std::atomic<std::size_t> limit_bytes{0}; ///< Once the device is open, its actor changes it.
-  grow_only_list<home> heaps;
+  append_only_list<block_owner> heaps;
 
   /// While not zero, only admitted work takes the shortcut. It counts the waiters that the device
   /// actor has yet to see, and a loss of the device.
-  std::atomic<std::size_t> detours{0};
+  std::atomic<std::size_t> shortcut_blockers{0};
   std::atomic<bool> wanted{false}; ///< Whether a waiter needs more than is free.
 
   // Written often, so kept off the cache line that every allocation reads.
@@ -138,7 +138,7 @@ struct memory_account {
   std::atomic<std::size_t> pending_blocks{0};
   std::atomic<std::ptrdiff_t> promised_bytes{0}; ///< Below zero for a moment if two updates cross.
   std::atomic<std::size_t> waiters{0};
-  line_length waiters_without_budget;
+  queue_length waiters_without_budget;
 };
 
 struct device_state {
@@ -185,17 +185,18 @@ struct device_state {
 
   memory_account main_memory;
   memory_account pinned_memory;
-  home* pinned_heap = nullptr;
-  home wrapped{*this, memory_kind::main, reuse_rule::once_finished, nullptr}; ///< Has no heap.
-  return_list dropped; ///< Blocks on their way to the release actor.
+  block_owner* pinned_heap = nullptr;
+  block_owner wrapped{*this, memory_kind::main, reuse_rule::once_finished,
+                      nullptr}; ///< Has no heap.
+  return_list dropped;          ///< Blocks on their way to the release actor.
 
   std::atomic<std::size_t> fast_bytes{0}; ///< What its streams have together.
   std::atomic<std::uint64_t> peers{0};    ///< A bit for each device that was offered direct access.
-  grow_only_list<graph_pool_state> graph_pools;
-  grow_only_list<stream_state> streams;
+  append_only_list<graph_pool_state> graph_pools;
+  append_only_list<stream_state> streams;
   std::atomic<stream_state*> default_stream{nullptr}; ///< Counts as one of its handles.
 
-  turnstile callers{true};
+  gate callers{true};
   future_core callers_left;
 
   std::atomic<std::uint64_t> requests{0}; ///< Numbers those that can be withdrawn.
@@ -210,7 +211,7 @@ struct device_state {
 
 struct runtime_state : std::enable_shared_from_this<runtime_state> {
   explicit runtime_state(config from, caf::actor_system* hosts = nullptr)
-      : settings(std::move(from)), actors(std::make_unique<stage>(log, hosts)) {}
+      : settings(std::move(from)), actors(std::make_unique<actor_host>(log, hosts)) {}
 
   /// Whether this is a child of the process that started it. The usual answer costs one load.
   [[nodiscard]] bool is_inherited() const noexcept {
@@ -222,7 +223,7 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
       throw inherited_error();
   }
 
-  void record(const note::any& what, std::string_view text = {}) const noexcept {
+  void record(const event::any& what, std::string_view text = {}) const noexcept {
     if (recorder)
       recorder->add(what, text);
   }
@@ -250,14 +251,14 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   void outlive_orphans(bool all_counted) noexcept;
   void orphan_dropped() noexcept { forget_orphans(1); }
 
-  const birthplace born;
+  const fork_epoch born;
   const config settings;
   const logger log{settings};
   std::unique_ptr<detail::recorder> recorder; ///< Null if it is off. Set before any actor starts.
-  grow_only_list<backend> backends;
-  grow_only_list<device_state> devices;
+  append_only_list<backend> backends;
+  append_only_list<device_state> devices;
 
-  std::unique_ptr<stage> actors;
+  std::unique_ptr<actor_host> actors;
   address<directory_message> directory;
   const std::shared_ptr<callbacks> continuations = std::make_shared<callbacks>();
   address<job> planner; ///< Opened for the first memory plan.

@@ -10,7 +10,8 @@ namespace troupe::detail {
 
 stream_actor::stream_actor(stream_state& stream, std::shared_ptr<address<stream_message>> self)
     : stream_(stream), device_(stream.device), driver_(*stream.device.driver),
-      native_(stream.facts.native), self_(std::move(self)), next_(stream.line.submitted() + 1) {}
+      native_(stream.facts.native), self_(std::move(self)), next_(stream.timeline.submitted() + 1) {
+}
 
 std::shared_ptr<address<stream_message>> stream_actor::spawn(stream_state& stream) {
   auto self = std::make_shared<address<stream_message>>();
@@ -34,13 +35,13 @@ void stream_actor::receive(stream_message&& message) {
 
 void stream_actor::died(const std::string& cause) {
   device_.lose_with_actor(cause);
-  self_->send(fence_passed{}); // To go on with the queue, under supervision.
+  self_->send(dependency_ready{}); // To go on with the queue, under supervision.
   if (watcher_)
     watcher_->died(cause); // In case it has no thread, and it was what threw.
   if (!in_hand_)
     return;
   in_hand_->result->failure.set(*device_.lost.get());
-  stream_.line.events.skip(next_); // First, so that it is no fence for launches after the wait.
+  stream_.timeline.events.skip(next_); // First, so that it is no fence for launches after the wait.
   if (driver_.traits().asynchronous)
     device_.runtime.log.guard("a stream", [this] { (void)driver_.wait_for_stream(native_); });
   pass_on(nullptr);
@@ -54,7 +55,7 @@ void stream_actor::handle(command submitted) {
     queue_.emplace_hint(queue_.end(), number, std::move(submitted));
 }
 
-void stream_actor::handle(fence_passed) {
+void stream_actor::handle(dependency_ready) {
   parked_ = false;
 }
 
@@ -67,10 +68,11 @@ bool stream_actor::can_issue(const command& head) {
     return false;
   // Where events are shared the device does the waiting, once there is an event to wait for.
   for (const auto [other, number] : head.waits)
-    if (!passed(other->shares_events_with(stream_.line) ? other->issued : other->finished, number))
+    if (!passed(other->shares_events_with(stream_.timeline) ? other->issued : other->finished,
+                number))
       return false;
   return next_ <= event_ring::capacity ||
-         passed(stream_.line.finished, next_ - event_ring::capacity);
+         passed(stream_.timeline.finished, next_ - event_ring::capacity);
 }
 
 /// Parks the queue until the fence has passed, if it has not.
@@ -78,16 +80,16 @@ bool stream_actor::passed(progress& fence, std::uint64_t number) {
   if (fence.reached(number))
     return true;
   parked_ = true;
-  fence.when(number, [self = self_] { self->send(fence_passed{}); });
+  fence.when(number, [self = self_] { self->send(dependency_ready{}); });
   return false;
 }
 
 // A command that fails or is skipped takes every other step, since later ones rely on its waits.
 void stream_actor::issue(command& head) {
-  if (const auto& notes = device_.runtime.recorder) {
-    notes->add(note::begun{head.result->command});
-    for (const stamp earlier : head.waits)
-      notes->add(note::waits_for{head.result->command, earlier});
+  if (const auto& recorder = device_.runtime.recorder) {
+    recorder->add(event::begun{head.result->command});
+    for (const command_id earlier : head.waits)
+      recorder->add(event::waits_for{head.result->command, earlier});
   }
   sit_out_capture();
   issue_waits(head);
@@ -109,7 +111,7 @@ void stream_actor::pass_on(native_event event) {
   if (driver_.traits().asynchronous && !watcher_)
     watcher_ = watcher::spawn(stream_);
   command issued = *std::exchange(in_hand_, std::nullopt);
-  stream_.line.issued.advance(next_++);
+  stream_.timeline.issued.advance(next_++);
   if (watcher_)
     watcher_->receive(watch_command{std::move(issued), event});
   else
@@ -118,7 +120,7 @@ void stream_actor::pass_on(native_event event) {
 
 void stream_actor::issue_waits(const command& head) {
   for (const auto [other, number] : head.waits) {
-    if (!other->shares_events_with(stream_.line))
+    if (!other->shares_events_with(stream_.timeline))
       continue;
     // The fault may be the other device's, so the host waits instead. If it is ours, it shows
     // again.
@@ -140,7 +142,7 @@ std::optional<error> stream_actor::run(command& head) {
 }
 
 std::optional<error> stream_actor::run_body(command& head) {
-  task_state state{stream_, equipment_, head};
+  task_state state{stream_, resources_, head};
   task context{state};
   std::exception_ptr thrown;
   running_task = &state;
@@ -169,7 +171,7 @@ std::optional<error> stream_actor::run_body(command& head) {
 
 native_event stream_actor::record_event(const command& head) {
   native_event event = nullptr;
-  if (stream_.line.events.record(driver_, native_, next_, event))
+  if (stream_.timeline.events.record(driver_, native_, next_, event))
     return event;
 
   // With no event to hand out, the command must be done before anyone hears that it was issued.
@@ -199,10 +201,10 @@ bool stream_actor::sit_out_capture() {
 // waits for the whole device, so that is the reaper's work.
 void stream_actor::retire() {
   retired_ = true;
-  if (!stream_.owned && equipment_.resources.empty())
-    stream_.let_go.advance(stream_.generation());
+  if (!stream_.owned && resources_.objects.empty())
+    stream_.released.advance(stream_.generation());
 
-  auto destroy = [&stream = stream_, held = std::move(equipment_)]() mutable {
+  auto destroy = [&stream = stream_, held = std::move(resources_)]() mutable {
     held.destroy();
     stream.publish(held);
     if (stream.owned)
@@ -210,7 +212,7 @@ void stream_actor::retire() {
                               "a stream");
   };
   const auto report = [&stream = stream_] {
-    stream.let_go.advance(stream.generation());
+    stream.released.advance(stream.generation());
     stream.device.actor.send(stream_closed{&stream});
   };
   job hand_over = [&reaper = device_.reaper, last = reap{std::move(destroy), report}]() mutable {

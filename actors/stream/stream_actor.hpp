@@ -24,7 +24,7 @@ public:
 
 private:
   void handle(command submitted);
-  void handle(fence_passed);
+  void handle(dependency_ready);
   void handle(finish_stream finishing);
 
   bool can_issue(const command& head);
@@ -42,7 +42,7 @@ private:
   device_state& device_;
   driver& driver_;
   native_stream native_;
-  equipment equipment_;
+  stream_resources resources_;
   std::shared_ptr<address<stream_message>> self_;
   std::unique_ptr<receiver<watcher_message>> watcher_; // Started with the first command.
 

@@ -69,12 +69,12 @@ std::optional<error> failure_of_inputs(const command& reader) {
 }
 
 void finish(command done) {
-  const stamp position = done.result->command;
+  const command_id position = done.result->command;
   const error* why = done.result->failure.get();
-  position.line->stream->device.runtime.record(note::finished{position},
-                                               why != nullptr ? why->what() : "");
+  position.timeline->stream->device.runtime.record(event::finished{position},
+                                                   why != nullptr ? why->what() : "");
   done = {};
-  position.line->finished.advance(position.number);
+  position.timeline->finished.advance(position.number);
 }
 
 } // namespace troupe::detail

@@ -33,7 +33,7 @@ private:
 /// Why a command must not run, if one that wrote its input has failed.
 std::optional<error> failure_of_inputs(const command& reader);
 
-/// Destroys a command that the device is through with, and then publishes that.
+/// Destroys a command that the device is done with, and then publishes that.
 void finish(command done);
 
 } // namespace troupe::detail

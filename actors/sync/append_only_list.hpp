@@ -8,13 +8,13 @@ namespace troupe::detail {
 
 /// Owns objects that stay until the list goes. One thread adds, while any may walk it.
 template <class T>
-class grow_only_list {
+class append_only_list {
 public:
-  grow_only_list() = default;
-  grow_only_list(const grow_only_list&) = delete;
-  grow_only_list& operator=(const grow_only_list&) = delete;
+  append_only_list() = default;
+  append_only_list(const append_only_list&) = delete;
+  append_only_list& operator=(const append_only_list&) = delete;
 
-  ~grow_only_list() {
+  ~append_only_list() {
     for (const node* at = newest_; at != nullptr;)
       delete std::exchange(at, at->older);
   }

@@ -7,9 +7,9 @@ namespace troupe::detail {
 
 /// Counts the threads that are using something, so that the last one out can dispose of it once it
 /// has closed. Nobody ever waits here.
-class turnstile {
+class gate {
 public:
-  explicit turnstile(bool open) noexcept : word_(open ? 1 : closed) {}
+  explicit gate(bool open) noexcept : word_(open ? 1 : closed) {}
 
   /// @pre It was never open.
   void open() noexcept { word_.store(1, std::memory_order_release); }

@@ -12,7 +12,7 @@ namespace troupe::detail {
 inline std::atomic<unsigned> fork_depth{0};
 
 /// Remembers which process made something. A child of `fork` has the memory but not the threads.
-class birthplace {
+class fork_epoch {
 public:
   [[nodiscard]] bool inherited() const noexcept {
     return depth_ != fork_depth.load(std::memory_order_relaxed);

@@ -8,21 +8,21 @@
 #include <cstdint>
 #include <variant>
 
-// What the recorder is told. Whatever a note points to lasts as long as the runtime's state.
+// What the recorder is told. Whatever an event points to lasts as long as the runtime's state.
 
-namespace troupe::detail::note {
+namespace troupe::detail::event {
 
-// A block's life. The first and the last are noted by whoever holds its heap.
+// A block's life. The first and the last are recorded by whoever holds its heap.
 
 struct allocated {
-  const home* asked_of;
+  const block_owner* asked_of;
   std::byte* address;
   std::size_t bytes; ///< As requested, here and below.
   block_purpose purpose;
 };
 
 struct dropped {
-  const home* asked_of;
+  const block_owner* asked_of;
   std::byte* address;
   std::size_t bytes;
   const stream_state* last_user; ///< Another stream of its device that still uses it, if any does.
@@ -30,26 +30,26 @@ struct dropped {
 
 /// It is on its way to the release actor, or on its way back.
 struct pending_changed {
-  const home* heap;
+  const block_owner* heap;
   std::ptrdiff_t rounded_bytes;
 };
 
 struct returned {
-  const home* heap;
+  const block_owner* heap;
   std::byte* address;
 };
 
 // The rest of a device's memory.
 
 struct refused {
-  const home* asked_of;
+  const block_owner* asked_of;
   std::size_t bytes;
   errc code;
 };
 
 /// A segment or a run of pages has come from the driver, or is going back.
 struct heap_resized {
-  const home* heap;
+  const block_owner* heap;
   extent memory;
   bool grew;
 };
@@ -73,28 +73,28 @@ struct stream_opened {
   stream_state* stream;
 };
 
-/// The text is its name. A fence has no such note.
+/// The text is its name. A fence has no such event.
 struct submitted {
-  stamp command;
+  command_id command;
 };
 
 /// Its turn has come.
 struct begun {
-  stamp command;
+  command_id command;
 };
 
 struct waits_for {
-  stamp command;
-  stamp earlier;
+  command_id command;
+  command_id earlier;
 };
 
 /// The text is its error, if it failed.
 struct finished {
-  stamp command;
+  command_id command;
 };
 
 using any =
     std::variant<allocated, dropped, pending_changed, returned, refused, heap_resized, wait_began,
                  wait_ended, stream_opened, submitted, begun, waits_for, finished>;
 
-} // namespace troupe::detail::note
+} // namespace troupe::detail::event

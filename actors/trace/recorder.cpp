@@ -11,9 +11,9 @@
 namespace troupe::detail {
 namespace {
 
-/// A note in memory, followed by its text. Before it lies a word that says when it can be read.
+/// An event in memory, followed by its text. Before it lies a word that says when it can be read.
 struct stored {
-  note::any what;
+  event::any what;
   std::chrono::nanoseconds at;
   thread_id thread;
   std::uint32_t text_bytes;
@@ -31,8 +31,8 @@ std::atomic_ref<seal> seal_at(std::byte* place) noexcept {
   return std::atomic_ref{*reinterpret_cast<seal*>(place)};
 }
 
-const home* asked_of(const block& each) noexcept {
-  return each.borrower != nullptr ? each.borrower : each.home;
+const block_owner* asked_of(const block& each) noexcept {
+  return each.requested_from != nullptr ? each.requested_from : each.owner;
 }
 
 } // namespace
@@ -50,7 +50,7 @@ recorder::~recorder() {
   munmap(memory_, size_);
 }
 
-void recorder::add(const note::any& what, std::string_view text, thread_id thread) noexcept {
+void recorder::add(const event::any& what, std::string_view text, thread_id thread) noexcept {
   if (!is_whole(taken_.load(std::memory_order_relaxed)))
     return;
   text = text.substr(0, longest_text);
@@ -69,21 +69,21 @@ void recorder::add(const note::any& what, std::string_view text, thread_id threa
 
 void recorder::allocated(const block& granted, thread_id asker) noexcept {
   if (!granted.memory.empty())
-    add(note::allocated{asked_of(granted), granted.memory.begin, granted.requested_bytes,
-                        granted.purpose},
+    add(event::allocated{asked_of(granted), granted.memory.begin, granted.requested_bytes,
+                         granted.purpose},
         {}, asker);
 }
 
 void recorder::dropped(const block& doomed) noexcept {
-  const home* heap = asked_of(doomed);
+  const block_owner* heap = asked_of(doomed);
   const stream_state* last_user = nullptr;
-  doomed.users.for_each([&](stamp user) {
-    if (user.line != heap->line && &user.line->stream->device == &heap->device &&
+  doomed.users.for_each([&](command_id user) {
+    if (user.timeline != heap->timeline && &user.timeline->stream->device == &heap->device &&
         !has_finished(user))
-      last_user = user.line->stream;
+      last_user = user.timeline->stream;
   });
   if (!doomed.memory.empty())
-    add(note::dropped{heap, doomed.memory.begin, doomed.requested_bytes, last_user});
+    add(event::dropped{heap, doomed.memory.begin, doomed.requested_bytes, last_user});
 }
 
 void recorder::read(std::size_t position, const std::function<void(const entry&)>& visit) const {

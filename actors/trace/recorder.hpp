@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/trace/events.hpp"
 #include "actors/sync/this_thread.hpp"
+#include "actors/trace/events.hpp"
 
 #include <atomic>
 #include <chrono>
@@ -12,14 +12,14 @@
 
 namespace troupe::detail {
 
-/// Keeps notes of a run, in memory of a fixed size. Any thread may add one, and none waits.
+/// Keeps events of a run, in memory of a fixed size. Any thread may add one, and none waits.
 ///
-/// What happens before something else is noted before it. Once the memory is full nothing more is
-/// noted, so the notes are always a whole beginning of the run, which can be replayed.
+/// What happens before something else is recorded before it. Once the memory is full nothing more
+/// is recorded, so the events are always a whole beginning of the run, which can be replayed.
 class recorder {
 public:
   struct entry {
-    note::any what;
+    event::any what;
     std::chrono::nanoseconds at; ///< Since the recorder began. It never decreases.
     thread_id thread;
     std::string_view text;
@@ -31,21 +31,21 @@ public:
   recorder& operator=(const recorder&) = delete;
   ~recorder();
 
-  [[gnu::cold]] void add(const note::any& what, std::string_view text = {},
+  [[gnu::cold]] void add(const event::any& what, std::string_view text = {},
                          thread_id thread = this_thread_id()) noexcept;
 
-  // Notes of blocks. One with no memory gets none.
+  // Events of blocks. One with no memory gets none.
 
   [[gnu::cold]] void allocated(const block& granted, thread_id asker) noexcept;
   [[gnu::cold]] void dropped(const block& doomed) noexcept;
 
-  /// Where the notes end now.
+  /// Where the events end now.
   [[nodiscard]] std::size_t position() const noexcept { return taken_; }
 
-  /// Whether no note up to there was lost.
+  /// Whether no event up to there was lost.
   [[nodiscard]] bool is_whole(std::size_t position) const noexcept { return position <= size_; }
 
-  /// Visits the notes before `position`. It may wait for a thread that is still writing one.
+  /// Visits the events before `position`. It may wait for a thread that is still writing one.
   void read(std::size_t position, const std::function<void(const entry&)>& visit) const;
 
   const std::string folder;

@@ -33,7 +33,7 @@ protected:
   access(const buffer& target, access_mode mode, range part, std::size_t element_bytes);
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   detail::block* block_;
   access_mode mode_;

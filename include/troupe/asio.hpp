@@ -26,7 +26,7 @@ namespace detail {
 
 /// Lets troupe's threads into an execution context until its destruction begins, and makes that
 /// wait for any that is inside.
-class context_door final : public asio::execution_context::service {
+class context_gate final : public asio::execution_context::service {
 public:
   /// Outlives the context.
   class key {
@@ -40,13 +40,13 @@ public:
     }
 
   private:
-    friend context_door;
+    friend context_gate;
     std::atomic<unsigned> word_{0};
   };
 
   static inline asio::execution_context::id id;
 
-  explicit context_door(asio::execution_context& context) : service(context) {}
+  explicit context_gate(asio::execution_context& context) : service(context) {}
 
   const std::shared_ptr<key> shared_key = std::make_shared<key>();
 
@@ -82,11 +82,11 @@ public:
     const std::shared_ptr<future_core> core = pending.state_;
     const auto executor = timer_executor(asio::get_associated_executor(handler));
     const auto alarm = std::make_shared<timer>(executor, timer::time_point::max());
-    // Services shut down newest first, so the door closes before the timer's queue is emptied.
-    const auto door = asio::use_service<context_door>(context_of(executor)).shared_key;
+    // Services shut down newest first, so the gate closes before the timer's queue is emptied.
+    const auto gate = asio::use_service<context_gate>(context_of(executor)).shared_key;
 
-    job ring{[door, weak = std::weak_ptr{alarm}] {
-      door->if_open([&] {
+    job ring{[gate, weak = std::weak_ptr{alarm}] {
+      gate->if_open([&] {
         if (const auto waiting = weak.lock())
           waiting->cancel();
       });

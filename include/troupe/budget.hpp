@@ -34,7 +34,7 @@ public:
   [[nodiscard]] future<budget> reserve(std::size_t bytes, const wait_options& options = {}) const;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   [[nodiscard]] detail::budget_state& state() const;
 

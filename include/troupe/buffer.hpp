@@ -58,7 +58,7 @@ public:
   [[nodiscard]] future<void> idle() const;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   void drop() noexcept;
 

@@ -165,7 +165,7 @@ public:
   [[nodiscard]] future<error> lost() const;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   [[nodiscard]] detail::device_state& state() const;
   [[nodiscard]] buffer wrap_memory(void* pointer, std::size_t bytes, detail::job on_release) const;

@@ -25,7 +25,7 @@ struct block;
 struct device_state;
 struct graph_pool_state;
 struct graph_state;
-struct handles;
+struct handle_access;
 struct outcome;
 struct plan_state;
 class run_state;

@@ -26,7 +26,7 @@ public:
   friend bool operator==(const graph_pool&, const graph_pool&) = default;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   std::shared_ptr<detail::graph_pool_state> state_;
 };
@@ -44,7 +44,7 @@ public:
   friend bool operator==(const graph&, const graph&) = default;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   std::shared_ptr<const detail::graph_state> state_;
 };

@@ -18,7 +18,7 @@ public:
   [[nodiscard]] future<void> sync() const;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   std::shared_ptr<detail::runtime_state> runtime_;
   std::shared_ptr<const detail::outcome> outcome_;

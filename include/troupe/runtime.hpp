@@ -50,7 +50,7 @@ public:
   void shutdown() noexcept;
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   friend runtime make_runtime(caf::actor_system&, config);
 

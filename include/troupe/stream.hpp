@@ -273,7 +273,7 @@ public:
   future<void> rebind(void* native);
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   template <class Range>
   static std::span<const std::byte> bytes_of(Range& data) {

@@ -110,7 +110,7 @@ public:
   }
 
 private:
-  friend detail::handles;
+  friend detail::handle_access;
 
   [[nodiscard]] void* resource(const detail::resource_kind& kind);
 

@@ -1,9 +1,9 @@
 // An allocator behind other libraries' interfaces, which name an alignment and expect bad_alloc.
 
-#include "runtime/memory/allocation.hpp"
-#include "runtime/core/handle_access.hpp"
 #include "actors/sync/pointer_table.hpp"
+#include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/memory/allocation.hpp"
 #include "troupe/detail/stream_memory.hpp"
 #include "troupe/host_resource.hpp"
 
@@ -57,7 +57,7 @@ void* aligned(void* start, std::size_t alignment) noexcept {
 
 /// Blocks until the work of a new block's earlier owners has finished. All of it has been launched.
 void outwait_owners(stream_state& stream, const detail::block& allocated) {
-  if (stream.line.finished.reached(allocated.ready_after))
+  if (stream.timeline.finished.reached(allocated.ready_after))
     return;
   if (task_on(stream) != nullptr) { // It may be the last owner itself, and has no event yet.
     if (const auto waited = stream.device.driver->wait_for_stream(stream.facts.native); !waited)
@@ -66,15 +66,15 @@ void outwait_owners(stream_state& stream, const detail::block& allocated) {
     throw error{errc::would_block, "the allocator's stream is still using the memory, and another "
                                    "stream's task or a continuation must not wait for it"};
   } else {
-    await(stream.line.finished, allocated.ready_after);
+    await(stream.timeline.finished, allocated.ready_after);
   }
 }
 
-/// Keeps a block from being reused until the stream is through with what it has been given so far.
+/// Keeps a block from being reused until the stream is done with what it has been given so far.
 void keep_for_work_so_far(stream_state& stream, const buffer& doomed) noexcept {
   if (stream.device.runtime.is_inherited())
     return;
-  detail::stamp_set& users = detail::handles::block_of(doomed)->users;
+  detail::vector_clock& users = detail::handle_access::block_of(doomed)->users;
   if (const detail::task_state* task = task_on(stream); task == nullptr)
     users.raise(stream.work_so_far());
   else if (stream.device.driver->traits().asynchronous)
@@ -125,7 +125,7 @@ void* detail::stream_memory::take(std::size_t bytes, std::size_t alignment, bool
   void* const pointer = aligned(start, alignment);
   try {
     // A block that another heap has lent is idle already.
-    if (idle && allocated.home == stream.scratch)
+    if (idle && allocated.owner == stream.scratch)
       outwait_owners(stream, allocated);
     if (pointer != start)
       shared_->starts.insert(pointer, start);
@@ -168,11 +168,11 @@ void* host_resource::do_allocate(std::size_t bytes, std::size_t alignment) {
   stream_state& stream = from_.state();
   const std::size_t size = padded(std::max<std::size_t>(bytes, 1), alignment); // Never null.
   buffer made = or_bad_alloc([&] {
-    return stream.device.where.on_host()
-               ? allocate_buffer(stream, size)
-               : detail::handles::make_buffer(*detail::allocate(*stream.device.pinned_heap, size));
+    return stream.device.where.on_host() ? allocate_buffer(stream, size)
+                                         : detail::handle_access::make_buffer(
+                                               *detail::allocate(*stream.device.pinned_heap, size));
   });
-  void* const pointer = aligned(detail::handles::block_of(made)->memory.begin, alignment);
+  void* const pointer = aligned(detail::handle_access::block_of(made)->memory.begin, alignment);
   live_->insert(pointer, std::move(made));
   return pointer;
 }

@@ -7,7 +7,7 @@
 namespace troupe {
 
 access::access(const buffer& target, access_mode mode, range part, std::size_t element_bytes)
-    : block_(detail::handles::block_of(target)), mode_(mode) {
+    : block_(detail::handle_access::block_of(target)), mode_(mode) {
   if (block_ == nullptr)
     throw error{errc::invalid_argument,
                 "cannot access an empty buffer: it was moved from or never allocated"};

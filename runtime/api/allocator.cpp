@@ -2,8 +2,8 @@
 
 #include "actors/shared/drop.hpp"
 #include "actors/shared/shared_heap.hpp"
-#include "runtime/memory/allocation.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/memory/allocation.hpp"
 
 namespace troupe {
 
@@ -25,7 +25,7 @@ detail::block& allocator::allocate_block(std::size_t bytes) const {
   detail::task_state* task = task_on(*state_);
   auto options = task != nullptr ? for_work_of(*task) : charged_to(tasks_budget(state_->device));
   options.purpose = detail::block_purpose::pointer;
-  detail::home* heap = state_->scratch;
+  detail::block_owner* heap = state_->scratch;
   if (task != nullptr && task->capture != nullptr)
     options.freed_through = std::exchange(heap, &task->capture->heap());
   return *detail::allocate(*heap, bytes, options);
@@ -43,14 +43,15 @@ void allocator::deallocate(void* pointer) const noexcept {
     if (task->capture != nullptr)
       freed.captured_into = &task->capture->pool();
     if (task->work.terms)
-      freed.tab = task->work.terms->tab;
+      freed.credit = task->work.terms->credit;
   } else {
     freed.queued = state_->last_work;
     if (state_->direct)
       freed.launched = state_->fence();
   }
 
-  if (detail::block* found = nullptr; detail::heap_slot::of(*freed.heap).try_claim(pointer, found))
+  if (detail::block* found = nullptr;
+      detail::shared_heap::of(*freed.heap).try_claim(pointer, found))
     detail::drop_claimed(found, freed);
   else
     state_->device.actor.send(std::move(freed));

@@ -1,7 +1,7 @@
 #include "troupe/budget.hpp"
 
-#include "runtime/core/handle_access.hpp"
 #include "base/text.hpp"
+#include "runtime/core/handle_access.hpp"
 #include "runtime/memory/async_allocation.hpp"
 
 namespace troupe {
@@ -15,7 +15,7 @@ budget make_handle(const std::shared_ptr<budget_state>& state) {
     if (state->is_reservation())
       state->close();
   };
-  return detail::handles::make_budget({state.get(), close});
+  return detail::handle_access::make_budget({state.get(), close});
 }
 
 } // namespace
@@ -60,7 +60,7 @@ future<budget> budget::reserve(std::size_t bytes, const wait_options& options) c
   request->grant = [result, made = request->reservation](auto) {
     result->deliver(make_handle(made));
   };
-  join_line(own.device, detail::memory_kind::main, std::move(request), options);
+  enqueue_waiter(own.device, detail::memory_kind::main, std::move(request), options);
   return future<budget>{result};
 }
 

@@ -1,12 +1,12 @@
 #include "troupe/buffer.hpp"
 
+#include "actors/shared/block_usage.hpp"
 #include "actors/shared/drop.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "runtime/graphs/capture.hpp"
 #include "runtime/fast_memory/fast_region.hpp"
-#include "actors/shared/block_usage.hpp"
+#include "runtime/graphs/capture.hpp"
 #include "runtime/memory/foreign_memory.hpp"
 
 namespace troupe {
@@ -14,7 +14,7 @@ namespace {
 
 bool has_memory(const detail::block* owned) noexcept {
   return owned != nullptr && (owned->purpose == detail::block_purpose::wrapped ||
-                              !owned->home->device.memory_closed.load(std::memory_order_relaxed));
+                              !owned->owner->device.memory_closed.load(std::memory_order_relaxed));
 }
 
 /// Gives up one share of a block that graphs own too. Returns whether it was the last.
@@ -31,7 +31,7 @@ detail::block& require(detail::block* owned) {
   if (owned == nullptr)
     throw error{errc::invalid_argument,
                 "the buffer is empty: it was moved from or never allocated"};
-  owned->home->device.runtime.check_process();
+  owned->owner->device.runtime.check_process();
   return *owned;
 }
 
@@ -50,7 +50,7 @@ void* buffer::base() const noexcept {
 }
 
 place buffer::place() const {
-  const detail::home& heap = *require(block_).home;
+  const detail::block_owner& heap = *require(block_).owner;
   return heap.device.place_of(heap.kind);
 }
 
@@ -58,29 +58,29 @@ stream buffer::stream() const {
   const detail::block& owned = require(block_);
   if (owned.stream == nullptr || !owned.stream->retain(owned.stream_generation))
     return {};
-  return detail::handles::make_stream(*owned.stream);
+  return detail::handle_access::make_stream(*owned.stream);
 }
 
 future<void> buffer::idle() const {
   const detail::block& owned = require(block_);
-  return after(owned.home->device.runtime, last_uses(owned), verdict_of(owned.writer));
+  return after(owned.owner->device.runtime, last_uses(owned), verdict_of(owned.writer));
 }
 
 void buffer::drop() noexcept {
   detail::block& owned = *block_;
-  if (owned.home->device.runtime.is_inherited())
+  if (owned.owner->device.runtime.is_inherited())
     return;
   if (owned.graphs.load(std::memory_order_acquire) != 0 && !give_up_share(owned))
     return;
-  if (!owned.direct.empty() && !fence_direct_uses(owned))
+  if (!owned.host_uses.empty() && !fence_host_uses(owned))
     return;
-  if (owned.trail)
-    owned.trail->note_drop(owned);
+  if (owned.usage)
+    owned.usage->note_drop(owned);
   if (owned.purpose == detail::block_purpose::wrapped)
     return unwrap(owned);
   if (owned.purpose == detail::block_purpose::planned)
     return vacate(owned);
-  owned.trail.reset();
+  owned.usage.reset();
   detail::drop(owned);
 }
 

@@ -1,10 +1,10 @@
 #include "troupe/device.hpp"
 
-#include "runtime/memory/allocation.hpp"
+#include "base/text.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/handle_access.hpp"
+#include "runtime/memory/allocation.hpp"
 #include "runtime/reports/reports.hpp"
-#include "base/text.hpp"
 
 #include <algorithm>
 
@@ -12,13 +12,13 @@ namespace troupe {
 namespace {
 
 using detail::device_state;
-using detail::handles;
+using detail::handle_access;
 using detail::stream_state;
 
 /// A new stream with one counted handle.
 stream_state& open_stream(device_state& device, const stream_options& options) {
-  return *detail::request<detail::open_stream>(device.actor, options.priority,
-                                               std::string{options.name});
+  return *detail::ask_and_wait<detail::open_stream>(device.actor, options.priority,
+                                                    std::string{options.name});
 }
 
 /// Opened on first use. Not counted, so another thread may replace and close it; its heap stays.
@@ -51,17 +51,17 @@ stream device::make_stream(stream_options options) const {
                                             std::to_string(options.priority) +
                                             ": 0 is the lowest, and higher ones are more urgent"};
   detail::check_name("a stream", options.name);
-  return handles::make_stream(open_stream(state(), options));
+  return handle_access::make_stream(open_stream(state(), options));
 }
 
 stream device::adopt_stream(void* native) const {
-  return handles::make_stream(
-      *detail::request<detail::look_up_stream>(state().actor, native, true));
+  return handle_access::make_stream(
+      *detail::ask_and_wait<detail::look_up_stream>(state().actor, native, true));
 }
 
 stream device::find_stream(void* native) const {
-  stream_state* found = detail::request<detail::look_up_stream>(state().actor, native, false);
-  return found != nullptr ? handles::make_stream(*found) : stream{};
+  stream_state* found = detail::ask_and_wait<detail::look_up_stream>(state().actor, native, false);
+  return found != nullptr ? handle_access::make_stream(*found) : stream{};
 }
 
 stream device::default_stream() const {
@@ -70,21 +70,21 @@ stream device::default_stream() const {
     if (!current.retain(current.generation()))
       continue;
     // It may have been replaced, closed and opened for someone else in between.
-    stream handle = handles::make_stream(current);
+    stream handle = handle_access::make_stream(current);
     if (state().default_stream == &current)
       return handle;
   }
 }
 
 void device::set_default_stream(const stream& replacement) const {
-  stream_state* next = replacement ? &handles::state_of(replacement) : nullptr;
+  stream_state* next = replacement ? &handle_access::state_of(replacement) : nullptr;
   if (next != nullptr && &next->device != &state())
     throw error{errc::invalid_argument,
                 "the default stream of " + to_string(place()) + " must be one of its own streams"};
   if (next != nullptr)
     next->retain(next->generation());
   if (stream_state* previous = state().default_stream.exchange(next))
-    let_go_of(*previous);
+    release_handle(*previous);
 }
 
 buffer device::allocate(std::size_t bytes) const {
@@ -96,11 +96,11 @@ std::optional<buffer> device::try_allocate(std::size_t bytes) const {
 }
 
 buffer device::allocate_pinned(std::size_t bytes) const {
-  return handles::make_buffer(*detail::allocate(*state().pinned_heap, bytes));
+  return handle_access::make_buffer(*detail::allocate(*state().pinned_heap, bytes));
 }
 
 future<void> device::sync() const {
-  std::vector<detail::stamp> commands;
+  std::vector<detail::command_id> commands;
   state().streams.for_each([&](stream_state& each) { commands.push_back(each.work_so_far()); });
   return after(state().runtime, std::move(commands), verdict_of(state()));
 }
@@ -121,7 +121,7 @@ device_stats device::stats() const {
 
 void device::set_limit(memory_size limit) const {
   const std::size_t bytes = limit.bytes_of(state().driver->traits().memory_bytes);
-  detail::request<detail::change_limit>(state().actor, std::min(bytes, detail::max_limit));
+  detail::ask_and_wait<detail::change_limit>(state().actor, std::min(bytes, detail::max_limit));
 }
 
 void device::grant_peer(const device& peer) const {
@@ -131,8 +131,8 @@ void device::grant_peer(const device& peer) const {
     throw error{errc::invalid_argument, "a peer of " + to_string(own.where) +
                                             " must be another device of its kind and runtime"};
   // Segments are opened by the device that reaches them, and pages by their owner.
-  if (!detail::request<detail::share_memory>(other.actor, own.where.index) ||
-      !detail::request<detail::share_memory>(own.actor, other.where.index))
+  if (!detail::ask_and_wait<detail::share_memory>(other.actor, own.where.index) ||
+      !detail::ask_and_wait<detail::share_memory>(own.actor, other.where.index))
     throw error{errc::not_supported, "the driver has no direct path between " +
                                          to_string(own.where) + " and " + to_string(other.where)};
 }
@@ -144,7 +144,7 @@ void device::reset_peaks() const {
 
 std::vector<block_info> device::blocks() const {
   std::vector<block_info> all;
-  for (const auto& segment : detail::request<detail::take_snapshot>(state().actor).segments)
+  for (const auto& segment : detail::ask_and_wait<detail::take_snapshot>(state().actor).segments)
     for (const detail::snapshot::piece& each : segment.pieces)
       all.push_back({.address = each.memory.begin,
                      .bytes = each.memory.size(),

@@ -2,31 +2,31 @@
 
 #include "troupe/graph.hpp"
 
+#include "runtime/commands/inline_task.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
-#include "runtime/commands/inline_task.hpp"
 
 namespace troupe {
 namespace {
 
+using detail::command_id;
 using detail::graph_pool_state;
 using detail::graph_state;
-using detail::handles;
-using detail::stamp;
+using detail::handle_access;
 using detail::stream_state;
 
 /// Replays that were submitted one after the other are ordered already. Two that raced are put in
 /// the order in which they get here, which cannot deadlock since both are past their other waits.
 void follow_last_replay(graph_pool_state& pool, detail::task_state& replay) {
-  const stamp own = replay.work.result->command;
-  const std::unique_ptr<stamp> last{pool.last_replay.exchange(new stamp{own})};
-  if (last == nullptr || last->line == own.line)
+  const command_id own = replay.work.result->command;
+  const std::unique_ptr<command_id> last{pool.last_replay.exchange(new command_id{own})};
+  if (last == nullptr || last->timeline == own.timeline)
     return;
-  await(last->line->issued, last->number);
-  if (!last->line->events.order_after(*replay.stream.device.driver, replay.stream.facts.native,
-                                      last->number))
-    await(last->line->finished, last->number);
+  await(last->timeline->issued, last->number);
+  if (!last->timeline->events.order_after(*replay.stream.device.driver, replay.stream.facts.native,
+                                          last->number))
+    await(last->timeline->finished, last->number);
 }
 
 } // namespace
@@ -39,7 +39,8 @@ graph_pool device::make_graph_pool() const {
     when_finished(last_uses(pool->whole),
                   [&actor = owner->actor, pool] { actor.send(detail::close_graph_pool{pool}); });
   };
-  return handles::make_graph_pool({detail::request<detail::open_graph_pool>(own.actor), close});
+  return handle_access::make_graph_pool(
+      {detail::ask_and_wait<detail::open_graph_pool>(own.actor), close});
 }
 
 future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body body,
@@ -53,18 +54,18 @@ future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body 
 
   auto [answer, captured] = state().device.runtime.make_promise<graph>();
   auto record_body = [made, body = std::move(body)](task& own) mutable {
-    detail::open_capture{handles::state_of(own), *made}.capture(body);
+    detail::open_capture{handle_access::state_of(own), *made}.capture(body);
     made->closures.push_back(std::move(body));
   };
   const mark done = detail::submit(state(), std::move(record_body), accesses,
                                    {.captures = true, .task = {.name = "capture"}});
 
-  const auto& result = handles::outcome_of(done);
+  const auto& result = handle_access::outcome_of(done);
   detail::when_finished({result->command},
                         [result, made = std::move(made), answer = std::move(answer)]() mutable {
                           const error* why = result->failure.get();
                           if (why == nullptr)
-                            return answer.succeed(handles::make_graph(std::move(made)));
+                            return answer.succeed(handle_access::make_graph(std::move(made)));
                           made.reset();
                           answer.fail(*why);
                         });
@@ -72,14 +73,14 @@ future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body 
 }
 
 mark stream::launch(const graph& replayed) const {
-  const auto& kept = handles::state_of(replayed);
+  const auto& kept = handle_access::state_of(replayed);
   const graph_state& captured = replayable_on(state(), kept.get());
   if (!captured.launchable)
     throw error{errc::invalid_argument,
                 "the host captured this graph, and so launches it too; call record first"};
 
   const auto replay = [kept](task& own) {
-    detail::task_state& state = handles::state_of(own);
+    detail::task_state& state = handle_access::state_of(own);
     detail::device_state& device = state.stream.device;
     follow_last_replay(*kept->pool, state);
     for (const detail::native_graph piece : kept->pieces)
@@ -93,13 +94,13 @@ mark stream::launch(const graph& replayed) const {
 struct capture_scope::state {
   state(const stream& on, const graph_pool& pool, std::span<const access> accesses)
       : made(std::make_shared<graph_state>(on, pool, accesses)),
-        own(handles::state_of(on), accesses, {.captures = true, .task = {.name = "capture"}}),
+        own(handle_access::state_of(on), accesses, {.captures = true, .task = {.name = "capture"}}),
         capture(own.state(), *made) {
     own.state().stream.direct = true;
   }
 
   std::shared_ptr<graph_state> made;
-  detail::turn own;
+  detail::inline_task own;
   detail::open_capture capture;
 };
 
@@ -122,10 +123,10 @@ graph capture_scope::end() {
   state_.reset();
 
   // Even if the host forgets to record a launch on this stream, the memory lasts for it.
-  made->pool->whole.direct.declare(on.line, detail::direct_use::holds);
+  made->pool->whole.host_uses.declare(on.timeline, detail::host_use::holds);
   for (const access& each : made->accesses)
-    handles::block_of(each).direct.declare(on.line, detail::direct_use::holds);
-  return handles::make_graph(made);
+    handle_access::block_of(each).host_uses.declare(on.timeline, detail::host_use::holds);
+  return handle_access::make_graph(made);
 }
 
 } // namespace troupe

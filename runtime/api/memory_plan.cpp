@@ -8,7 +8,7 @@ namespace troupe {
 memory_plan device::make_memory_plan(plan_options options) const {
   if (options.time_limit.count() < 0)
     throw error{errc::invalid_argument, "plan_options::time_limit is negative"};
-  detail::request<detail::start_planner>(state().runtime.directory);
+  detail::ask_and_wait<detail::start_planner>(state().runtime.directory);
   memory_plan made;
   made.state_ = std::make_shared<detail::plan_state>(*this, options);
   return made;
@@ -22,7 +22,7 @@ planned_run memory_plan::begin_run(const stream& on) const {
 }
 
 future<void> memory_plan::sync() const {
-  detail::runtime_state& runtime = detail::handles::state_of(state().owner).runtime;
+  detail::runtime_state& runtime = detail::handle_access::state_of(state().owner).runtime;
   auto made = runtime.make_promise<void>();
   runtime.planner.send([answer = std::move(made.first)]() mutable { answer.succeed(); });
   return std::move(made.second);
@@ -33,7 +33,7 @@ plan_stats memory_plan::stats() const {
   const std::uint64_t fast_bytes = own.fast_bytes; // First, so that it is not the greater.
   return {.runs = own.runs,
           .unplanned_runs = own.unplanned_runs,
-          .layouts = own.desk->layouts_made,
+          .layouts = own.search->layouts_made,
           .requested_bytes = own.requested_bytes,
           .fast_bytes = fast_bytes,
           .outgrown_bytes = own.outgrown_bytes,

@@ -3,13 +3,13 @@
 #include "actors/directory/directory.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/lifecycle/lifecycle.hpp"
-#include "runtime/reports/reports.hpp"
 #include "runtime/lifecycle/settings.hpp"
+#include "runtime/reports/reports.hpp"
 
 namespace troupe {
 namespace {
 
-using detail::request;
+using detail::ask_and_wait;
 using detail::runtime_state;
 
 } // namespace
@@ -54,12 +54,12 @@ device runtime::device(std::string_view name) const {
 
 device runtime::device(place where) const {
   where.pinned = false;
-  return detail::handles::make_device(
-      *request<detail::open_device>(state().directory, where, false));
+  return detail::handle_access::make_device(
+      *ask_and_wait<detail::open_device>(state().directory, where, false));
 }
 
 std::vector<place> runtime::devices() const {
-  return request<detail::list_devices>(state().directory);
+  return ask_and_wait<detail::list_devices>(state().directory);
 }
 
 std::string runtime::save_recording() const {

@@ -1,38 +1,39 @@
 #include "troupe/stream.hpp"
 
-#include "runtime/memory/allocation.hpp"
+#include "runtime/commands/submission.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
-#include "runtime/commands/submission.hpp"
+#include "runtime/memory/allocation.hpp"
 #include "runtime/memory/async_allocation.hpp"
 
 namespace troupe {
 namespace {
 
-using detail::handles;
+using detail::handle_access;
 
 void when_writable(stream on, detail::promise<void> answer) {
-  detail::stream_state& own = handles::state_of(on);
+  detail::stream_state& own = handle_access::state_of(on);
   if (const error* why = own.device.lost.get())
     return answer.fail(*why);
-  if (own.line.is_closed())
+  if (own.timeline.is_closed())
     return answer.fail(detail::shut_down_error());
 
-  const std::uint64_t finished = own.line.finished.value();
-  const std::uint64_t backlog = own.line.submitted() - finished;
+  const std::uint64_t finished = own.timeline.finished.value();
+  const std::uint64_t backlog = own.timeline.submitted() - finished;
   if (backlog == 0 || (backlog < own.device.runtime.settings.max_backlog &&
                        own.staged_bytes < own.device.max_staged_bytes))
     return answer.succeed();
-  own.line.finished.when(finished + 1, [on = std::move(on), answer = std::move(answer)]() mutable {
-    when_writable(std::move(on), std::move(answer));
-  });
+  own.timeline.finished.when(finished + 1,
+                             [on = std::move(on), answer = std::move(answer)]() mutable {
+                               when_writable(std::move(on), std::move(answer));
+                             });
 }
 
 } // namespace
 
 device stream::device() const {
-  return handles::make_device(state().device);
+  return handle_access::make_device(state().device);
 }
 
 void* stream::native() const {
@@ -41,11 +42,12 @@ void* stream::native() const {
 
 stream_stats stream::stats() const {
   const detail::stream_state& own = state();
-  const std::uint64_t finished = own.line.finished.value(); // First, so that it is not the greater.
+  const std::uint64_t finished =
+      own.timeline.finished.value(); // First, so that it is not the greater.
   return {.users = own.handle_count(),
           .resources = own.resource_count,
           .workspace_bytes = own.workspace_bytes,
-          .unfinished_commands = own.line.submitted() - finished,
+          .unfinished_commands = own.timeline.submitted() - finished,
           .staged_bytes = own.staged_bytes,
           .fast_bytes = own.fast_bytes};
 }
@@ -75,12 +77,12 @@ future<std::size_t> stream::trim() const {
 }
 
 mark stream::wait(const mark& earlier) const {
-  const detail::outcome* result = handles::outcome_of(earlier).get();
-  if (result != nullptr && handles::runtime_of(earlier) != &state().device.runtime)
+  const detail::outcome* result = handle_access::outcome_of(earlier).get();
+  if (result != nullptr && handle_access::runtime_of(earlier) != &state().device.runtime)
     throw error{errc::invalid_argument, "the mark belongs to another runtime"};
-  return detail::submit(
-      state(), {}, {},
-      {.earlier = result != nullptr ? result->command : detail::stamp{}, .task = {.name = "wait"}});
+  return detail::submit(state(), {}, {},
+                        {.earlier = result != nullptr ? result->command : detail::command_id{},
+                         .task = {.name = "wait"}});
 }
 
 future<void> stream::sync() const {

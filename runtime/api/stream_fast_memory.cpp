@@ -2,19 +2,19 @@
 
 #include "troupe/stream.hpp"
 
+#include "runtime/commands/submission.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/fast_memory/fast_memory.hpp"
 #include "runtime/fast_memory/fast_region.hpp"
-#include "runtime/commands/submission.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
 namespace troupe {
 namespace {
 
+using detail::command_id;
 using detail::fast_memory;
-using detail::handles;
-using detail::stamp;
+using detail::handle_access;
 using detail::stream_state;
 
 void check_share(std::size_t bytes, const fast_memory_options& options) {
@@ -25,12 +25,12 @@ void check_share(std::size_t bytes, const fast_memory_options& options) {
 }
 
 /// Waits until nothing that came before the running task can touch the old memory or the new.
-void drain(const detail::task_state& task, std::vector<stamp> uses) {
+void drain(const detail::task_state& task, std::vector<command_id> uses) {
   stream_state& stream = task.stream;
-  uses.push_back({&stream.line, task.work.result->command.number - 1});
+  uses.push_back({&stream.timeline, task.work.result->command.number - 1});
   uses.insert(uses.end(), task.work.waits.begin(), task.work.waits.end());
-  for (const stamp use : uses)
-    await(use.line->finished, use.number);
+  for (const command_id use : uses)
+    await(use.timeline->finished, use.number);
   if (!stream.direct)
     return;
   if (const auto drained = stream.device.driver->wait_for_stream(stream.facts.native); !drained)
@@ -43,8 +43,8 @@ future<std::size_t> change(stream_state& stream, std::span<const access> accesse
   std::shared_ptr<void> queued = stream.fast.announce_change();
 
   // Taken now, since a use that is submitted after the command might be waiting for it.
-  std::vector<stamp> old_uses;
-  if (const detail::tier_slot::loan old{stream.fast})
+  std::vector<command_id> old_uses;
+  if (const detail::fast_slot::loan old{stream.fast})
     old_uses = old->last_uses();
 
   const auto granted = std::make_shared<std::variant<std::size_t, error>>();
@@ -52,15 +52,16 @@ future<std::size_t> change(stream_state& stream, std::span<const access> accesse
                replace = std::move(replace)](task& own) mutable {
     const auto until_done = std::move(queued);
     try {
-      drain(handles::state_of(own), std::move(old_uses));
+      drain(handle_access::state_of(own), std::move(old_uses));
       *granted = replace(own.resource<fast_memory>());
-      drain(handles::state_of(own), {}); // A heap's block may come with the host's launches on it.
+      drain(handle_access::state_of(own),
+            {}); // A heap's block may come with the host's launches on it.
     } catch (const error& why) {
       *granted = why;
     }
   };
   auto made = stream.device.runtime.make_promise<std::size_t>();
-  const auto result = handles::outcome_of(
+  const auto result = handle_access::outcome_of(
       detail::submit(stream, std::move(body), accesses, {.task = {.name = "set fast memory"}}));
   detail::when_finished(
       {result->command}, [result, granted, answer = std::move(made.first)]() mutable {
@@ -81,12 +82,12 @@ future<std::size_t> stream::set_fast_memory(std::size_t bytes, fast_memory_optio
 
 future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options options) const {
   const access all = overwrite(memory);
-  const detail::block& given = handles::block_of(all);
-  if (&given.home->device != &state().device || memory.place().pinned)
+  const detail::block& given = handle_access::block_of(all);
+  if (&given.owner->device != &state().device || memory.place().pinned)
     throw error{errc::invalid_argument,
                 fmt::format("a buffer on {} cannot be the fast memory of a stream on {}",
                             to_string(memory.place()), to_string(state().device.where))};
-  if (given.trail || given.home->pool != nullptr || given.graphs != 0)
+  if (given.usage || given.owner->pool != nullptr || given.graphs != 0)
     throw error{errc::invalid_argument,
                 "a buffer that belongs to a graph or to a planned run cannot be fast memory"};
   check_share(memory.size(), options);
@@ -97,7 +98,7 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
 }
 
 std::span<std::byte> task::library_memory() const noexcept {
-  const auto* own = static_cast<const fast_memory*>(state_.lent.find(typeid(fast_memory)));
+  const auto* own = static_cast<const fast_memory*>(state_.resources.find(typeid(fast_memory)));
   return own != nullptr && state_.capture == nullptr ? own->library_share()
                                                      : std::span<std::byte>{};
 }

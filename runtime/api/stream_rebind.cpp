@@ -2,12 +2,12 @@
 
 #include "troupe/stream.hpp"
 
+#include "runtime/commands/inline_task.hpp"
+#include "runtime/commands/submission.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "runtime/graphs/capture.hpp"
 #include "runtime/fast_memory/fast_memory.hpp"
-#include "runtime/commands/submission.hpp"
-#include "runtime/commands/inline_task.hpp"
+#include "runtime/graphs/capture.hpp"
 
 #include <algorithm>
 
@@ -15,27 +15,27 @@ namespace troupe {
 namespace {
 
 using detail::fast_memory;
-using detail::handles;
+using detail::handle_access;
 
-/// A stream's equipment on its way to another. The old stream stays open until nothing is bound to
-/// it any more.
-struct removal {
-  explicit removal(stream old) : from(std::move(old)) {}
-  removal(const removal&) = delete;
-  removal& operator=(const removal&) = delete;
+/// A stream's resources on their way to another. The old stream stays open until nothing is bound
+/// to it any more.
+struct resource_move {
+  explicit resource_move(stream old) : from(std::move(old)) {}
+  resource_move(const resource_move&) = delete;
+  resource_move& operator=(const resource_move&) = delete;
 
-  ~removal() {
-    detail::device_state& device = handles::state_of(from).device;
-    device.reaper.send(detail::job{[left = std::move(goods), old = from]() mutable { //
+  ~resource_move() {
+    detail::device_state& device = handle_access::state_of(from).device;
+    device.reaper.send(detail::job{[left = std::move(resources), old = from]() mutable { //
       left.destroy();
     }});
   }
 
   void load(task& last) {
-    detail::task_state& state = handles::state_of(last);
-    goods = std::exchange(state.lent, {});
-    state.stream.publish(state.lent);
-    if (fast_memory* fast = fast_goods())
+    detail::task_state& state = handle_access::state_of(last);
+    resources = std::exchange(state.resources, {});
+    state.stream.publish(state.resources);
+    if (fast_memory* fast = moved_fast_memory())
       fast->leave();
     not_yet_loaded.reset();
   }
@@ -43,57 +43,57 @@ struct removal {
   /// Leaves behind what the new stream has already, what cannot be bound to it, and whatever was
   /// built on those.
   void unload(task& first) {
-    detail::task_state& state = handles::state_of(first);
-    detail::equipment& own = state.lent;
+    detail::task_state& state = handle_access::state_of(first);
+    detail::stream_resources& own = state.resources;
     if (!own.workspace)
-      own.workspace = std::move(goods.workspace);
-    if (fast_memory* fast = fast_goods())
+      own.workspace = std::move(resources.workspace);
+    if (fast_memory* fast = moved_fast_memory())
       first.resource<fast_memory>().inherit(*fast);
 
     const auto left_behind = [&](const std::type_info* type) {
-      return goods.find(*type) != nullptr;
+      return resources.find(*type) != nullptr;
     };
-    for (detail::resource& each : goods.resources) {
+    for (detail::resource& each : resources.objects) {
       if (own.find(*each.kind.type) != nullptr || std::ranges::any_of(each.built_on, left_behind))
         continue;
       state.stream.device.runtime.log.guard("binding a resource to its new stream", [&] {
         each.kind.bind(each.object.get(), first.native_stream());
-        own.resources.push_back(std::move(each));
+        own.objects.push_back(std::move(each));
       });
     }
     state.stream.publish(own);
   }
 
-  [[nodiscard]] fast_memory* fast_goods() const noexcept {
-    return static_cast<fast_memory*>(goods.find(typeid(fast_memory)));
+  [[nodiscard]] fast_memory* moved_fast_memory() const noexcept {
+    return static_cast<fast_memory*>(resources.find(typeid(fast_memory)));
   }
 
   stream from;
-  std::shared_ptr<void> not_yet_loaded = handles::state_of(from).fast.announce_change();
-  detail::equipment goods;
+  std::shared_ptr<void> not_yet_loaded = handle_access::state_of(from).fast.announce_change();
+  detail::stream_resources resources;
 };
 
-void move_equipment(const stream& from, const stream& to) {
-  auto van = std::make_shared<removal>(from);
+void move_resources(const stream& from, const stream& to) {
+  auto move = std::make_shared<resource_move>(from);
   const mark loaded =
-      detail::submit(handles::state_of(from), [van](task& last) { van->load(last); }, {},
+      detail::submit(handle_access::state_of(from), [move](task& last) { move->load(last); }, {},
                      {.past_backlog = true, .task = {.name = "rebind"}});
-  detail::submit(handles::state_of(to), [van = std::move(van)](task& first) { van->unload(first); },
-                 {},
-                 {.earlier = handles::outcome_of(loaded)->command,
+  detail::submit(handle_access::state_of(to),
+                 [move = std::move(move)](task& first) { move->unload(first); }, {},
+                 {.earlier = handle_access::outcome_of(loaded)->command,
                   .past_backlog = true,
                   .task = {.name = "rebind"}});
 }
 
 /// Whether the stream's actor would issue a fence without waiting for anything but the driver.
 bool is_idle(detail::stream_state& stream) noexcept {
-  const detail::timeline& line = stream.line;
+  const detail::timeline& timeline = stream.timeline;
   if (stream.device.driver->traits().events == detail::event_reach::no_events ||
-      !line.issued.reached(stream.last_work) ||
-      line.submitted() + 1 >= line.finished.value() + detail::event_ring::capacity)
+      !timeline.issued.reached(stream.last_work) ||
+      timeline.submitted() + 1 >= timeline.finished.value() + detail::event_ring::capacity)
     return false;
   try {
-    const detail::presence here{stream.device};
+    const detail::device_guard here{stream.device};
     return !stream.device.driver->is_capturing(stream.facts.native);
   } catch (const error&) {
     return false;
@@ -102,21 +102,21 @@ bool is_idle(detail::stream_state& stream) noexcept {
 
 } // namespace
 
-void detail::let_go_of(stream_state& stream) noexcept {
+void detail::release_handle(stream_state& stream) noexcept {
   if (stream.device.runtime.is_inherited())
     return;
   const bool waits =
       !stream.owned && stream.handle_count() == 1 && !must_not_wait() && is_idle(stream);
   const std::uint64_t last = stream.release();
-  if (waits && stream.line.issued.reached(std::min(stream.last_work.load(), last)))
-    await(stream.line.issued, last);
+  if (waits && stream.timeline.issued.reached(std::min(stream.last_work.load(), last)))
+    await(stream.timeline.issued, last);
 }
 
 future<void> stream::close() {
   detail::stream_state& own = state();
   auto made = own.device.runtime.make_promise<void>();
-  own.let_go.when(own.generation(),
-                  [answer = std::move(made.first)]() mutable { answer.succeed(); });
+  own.released.when(own.generation(),
+                    [answer = std::move(made.first)]() mutable { answer.succeed(); });
   state_.reset();
   return std::move(made.second);
 }
@@ -128,7 +128,7 @@ future<void> stream::rebind(void* native) {
   if (capture_on(state()) != nullptr || capture_on(next.state()) != nullptr)
     throw error{errc::not_supported, "cannot rebind to or from a stream inside its capture"};
   if (state_.use_count() == 1 && state_->handle_count() == 1)
-    move_equipment(*this, next);
+    move_resources(*this, next);
   return std::exchange(*this, std::move(next)).close();
 }
 

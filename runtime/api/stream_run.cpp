@@ -2,17 +2,17 @@
 
 #include "troupe/stream.hpp"
 
+#include "actors/shared/block_usage.hpp"
+#include "runtime/commands/inline_task.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
-#include "actors/shared/block_usage.hpp"
-#include "runtime/commands/inline_task.hpp"
 
 namespace troupe {
 namespace {
 
-using detail::direct_use;
-using detail::handles;
+using detail::handle_access;
+using detail::host_use;
 using detail::stream_state;
 
 /// Runs `body` as a part of the task that this thread is in already.
@@ -26,14 +26,14 @@ mark run_nested(detail::task_state& outer, detail::task_body body,
 
   const std::size_t outer_temporaries = outer.temporaries.size();
   task own{outer};
-  outer.work.lent_to.emplace_back(std::move(body))(own);
+  outer.work.inline_bodies.emplace_back(std::move(body))(own);
   outer.temporaries.resize(outer_temporaries);
-  return handles::make_mark(outer.stream.device.runtime, outer.work.result);
+  return handle_access::make_mark(outer.stream.device.runtime, outer.work.result);
 }
 
 /// A use conflicts with later writes, as a read does.
-direct_use use_for(access_mode mode) noexcept {
-  return detail::writes(mode) ? direct_use::writes : direct_use::reads;
+host_use use_for(access_mode mode) noexcept {
+  return detail::writes(mode) ? host_use::writes : host_use::reads;
 }
 
 void record_accesses(stream_state& stream, std::span<const access> accesses,
@@ -47,10 +47,10 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
   if (device.memory_closed)
     throw detail::shut_down_error();
 
-  detail::dependencies needs{stream.line};
+  detail::dependencies needs{stream.timeline};
   for (const access& each : accesses) {
-    check_reach(stream, handles::block_of(each));
-    needs.add(handles::block_of(each), each.mode());
+    check_reach(stream, handle_access::block_of(each));
+    needs.add(handle_access::block_of(each), each.mode());
   }
   if (replayed_on != nullptr)
     needs.add_replay(*replayed_on);
@@ -59,21 +59,21 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
     stream.direct = true;
   const detail::task_state* running = task_on(stream);
   if (running == nullptr)
-    needs.add({&stream.line, stream.last_barrier});
+    needs.add({&stream.timeline, stream.last_barrier});
   if (!needs.met(running != nullptr ? running->work.result->command.number
-                                    : stream.line.issued.value()))
-    const detail::turn waited{
+                                    : stream.timeline.issued.value()))
+    const detail::inline_task waited{
         stream, accesses, {.writes = replayed_on, .task = {.name = "record"}}};
 
   for (const access& each : accesses) {
-    detail::block& touched = handles::block_of(each);
-    touched.direct.declare(stream.line, use_for(each.mode()));
+    detail::block& touched = handle_access::block_of(each);
+    touched.host_uses.declare(stream.timeline, use_for(each.mode()));
     note_access(touched);
-    if (detail::graph_pool_state* pool = touched.home->pool)
-      pool->whole.direct.declare(stream.line, direct_use::reads);
+    if (detail::graph_pool_state* pool = touched.owner->pool)
+      pool->whole.host_uses.declare(stream.timeline, host_use::reads);
   }
   if (replayed_on != nullptr)
-    replayed_on->whole.direct.declare(stream.line, direct_use::writes);
+    replayed_on->whole.host_uses.declare(stream.timeline, host_use::writes);
 }
 
 } // namespace
@@ -83,7 +83,7 @@ mark stream::run_here(detail::task_body body, std::span<const access> accesses,
   if (detail::task_state* outer = task_on(state()))
     return run_nested(*outer, std::move(body), accesses);
   const stream kept = *this; // `body` may drop the caller's handle.
-  detail::turn own{state(), accesses, {.task = options}};
+  detail::inline_task own{state(), accesses, {.task = options}};
   own.run(std::move(body));
   return own.position();
 }
@@ -98,7 +98,8 @@ void stream::record(const access& declared) const {
 }
 
 void stream::record(const graph& replayed) const {
-  const detail::graph_state& captured = replayable_on(state(), handles::state_of(replayed).get());
+  const detail::graph_state& captured =
+      replayable_on(state(), handle_access::state_of(replayed).get());
   if (capture_on(state()) != nullptr)
     throw error{errc::not_supported, "record: a graph cannot be replayed inside a capture"};
   record_accesses(state(), captured.accesses, captured.pool.get());

@@ -1,33 +1,34 @@
 #include "troupe/task.hpp"
 
-#include "runtime/memory/allocation.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "runtime/lifecycle/lifecycle.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/lifecycle/lifecycle.hpp"
+#include "runtime/memory/allocation.hpp"
 
 namespace troupe {
 namespace {
 
-using detail::handles;
+using detail::handle_access;
 using detail::task_state;
 
 buffer allocate_for(task_state& task, std::size_t bytes, detail::allocation_options options) {
   if (task.capture == nullptr)
-    return handles::make_buffer(*detail::allocate(*task.stream.scratch, bytes, options));
-  return handles::make_buffer(*detail::allocate(task.capture->heap(), bytes, {.admitted = true}));
+    return handle_access::make_buffer(*detail::allocate(*task.stream.scratch, bytes, options));
+  return handle_access::make_buffer(
+      *detail::allocate(task.capture->heap(), bytes, {.admitted = true}));
 }
 
-/// Keeps the memory from its heap until the device is through with the task. On the CPU the work
+/// Keeps the memory from its heap until the device is done with the task. On the CPU the work
 /// ends with the body, and a graph's memory stays in its pool.
-void stamp_with(const task_state& task, const buffer& used) {
+void keep_for_task(const task_state& task, const buffer& used) {
   if (task.capture == nullptr && task.stream.device.driver->traits().asynchronous)
-    handles::block_of(used)->users.raise(task.work.result->command);
+    handle_access::block_of(used)->users.raise(task.work.result->command);
 }
 
 /// Notes which other resources the new one asks for, since it may keep pointers to them.
 detail::resource create(task& first_user, const detail::resource_kind& kind) {
   detail::resource made{kind, {nullptr, kind.destroy}};
-  auto& asked_for = handles::state_of(first_user).asked_for;
+  auto& asked_for = handle_access::state_of(first_user).asked_for;
   auto* const outer = std::exchange(asked_for, &made.built_on);
   try {
     made.object.reset(kind.create(first_user));
@@ -43,7 +44,7 @@ detail::resource create(task& first_user, const detail::resource_kind& kind) {
 
 void detail::check_launches_with(task& running, void (*check)(), bool error_pending) noexcept {
   if (!error_pending || on_actor_thread())
-    handles::state_of(running).hosts_check = check;
+    handle_access::state_of(running).hosts_check = check;
 }
 
 place task::place() const noexcept {
@@ -51,7 +52,7 @@ place task::place() const noexcept {
 }
 
 device task::device() const {
-  return handles::make_device(state_.stream.device);
+  return handle_access::make_device(state_.stream.device);
 }
 
 void* task::native_stream() const noexcept {
@@ -67,20 +68,21 @@ void* task::temporary(std::size_t bytes) {
     return nullptr;
   const detail::allocation_options options = for_work_of(state_);
   const buffer& scratch = state_.temporaries.emplace_back(allocate_for(state_, bytes, options));
-  if (options.charged.tab != nullptr)
-    options.charged.tab->take_over_temporary(*handles::block_of(scratch));
-  stamp_with(state_, scratch);
+  if (options.charged.credit != nullptr)
+    options.charged.credit->take_over_temporary(*handle_access::block_of(scratch));
+  keep_for_task(state_, scratch);
   return scratch.data();
 }
 
 void* task::workspace(std::size_t bytes) {
-  buffer& current = state_.capture != nullptr ? state_.capture->workspace : state_.lent.workspace;
+  buffer& current =
+      state_.capture != nullptr ? state_.capture->workspace : state_.resources.workspace;
   if (current.size() < bytes) {
     buffer larger = allocate_for(state_, bytes, {.admitted = true});
     if (current)
-      stamp_with(state_, state_.outgrown_workspaces.emplace_back(std::move(current)));
+      keep_for_task(state_, state_.outgrown_workspaces.emplace_back(std::move(current)));
     current = std::move(larger);
-    state_.stream.publish(state_.lent);
+    state_.stream.publish(state_.resources);
   }
   return current.data();
 }
@@ -92,7 +94,7 @@ allocator task::allocator() const {
 void* task::resource(const detail::resource_kind& kind) {
   if (state_.asked_for != nullptr)
     state_.asked_for->push_back(kind.type);
-  if (void* found = state_.lent.find(*kind.type))
+  if (void* found = state_.resources.find(*kind.type))
     return found;
 
   const auto make = [&] {
@@ -105,14 +107,14 @@ void* task::resource(const detail::resource_kind& kind) {
       state_.stream.device.reaper.send(detail::job{[unbound = std::move(made)] {}});
       throw;
     }
-    state_.lent.resources.push_back(std::move(made));
-    state_.stream.publish(state_.lent);
+    state_.resources.objects.push_back(std::move(made));
+    state_.stream.publish(state_.resources);
   };
   if (state_.capture != nullptr)
     state_.capture->suspend_for(make);
   else
     make();
-  return state_.lent.resources.back().object.get();
+  return state_.resources.objects.back().object.get();
 }
 
 } // namespace troupe

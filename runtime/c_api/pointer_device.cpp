@@ -1,8 +1,8 @@
 #include "runtime/c_api/pointer_device.hpp"
 
-#include "runtime/memory/allocation.hpp"
-#include "runtime/core/handle_access.hpp"
 #include "runtime/commands/inline_task.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/memory/allocation.hpp"
 #include "runtime/memory/async_allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -39,8 +39,8 @@ void refund_live(block& live) noexcept {
 /// Whether a stream other than its own has been recorded as a user.
 bool is_used_elsewhere(const block& live) {
   bool found = false;
-  live.direct.for_each(
-      [&](const timeline& line, direct_use) { found = found || line.stream != live.stream; });
+  live.host_uses.for_each(
+      [&](const timeline& timeline, host_use) { found = found || timeline.stream != live.stream; });
   return found;
 }
 
@@ -82,7 +82,7 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
 // callers mix alignments on one stream must a block be padded at its start too.
 void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::size_t alignment,
                                    const budget* charged) {
-  stream_state& own = handles::state_of(on);
+  stream_state& own = handle_access::state_of(on);
   allocation_options options = charged_to(budget_on(own.device, charged));
   for (std::size_t slack = 0;; slack = alignment - granule) {
     options.padding = bytes <= max_limit ? round_up(bytes, alignment) + slack - bytes : 0;
@@ -101,7 +101,7 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
 // Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
 bool pointer_device::free(void* pointer) noexcept {
   const std::optional<buffer> freed = live_.take(pointer);
-  if (block* live = freed ? handles::block_of(*freed) : nullptr;
+  if (block* live = freed ? handle_access::block_of(*freed) : nullptr;
       live != nullptr && live->budget && !is_used_elsewhere(*live))
     refund_live(*live);
   return freed.has_value();
@@ -111,7 +111,7 @@ std::optional<block_info> pointer_device::describe(const void* pointer) noexcept
   const buffer* found = live_.find(pointer);
   if (found == nullptr)
     return std::nullopt;
-  const block& live = *handles::block_of(*found);
+  const block& live = *handle_access::block_of(*found);
   return block_info{.address = live.memory.begin,
                     .bytes = live.memory.size(),
                     .requested_bytes = live.requested_bytes,
@@ -128,9 +128,9 @@ std::vector<block_info> pointer_device::blocks() const {
 
 // Unlike `stream::record`, this orders nothing, so it never has to wait for the stream's actor.
 void pointer_device::keep_for(const buffer& used, void* native) {
-  stream_state& user = handles::state_of(adopted(native));
+  stream_state& user = handle_access::state_of(adopted(native));
   if (user.device.driver->traits().asynchronous)
-    handles::block_of(used)->direct.declare(user.line, direct_use::reads);
+    handle_access::block_of(used)->host_uses.declare(user.timeline, host_use::reads);
 }
 
 bool pointer_device::knows(void* native) noexcept {
@@ -152,18 +152,18 @@ void pointer_device::forget(void* native) {
 // The events that are recorded already must be out of the way too: a driver may forbid waiting for
 // one once its stream is capturing.
 void pointer_device::before_capture() {
-  device_state& own = handles::state_of(device_);
+  device_state& own = handle_access::state_of(device_);
   if (!own.driver->traits().graphs)
     throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
-  request<capture_begins>(own.reaper);
-  const std::vector<stamp> last_issued = request<pause_adopted>(own.actor);
+  ask_and_wait<capture_begins>(own.reaper);
+  const std::vector<command_id> last_issued = ask_and_wait<pause_adopted>(own.actor);
   ++captures_;
-  for (const stamp each : last_issued)
-    await(each.line->finished, each.number);
+  for (const command_id each : last_issued)
+    await(each.timeline->finished, each.number);
 }
 
 void pointer_device::after_capture() {
-  device_state& own = handles::state_of(device_);
+  device_state& own = handle_access::state_of(device_);
   std::size_t open = captures_;
   do {
     if (open == 0)
@@ -174,8 +174,8 @@ void pointer_device::after_capture() {
 
 void pointer_device::wait_for_device() const {
   refuse_any_capture("wait for the device");
-  device_state& own = handles::state_of(device_);
-  const presence here{own};
+  device_state& own = handle_access::state_of(device_);
+  const device_guard here{own};
   if (const status waited = own.driver->wait_for_device(); !waited)
     throw own.fail(waited, "waiting for the device");
 }
@@ -195,10 +195,10 @@ const stream& pointer_device::adopted(void* native) {
 
 // A graph would go on using the memory after it was freed, and a wait could be for this thread.
 void pointer_device::refuse_capture(void* native, const char* doing) const {
-  device_state& own = handles::state_of(device_);
+  device_state& own = handle_access::state_of(device_);
   if (!own.driver->traits().graphs)
     return;
-  const presence here{own};
+  const device_guard here{own};
   if (own.driver->is_capturing(native))
     throw error{
         errc::not_supported,
@@ -211,9 +211,9 @@ void pointer_device::refuse_any_capture(const char* doing) const {
   if (captures_ != 0)
     throw error{errc::not_supported,
                 fmt::format("cannot {} on {} during a capture", doing, to_string(device_.place()))};
-  handles::state_of(device_).streams.for_each([&](stream_state& each) {
+  handle_access::state_of(device_).streams.for_each([&](stream_state& each) {
     if (each.retain(each.generation())) // The handle keeps its owner from destroying it meanwhile.
-      refuse_capture(handles::make_stream(each).native(), doing);
+      refuse_capture(handle_access::make_stream(each).native(), doing);
   });
 }
 

@@ -15,7 +15,7 @@ constinit std::atomic<troupe_device*> newest_handle{nullptr};
 runtime& process_runtime() {
   static runtime* const only = [] {
     auto* started = new runtime{config::from_env()};
-    static runtime_state& state = handles::state_of(*started);
+    static runtime_state& state = handle_access::state_of(*started);
     std::atexit([] { shut_down_for_exit(state.shared_from_this()); });
     return started;
   }();

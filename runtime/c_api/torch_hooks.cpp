@@ -48,8 +48,8 @@ troupe_device& device_for_torch(int index) {
     return *known;
 
   // Of two threads that open a device each, at least one finds the other's in the list.
-  troupe_device& opened = handle_for(handles::make_device(*request<open_device>(
-      handles::state_of(process_runtime()).directory, where, /*plain_peer_copies=*/true)));
+  troupe_device& opened = handle_for(handle_access::make_device(*ask_and_wait<open_device>(
+      handle_access::state_of(process_runtime()).directory, where, /*plain_peer_copies=*/true)));
   for (troupe_device* each = newest_device(); each != nullptr; each = each->older)
     if (each != &opened && each->where.kind == device_kind::cuda)
       open_to_each_other(opened.handle(), each->handle());

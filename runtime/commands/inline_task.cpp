@@ -25,14 +25,14 @@ void refuse_unannounced_capture(stream_state& stream) {
 
 } // namespace
 
-struct turn::loan {
+struct inline_task::loan {
   task_state* state = nullptr;
   std::exception_ptr thrown;
-  future_core lent;
+  future_core resources;
   future_core returned;
 };
 
-presence::presence(device_state& device) : device_(device) {
+device_guard::device_guard(device_state& device) : device_(device) {
   if (!device.admit_caller())
     throw shut_down_error();
   if (const status entered = device.driver->enter(former_); !entered) {
@@ -41,49 +41,50 @@ presence::presence(device_state& device) : device_(device) {
   }
 }
 
-presence::~presence() {
+device_guard::~device_guard() {
   device_.driver->leave(former_);
   device_.see_caller_out();
 }
 
-turn::turn(stream_state& stream, std::span<const access> accesses, command_options options)
+inline_task::inline_task(stream_state& stream, std::span<const access> accesses,
+                         command_options options)
     : here_(device_to_wait_for(stream)), loan_(std::make_shared<loan>()) {
   refuse_unannounced_capture(stream);
   const auto lend = [shared = loan_](task& own) {
-    shared->state = &handles::state_of(own);
-    shared->lent.succeed();
+    shared->state = &handle_access::state_of(own);
+    shared->resources.succeed();
     shared->returned.await_answer();
     if (shared->thrown)
       std::rethrow_exception(shared->thrown);
   };
   position_ = submit(stream, lend, accesses, options);
 
-  const auto& result = handles::outcome_of(position_);
-  stream.line.issued.when(result->command.number, [shared = loan_, result] {
+  const auto& result = handle_access::outcome_of(position_);
+  stream.timeline.issued.when(result->command.number, [shared = loan_, result] {
     if (const error* skipped = result->failure.get())
-      shared->lent.fail(*skipped);
+      shared->resources.fail(*skipped);
   });
-  loan_->lent.await_answer();
-  if (const error* why = loan_->lent.failure())
+  loan_->resources.await_answer();
+  if (const error* why = loan_->resources.failure())
     throw *why;
   running_task = loan_->state;
 }
 
-turn::~turn() {
+inline_task::~inline_task() {
   running_task = nullptr;
   loan_->returned.succeed();
 }
 
-task_state& turn::state() const noexcept {
+task_state& inline_task::state() const noexcept {
   return *loan_->state;
 }
 
-void turn::run(task_body body) {
+void inline_task::run(task_body body) {
   device_state& device = state().stream.device;
   const int hosts_error = device.driver->peek_launch_error();
   try {
     task own{state()};
-    state().work.lent_to.emplace_back(std::move(body))(own);
+    state().work.inline_bodies.emplace_back(std::move(body))(own);
   } catch (...) {
     loan_->thrown = std::current_exception();
   }

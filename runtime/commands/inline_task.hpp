@@ -10,12 +10,12 @@
 namespace troupe::detail {
 
 /// Keeps the device current on a caller's thread, and a shutdown from ending first.
-class presence {
+class device_guard {
 public:
-  explicit presence(device_state& device);
-  presence(const presence&) = delete;
-  presence& operator=(const presence&) = delete;
-  ~presence();
+  explicit device_guard(device_state& device);
+  device_guard(const device_guard&) = delete;
+  device_guard& operator=(const device_guard&) = delete;
+  ~device_guard();
 
 private:
   device_state& device_;
@@ -24,13 +24,13 @@ private:
 
 /// A command whose body is the caller's own code. The stream's actor lends out its task, and waits
 /// to get it back as it would for any task that blocks. Meanwhile the device is current here.
-class turn {
+class inline_task {
 public:
   /// Blocks until the command's turn has come. Throws if it is refused or skipped.
-  turn(stream_state& stream, std::span<const access> accesses, command_options options = {});
-  turn(const turn&) = delete;
-  turn& operator=(const turn&) = delete;
-  ~turn();
+  inline_task(stream_state& stream, std::span<const access> accesses, command_options options = {});
+  inline_task(const inline_task&) = delete;
+  inline_task& operator=(const inline_task&) = delete;
+  ~inline_task();
 
   [[nodiscard]] task_state& state() const noexcept;
   [[nodiscard]] const mark& position() const noexcept { return position_; }
@@ -41,7 +41,7 @@ public:
 private:
   struct loan;
 
-  presence here_;
+  device_guard here_;
   std::shared_ptr<loan> loan_;
   mark position_;
 };

@@ -1,10 +1,10 @@
 #include "runtime/commands/submission.hpp"
 
+#include "actors/shared/block_usage.hpp"
+#include "base/text.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
-#include "actors/shared/block_usage.hpp"
-#include "base/text.hpp"
 #include "runtime/memory/async_allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -18,7 +18,7 @@ std::uint64_t take_ticket(stream_state& stream, bool past_backlog) {
   if (const error* why = stream.device.lost.get())
     throw *why;
   const std::size_t max_backlog = stream.device.runtime.settings.max_backlog;
-  const timeline::ticket ticket = stream.line.take_ticket(
+  const timeline::ticket ticket = stream.timeline.take_ticket(
       past_backlog ? std::numeric_limits<std::uint32_t>::max() : max_backlog);
   if (ticket.verdict == timeline::ticket::closed)
     throw shut_down_error();
@@ -35,24 +35,24 @@ std::unique_ptr<task_terms> terms_from(const task_options& given, const device_s
     return nullptr;
   return std::make_unique<task_terms>(
       task_terms{given.stop != nullptr ? *given.stop : std::stop_token{}, given.deadline,
-                 charged ? handles::share_of(*given.budget) : nullptr});
+                 charged ? handle_access::share_of(*given.budget) : nullptr});
 }
 
-/// Makes room, so that `stamp_block` cannot fail.
-void reserve_stamps(block& touched, timeline& line) {
-  touched.users.reserve(&line);
-  if (graph_pool_state* pool = touched.home->pool)
-    pool->whole.users.reserve(&line);
+/// Makes room, so that `note_access_by` cannot fail.
+void reserve_clocks(block& touched, timeline& timeline) {
+  touched.users.reserve(&timeline);
+  if (graph_pool_state* pool = touched.owner->pool)
+    pool->whole.users.reserve(&timeline);
 }
 
-void stamp_block(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
+void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
   if (writes(mode)) {
     touched.users.forget_numbers(); // This command comes after them all.
     touched.writer = result;
   }
   touched.users.raise(result->command);
   note_access(touched);
-  if (graph_pool_state* pool = touched.home->pool)
+  if (graph_pool_state* pool = touched.owner->pool)
     pool->whole.users.raise(result->command);
 }
 
@@ -64,19 +64,19 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
     throw error{errc::not_supported, "only tasks, fills and copies within one GPU can be a part of "
                                      "a stream's capture"};
   check_name("a task", options.task.name);
-  timeline& line = stream.line;
-  dependencies needs{line};
+  timeline& timeline = stream.timeline;
+  dependencies needs{timeline};
   needs.add(options.earlier);
   for (const access& each : accesses) {
-    block& touched = handles::block_of(each);
+    block& touched = handle_access::block_of(each);
     check_reach(stream, touched, options.peer);
     needs.add(touched, each.mode());
-    reserve_stamps(touched, line);
+    reserve_clocks(touched, timeline);
   }
   if (options.writes != nullptr) {
     needs.add_replay(*options.writes);
-    options.writes->whole.users.reserve(&line);
-    options.writes->whole.other_writes.reserve(&line);
+    options.writes->whole.users.reserve(&timeline);
+    options.writes->whole.other_writes.reserve(&timeline);
   }
   if (options.captures) {
     needs.inputs = {};
@@ -85,27 +85,27 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   command work{std::make_shared<outcome>(), std::move(needs.waits), std::move(needs.inputs),
                std::move(body)};
   work.terms = terms_from(options.task, stream.device);
-  for (const stamp wait : work.waits)
-    line.reserve_wait(wait.line);
+  for (const command_id wait : work.waits)
+    timeline.reserve_wait(wait.timeline);
 
   // Nothing below may throw: the actor issues in ticket order, and would wait for a lost one
   // forever.
-  const stamp position{&line, take_ticket(stream, options.past_backlog)};
+  const command_id position{&timeline, take_ticket(stream, options.past_backlog)};
   work.result->command = position;
   raise_to(stream.last_work, position.number);
   if (options.captures)
     raise_to(stream.last_barrier, position.number);
-  for (const stamp wait : work.waits)
-    line.note_wait(position.number, wait);
+  for (const command_id wait : work.waits)
+    timeline.note_wait(position.number, wait);
   for (const access& each : accesses)
-    stamp_block(handles::block_of(each), each.mode(), work.result);
+    note_access_by(handle_access::block_of(each), each.mode(), work.result);
   if (options.writes != nullptr) {
     options.writes->whole.users.raise(position);
     options.writes->whole.other_writes.raise(position);
   }
 
-  stream.device.runtime.record(note::submitted{position}, options.task.name);
-  mark submitted = handles::make_mark(stream.device.runtime, work.result);
+  stream.device.runtime.record(event::submitted{position}, options.task.name);
+  mark submitted = handle_access::make_mark(stream.device.runtime, work.result);
   stream.actor->send(std::move(work));
   return submitted;
 }

@@ -10,7 +10,7 @@
 namespace troupe::detail {
 
 struct command_options {
-  stamp earlier{};                    ///< One more command to wait for.
+  command_id earlier{};               ///< One more command to wait for.
   graph_pool_state* writes = nullptr; ///< The pool of the graph that the command replays.
   const device_state* peer = nullptr; ///< Another device whose memory it can reach.
   bool captures = false;              ///< It comes after its accesses' work, but touches nothing.
@@ -18,8 +18,8 @@ struct command_options {
   task_options task{};
 };
 
-/// Turns accesses into waits, numbers the command, stamps its buffers and sends it to the stream's
-/// actor. If it throws, no work was queued.
+/// Turns accesses into waits, numbers the command, notes it on its buffers and sends it to the
+/// stream's actor. If it throws, no work was queued.
 mark submit(stream_state& stream, task_body body, std::span<const access> accesses,
             command_options options = {});
 

@@ -2,9 +2,9 @@
 
 #include "troupe/stream.hpp"
 
-#include "runtime/memory/allocation.hpp"
-#include "runtime/core/handle_access.hpp"
 #include "runtime/commands/submission.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/memory/allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -15,7 +15,7 @@ namespace troupe {
 namespace {
 
 using detail::device_state;
-using detail::handles;
+using detail::handle_access;
 using detail::side;
 
 // Larger transfers, and those that find this much pinned memory in use, go straight from or to
@@ -31,7 +31,7 @@ buffer try_stage(device_state& device, std::size_t bytes) {
   detail::block* staging =
       detail::allocate(*device.pinned_heap, bytes,
                        {.purpose = detail::block_purpose::work, .or_null = true, .admitted = true});
-  return staging != nullptr ? handles::make_buffer(*staging) : buffer{};
+  return staging != nullptr ? handle_access::make_buffer(*staging) : buffer{};
 }
 
 /// Copies `source` to pinned memory if it can, and then points it there.
@@ -82,7 +82,7 @@ void copy_bytes(device_state& device, task& context, void* to, const void* from,
 
 /// The GPU that holds the memory, or null if the host does.
 device_state* gpu_of(const access& end) {
-  const detail::home& heap = *handles::block_of(end).home;
+  const detail::block_owner& heap = *handle_access::block_of(end).owner;
   return heap.device.place_of(heap.kind).on_host() ? nullptr : &heap.device;
 }
 
@@ -95,7 +95,7 @@ void offer_access(device_state& owner, const device_state& peer) {
   const std::uint64_t bit = peer.where.index < 64 ? std::uint64_t{1} << peer.where.index : 0;
   if ((owner.peers & bit) != 0)
     return;
-  detail::request<detail::share_memory>(owner.actor, peer.where.index);
+  detail::ask_and_wait<detail::share_memory>(owner.actor, peer.where.index);
   owner.peers |= bit;
 }
 
@@ -109,8 +109,9 @@ struct peer_copy {
       return;
     offer_access(to_gpu, from_gpu);
     offer_access(from_gpu, to_gpu);
-    const detail::status queued = handles::state_of(context).stream.device.driver->copy_between(
-        context.native_stream(), to, to_gpu.where.index, from, from_gpu.where.index, bytes);
+    const detail::status queued =
+        handle_access::state_of(context).stream.device.driver->copy_between(
+            context.native_stream(), to, to_gpu.where.index, from, from_gpu.where.index, bytes);
     if (!queued) // A fault may be either's, so neither is given up for lost here.
       throw queued.as_error(fmt::format("copying {} from {} to {}", format_bytes(bytes),
                                         to_string(from_gpu.where), to_string(to_gpu.where)));
@@ -140,7 +141,7 @@ access destination(const char* operation, const access& to, std::size_t bytes) {
     throw error{errc::invalid_argument,
                 fmt::format("{}: {} bytes do not fit in a destination of {} bytes", operation,
                             bytes, to.size_bytes())};
-  return bytes < to.size_bytes() ? handles::in_part(to) : to;
+  return bytes < to.size_bytes() ? handle_access::in_part(to) : to;
 }
 
 /// Where a download arrives. It is part of the command's closure, and so is destroyed when the
@@ -188,7 +189,7 @@ mark stream::copy(const access& to, const access& from) const {
 mark stream::fill(const access& to, std::uint8_t byte) const {
   device_state& device = state().device;
   const std::array accesses{destination("fill", to, to.size_bytes())};
-  const device_state& owner = handles::block_of(to).home->device;
+  const device_state& owner = handle_access::block_of(to).owner->device;
   if (device.driver->traits().asynchronous && !owner.driver->traits().asynchronous)
     throw error{errc::not_supported, fmt::format("fill: a stream on {} cannot set memory on {}",
                                                  to_string(device.where), to_string(owner.where))};
@@ -251,7 +252,7 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
       },
       std::array{from}, {.task = {.name = "download"}});
 
-  const auto& outcome = handles::outcome_of(copied);
+  const auto& outcome = handle_access::outcome_of(copied);
   detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {
     if (const error* why = outcome->failure.get())
       result->fail(*why);

@@ -2,7 +2,7 @@
 
 namespace troupe::detail {
 
-future<void> after(runtime_state& runtime, std::vector<stamp> commands,
+future<void> after(runtime_state& runtime, std::vector<command_id> commands,
                    std::shared_ptr<const first_error> verdict) {
   auto made = runtime.make_promise<void>();
   when_finished(std::move(commands),

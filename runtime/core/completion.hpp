@@ -8,7 +8,7 @@
 namespace troupe::detail {
 
 /// Completes when `commands` have finished, with the error that `verdict` holds by then, if any.
-future<void> after(runtime_state& runtime, std::vector<stamp> commands,
+future<void> after(runtime_state& runtime, std::vector<command_id> commands,
                    std::shared_ptr<const first_error> verdict);
 
 /// A command's error, as a verdict. Null if `result` is.

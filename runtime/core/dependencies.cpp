@@ -7,7 +7,7 @@
 namespace troupe::detail {
 
 void check_reach(const stream_state& stream, const block& touched, const device_state* peer) {
-  const home& heap = *touched.home;
+  const block_owner& heap = *touched.owner;
   if (&heap.device == &stream.device)
     return;
   if (&heap.device.runtime != &stream.device.runtime)
@@ -18,35 +18,35 @@ void check_reach(const stream_state& stream, const block& touched, const device_
                             to_string(stream.device.where), to_string(where))};
 }
 
-void dependencies::add(stamp earlier) {
+void dependencies::add(command_id earlier) {
   if (has_finished(earlier))
     return;
-  if (earlier.line == &own_) {
+  if (earlier.timeline == &own_) {
     last_own_ = std::max(last_own_, earlier.number);
     return;
   }
-  const auto same_line = std::ranges::find(waits, earlier.line, &stamp::line);
-  if (same_line == waits.end())
+  const auto same_timeline = std::ranges::find(waits, earlier.timeline, &command_id::timeline);
+  if (same_timeline == waits.end())
     waits.push_back(earlier);
   else
-    same_line->number = std::max(same_line->number, earlier.number);
+    same_timeline->number = std::max(same_timeline->number, earlier.number);
 }
 
 void dependencies::add(block& touched, access_mode mode) {
   // What such a heap hands out is clear of all that its stream has yet to launch.
-  const home& heap = *touched.home;
-  if (heap.line != &own_ || heap.rule != reuse_rule::once_issued)
-    add({heap.line, touched.ready_after});
+  const block_owner& heap = *touched.owner;
+  if (heap.timeline != &own_ || heap.rule != reuse_rule::once_issued)
+    add({heap.timeline, touched.ready_after});
 
   if (heap.pool != nullptr) {
-    fence(heap.pool->whole, direct_use::writes, direct_use::reads);
+    fence(heap.pool->whole, host_use::writes, host_use::reads);
     add_all(heap.pool->whole.other_writes);
   }
   if (writes(mode)) {
-    fence(touched, direct_use::reads, direct_use::holds);
+    fence(touched, host_use::reads, host_use::holds);
     add_all(touched.users);
   } else if (reads(mode)) {
-    fence(touched, direct_use::writes, direct_use::reads);
+    fence(touched, host_use::writes, host_use::reads);
     add_all(touched.other_writes);
   }
 
@@ -62,12 +62,12 @@ void dependencies::add(block& touched, access_mode mode) {
 
 // Other threads may be declaring reads of the pool, so unlike a buffer's writer this leaves them.
 void dependencies::add_replay(graph_pool_state& pool) {
-  fence(pool.whole, direct_use::reads, direct_use::reads);
+  fence(pool.whole, host_use::reads, host_use::reads);
   add_all(pool.whole.users);
 }
 
 bool dependencies::met(std::uint64_t launched) const noexcept {
-  const auto is_followed = [&](stamp other) {
+  const auto is_followed = [&](command_id other) {
     const std::uint64_t follower = own_.follower_of(other);
     return follower != 0 && follower <= launched;
   };
@@ -75,28 +75,29 @@ bool dependencies::met(std::uint64_t launched) const noexcept {
          inputs.failure() == nullptr;
 }
 
-void dependencies::add_all(const stamp_set& earlier) {
-  earlier.for_each([this](stamp each) { add(each); });
+void dependencies::add_all(const vector_clock& earlier) {
+  earlier.for_each([this](command_id each) { add(each); });
 }
 
-/// Turns other streams' direct uses, from `least_conflict` up, into users of the block.
-void dependencies::fence(block& touched, direct_use least_conflict, direct_use left) {
-  touched.direct.for_each([&](timeline& line, direct_use use) {
-    if (&line == &own_ || use < least_conflict)
+/// Turns other streams' host uses, from `least_conflict` up, into users of the block.
+void dependencies::fence(block& touched, host_use least_conflict, host_use left) {
+  touched.host_uses.for_each([&](timeline& timeline, host_use use) {
+    if (&timeline == &own_ || use < least_conflict)
       return;
-    const stamp covering{&line, line.stream->fence()};
+    const command_id covering{&timeline, timeline.stream->fence()};
     touched.users.raise(covering);
-    if (use == direct_use::writes)
+    if (use == host_use::writes)
       touched.other_writes.raise(covering);
-    touched.direct.lower(line, use, left); // Last, since another reader may rely on the above.
+    touched.host_uses.lower(timeline, use,
+                            left); // Last, since another reader may rely on the above.
   });
 }
 
-std::vector<stamp> last_uses(const block& touched) {
-  std::vector<stamp> commands{{touched.home->line, touched.ready_after}};
-  touched.users.for_each([&](stamp user) { commands.push_back(user); });
-  touched.direct.for_each([&](timeline& line, direct_use) {
-    commands.push_back({&line, line.stream->fence()});
+std::vector<command_id> last_uses(const block& touched) {
+  std::vector<command_id> commands{{touched.owner->timeline, touched.ready_after}};
+  touched.users.for_each([&](command_id user) { commands.push_back(user); });
+  touched.host_uses.for_each([&](timeline& timeline, host_use) {
+    commands.push_back({&timeline, timeline.stream->fence()});
   });
   return commands;
 }

@@ -21,12 +21,12 @@ constexpr bool writes(access_mode mode) noexcept {
 void check_reach(const stream_state& stream, const block& touched,
                  const device_state* peer = nullptr);
 
-/// Gathers what work on one stream must come after, fencing the direct uses that it conflicts with.
+/// Gathers what work on one stream must come after, fencing the host uses that it conflicts with.
 class dependencies {
 public:
   explicit dependencies(const timeline& own) noexcept : own_(own) {}
 
-  void add(stamp earlier);
+  void add(command_id earlier);
   void add(block& touched, access_mode mode);
   void add_replay(graph_pool_state& pool);
 
@@ -34,12 +34,12 @@ public:
   /// so that the host may launch behind that one without a command.
   [[nodiscard]] bool met(std::uint64_t launched) const noexcept;
 
-  std::vector<stamp> waits; ///< At most one for each other timeline.
+  std::vector<command_id> waits; ///< At most one for each other timeline.
   input_list inputs;
 
 private:
-  void add_all(const stamp_set& earlier);
-  void fence(block& touched, direct_use least_conflict, direct_use left);
+  void add_all(const vector_clock& earlier);
+  void fence(block& touched, host_use least_conflict, host_use left);
 
   const timeline& own_;
   std::uint64_t last_own_ = 0;
@@ -47,6 +47,6 @@ private:
 };
 
 /// Commands that finish after all that has touched the block so far, the host's launches too.
-std::vector<stamp> last_uses(const block& touched);
+std::vector<command_id> last_uses(const block& touched);
 
 } // namespace troupe::detail

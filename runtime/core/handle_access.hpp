@@ -16,10 +16,10 @@ namespace troupe::detail {
 
 /// Gives up one counted handle. The owner of an adopted stream may well destroy it next, so if this
 /// was the last and no work is queued, it waits until the stream's final event has been recorded.
-void let_go_of(stream_state& stream) noexcept;
+void release_handle(stream_state& stream) noexcept;
 
 /// The way in and out of the public handles.
-struct handles {
+struct handle_access {
   static buffer make_buffer(block& allocated) noexcept {
     buffer made;
     made.block_ = &allocated;
@@ -36,7 +36,7 @@ struct handles {
   static stream make_stream(stream_state& counted) {
     // The deleter's share keeps the state there for `release`.
     const auto release = [runtime = counted.device.runtime.shared_from_this()](
-                             stream_state* state) { let_go_of(*state); };
+                             stream_state* state) { release_handle(*state); };
     stream made;
     made.state_ = {&counted, release};
     return made;

@@ -1,8 +1,8 @@
 #include "runtime/fast_memory/fast_memory.hpp"
 
-#include "runtime/memory/allocation.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/fast_memory/fast_region.hpp"
+#include "runtime/memory/allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -35,7 +35,7 @@ auto keep_in_cache(stream_state& stream, extent range) {
   };
 }
 
-/// Without the cache's help a tier is slower, but still right, so a rebind ignores a refusal.
+/// Without the cache's help a region is slower, but still right, so a rebind ignores a refusal.
 void keep_in_cache_later(stream_state& stream, extent range) {
   stream.device.reaper.send(job{[call = keep_in_cache(stream, range)] { (void)call(); }});
 }
@@ -48,7 +48,7 @@ void withdraw_from(stream_state& stream) noexcept {
 } // namespace
 
 fast_memory::fast_memory(task& first_user)
-    : stream_(&handles::state_of(first_user).stream), device_(stream_->device) {}
+    : stream_(&handle_access::state_of(first_user).stream), device_(stream_->device) {}
 
 std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library_bytes) {
   if (granted_ == order{bytes, library_bytes} &&
@@ -61,7 +61,7 @@ std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library
   try {
     if (claim_quota(bytes) == 0)
       throw error{errc::not_supported, "it has none left"};
-    tier_ = std::make_shared<fast_tier>(
+    region_ = std::make_shared<fast_region>(
         allocate(quota_), device_.driver->traits().separate_fast_memory, library_bytes);
     if (const status attached = attach(); !attached)
       throw device_.fail(attached, "keeping memory in the cache");
@@ -77,7 +77,7 @@ std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library
                               fmt::format("no fast memory on {}, so main memory serves: {}",
                                           to_string(device_.where), why.what()));
   }
-  if (tier_)
+  if (region_)
     granted_ = order{bytes, library_bytes};
   return quota_;
 }
@@ -86,11 +86,11 @@ std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_byt
   retire_and_await_free();
   if (memory.size() == 0)
     return 0;
-  if (still_in_use(handles::block_of(memory)->memory))
+  if (still_in_use(handle_access::block_of(memory)->memory))
     throw still_occupied(device_);
 
   device_.fast_bytes += quota_ = memory.size();
-  tier_ = std::make_shared<fast_tier>(std::move(memory), false, library_bytes);
+  region_ = std::make_shared<fast_region>(std::move(memory), false, library_bytes);
   if (const status attached = attach(); attached.code == status::lost)
     throw device_.fail(attached, "keeping memory in the cache");
   return quota_;
@@ -98,7 +98,7 @@ std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_byt
 
 void fast_memory::leave() {
   stream_state& old = *std::exchange(stream_, nullptr);
-  if (!tier_)
+  if (!region_)
     return;
   withdraw_from(old);
   keep_in_cache_later(old, {});
@@ -107,24 +107,24 @@ void fast_memory::leave() {
 void fast_memory::inherit(fast_memory& left) {
   retired_.insert(retired_.end(), left.retired_.begin(), left.retired_.end());
   forget_freed();
-  if (!left.tier_)
+  if (!left.region_)
     return;
 
-  if (!tier_) {
-    tier_ = std::move(left.tier_);
+  if (!region_) {
+    region_ = std::move(left.region_);
     quota_ = std::exchange(left.quota_, 0);
     granted_ = left.granted_;
     offer();
   } else {
-    retired_.push_back(left.tier_->while_in_use());
+    retired_.push_back(left.region_->while_in_use());
     if (!device_.driver->traits().separate_fast_memory) // L3 is taken until it is freed.
       device_.fast_bytes -= std::exchange(left.quota_, 0);
   }
-  keep_in_cache_later(*stream_, tier_->whole());
+  keep_in_cache_later(*stream_, region_->whole());
 }
 
 std::span<std::byte> fast_memory::library_share() const noexcept {
-  return tier_ ? tier_->library_share() : std::span<std::byte>{};
+  return region_ ? region_->library_share() : std::span<std::byte>{};
 }
 
 /// In whole pages, and at most what the device's other streams leave.
@@ -146,9 +146,9 @@ std::size_t fast_memory::claim_quota(std::size_t bytes) noexcept {
 
 buffer fast_memory::allocate(std::size_t bytes) {
   if (!device_.driver->traits().separate_fast_memory)
-    return handles::make_buffer(*detail::allocate(*stream_->scratch, bytes));
-  return handles::make_device(device_).wrap(request<take_fast_memory>(device_.reaper, bytes),
-                                            bytes);
+    return handle_access::make_buffer(*detail::allocate(*stream_->scratch, bytes));
+  return handle_access::make_device(device_).wrap(
+      ask_and_wait<take_fast_memory>(device_.reaper, bytes), bytes);
 }
 
 bool fast_memory::still_in_use(extent range) const {
@@ -161,10 +161,10 @@ bool fast_memory::still_in_use(extent range) const {
 void fast_memory::retire() noexcept {
   device_.fast_bytes -= std::exchange(quota_, 0);
   granted_.reset();
-  if (tier_) {
+  if (region_) {
     if (stream_ != nullptr)
       detach();
-    retired_.push_back(std::exchange(tier_, nullptr)->while_in_use());
+    retired_.push_back(std::exchange(region_, nullptr)->while_in_use());
   }
   forget_freed();
 }
@@ -181,13 +181,13 @@ void fast_memory::retire_and_await_free() {
 }
 
 void fast_memory::offer() {
-  stream_->fast.offer(tier_);
+  stream_->fast.offer(region_);
   stream_->fast_bytes = quota_;
 }
 
 status fast_memory::attach() {
   offer();
-  return on_reaper(device_, keep_in_cache(*stream_, tier_->whole()));
+  return on_reaper(device_, keep_in_cache(*stream_, region_->whole()));
 }
 
 void fast_memory::detach() noexcept {

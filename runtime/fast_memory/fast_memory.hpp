@@ -19,17 +19,17 @@ public:
   fast_memory& operator=(const fast_memory&) = delete;
   ~fast_memory() { retire(); }
 
-  // Each replaces the tier, and returns the bytes that there now are. @pre The stream is drained.
+  // Each replaces the region, and returns the bytes that there now are. @pre The stream is drained.
   std::size_t take_from_device(std::size_t bytes, std::size_t library_bytes);
   std::size_t take_from_caller(buffer memory, std::size_t library_bytes);
 
   // A rebind has two halves, each in a task of its own stream. Neither waits.
 
-  /// Lets go of the stream, which may get a new user, and keeps the tier.
+  /// Lets go of the stream, which may get a new user, and keeps the region.
   void leave();
 
-  /// Takes the tier of one that has left its stream. If there is a tier here, `left` keeps its own
-  /// until it is destroyed, since the old stream's work may still be running.
+  /// Takes the region of one that has left its stream. If there is a region here, `left` keeps its
+  /// own until it is destroyed, since the old stream's work may still be running.
   void inherit(fast_memory& left);
 
   [[nodiscard]] std::span<std::byte> library_share() const noexcept;
@@ -54,7 +54,7 @@ private:
 
   stream_state* stream_; // Null once it has left.
   device_state& device_;
-  std::shared_ptr<fast_tier> tier_;
+  std::shared_ptr<fast_region> region_;
   std::size_t quota_ = 0;        // Its part of the device's `fast_bytes`.
   std::optional<order> granted_; // What `tier_` answers, if it is troupe's own.
   std::vector<std::weak_ptr<const extent>> retired_;

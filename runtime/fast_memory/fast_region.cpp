@@ -1,8 +1,8 @@
 #include "runtime/fast_memory/fast_region.hpp"
 
+#include "actors/shared/block_usage.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "actors/shared/block_usage.hpp"
 
 #include <bit>
 
@@ -14,7 +14,7 @@ struct planned_block : block {
 
   // Its buffer's shares.
   std::shared_ptr<planned_block> self;
-  std::shared_ptr<fast_tier> tier;
+  std::shared_ptr<fast_region> region;
 };
 
 namespace {
@@ -24,13 +24,13 @@ std::size_t past_granule(const std::byte* address) noexcept {
 }
 
 extent extent_of(const buffer& memory) {
-  std::byte* begin = handles::block_of(memory)->memory.begin;
+  std::byte* begin = handle_access::block_of(memory)->memory.begin;
   return {begin, begin + memory.size()};
 }
 
 } // namespace
 
-fast_tier::fast_tier(buffer memory, bool from_reaper, std::size_t library_bytes)
+fast_region::fast_region(buffer memory, bool from_reaper, std::size_t library_bytes)
     : memory_(std::move(memory)), from_reaper_(from_reaper),
       whole_(std::make_shared<extent>(extent_of(memory_))) {
   // The library's share is the tail, and gains whatever the rounding leaves over.
@@ -43,13 +43,13 @@ fast_tier::fast_tier(buffer memory, bool from_reaper, std::size_t library_bytes)
     library_ = {plannable_.end, whole_->end};
 }
 
-fast_tier::~fast_tier() {
-  block& all = *handles::block_of(memory_);
-  device_state& device = all.home->device;
+fast_region::~fast_region() {
+  block& all = *handle_access::block_of(memory_);
+  device_state& device = all.owner->device;
   if (device.runtime.is_inherited())
     return;
-  const std::vector<stamp> uses = last_uses();
-  for (const stamp use : uses)
+  const std::vector<command_id> uses = last_uses();
+  for (const command_id use : uses)
     all.users.raise(use);
   when_finished(uses, [&device, whole = std::move(whole_), from_reaper = from_reaper_] {
     if (from_reaper)
@@ -57,13 +57,13 @@ fast_tier::~fast_tier() {
   });
 }
 
-block* fast_tier::claim(std::size_t offset, std::size_t bytes, home& heap) {
+block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& heap) {
   const extent range{plannable_.begin + offset, plannable_.begin + offset + block_size_for(bytes)};
   std::uint64_t ready_after = 0;
   for (auto at = std::make_reverse_iterator(stretches_.lower_bound(range.end));
        at != stretches_.rend() && at->second.end > range.begin; ++at) {
     const planned_block& former = *at->second.owner;
-    const auto follows = former.dropped ? succession(former, heap) : std::nullopt;
+    const auto follows = former.dropped ? reusable_after(former, heap) : std::nullopt;
     if (!follows)
       return nullptr;
     ready_after = std::max(ready_after, *follows);
@@ -72,29 +72,29 @@ block* fast_tier::claim(std::size_t offset, std::size_t bytes, home& heap) {
   auto made = std::make_shared<planned_block>();
   hand_over(range, made);
   made->memory = range;
-  made->base = handles::block_of(memory_)->base;
-  made->home = &heap;
+  made->base = handle_access::block_of(memory_)->base;
+  made->owner = &heap;
   made->ready_after = ready_after;
   made->purpose = block_purpose::planned;
   made->requested_bytes = bytes;
-  made->tier = shared_from_this();
+  made->region = shared_from_this();
   made->self = made;
   return made.get();
 }
 
-std::vector<stamp> fast_tier::last_uses() const {
-  stamp_set latest;
+std::vector<command_id> fast_region::last_uses() const {
+  vector_clock latest;
   for (const auto& [begin, each] : stretches_)
     if (each.owner->dropped)
-      for (const stamp use : detail::last_uses(*each.owner))
+      for (const command_id use : detail::last_uses(*each.owner))
         if (!has_finished(use))
           latest.raise(use);
-  std::vector<stamp> uses;
-  latest.for_each([&](stamp use) { uses.push_back(use); });
+  std::vector<command_id> uses;
+  latest.for_each([&](command_id use) { uses.push_back(use); });
   return uses;
 }
 
-void fast_tier::hand_over(extent range, std::shared_ptr<const planned_block> owner) {
+void fast_region::hand_over(extent range, std::shared_ptr<const planned_block> owner) {
   const auto cut_at = [this](std::byte* address) {
     const auto next = stretches_.lower_bound(address);
     if (next == stretches_.begin() || std::prev(next)->second.end <= address)
@@ -113,7 +113,7 @@ void fast_tier::hand_over(extent range, std::shared_ptr<const planned_block> own
 
 void vacate(block& dropped) noexcept {
   auto& planned = static_cast<planned_block&>(dropped);
-  const auto tier = std::move(planned.tier);
+  const auto region = std::move(planned.region);
   const auto self = std::move(planned.self);
   planned.writer.reset();
   planned.dropped = true;

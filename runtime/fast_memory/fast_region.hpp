@@ -17,29 +17,29 @@ struct planned_block;
 /// checks each claim against those blocks, so a wrong plan costs only speed.
 ///
 /// The stream and the live blocks share it. Its mutable part is for whoever has it on loan.
-class fast_tier : public std::enable_shared_from_this<fast_tier> {
+class fast_region : public std::enable_shared_from_this<fast_region> {
 public:
   /// `from_reaper` says that `memory` wraps a segment that the reaper took from the driver.
-  fast_tier(buffer memory, bool from_reaper, std::size_t library_bytes);
-  fast_tier(const fast_tier&) = delete;
-  fast_tier& operator=(const fast_tier&) = delete;
+  fast_region(buffer memory, bool from_reaper, std::size_t library_bytes);
+  fast_region(const fast_region&) = delete;
+  fast_region& operator=(const fast_region&) = delete;
 
   /// The memory goes back once the work on its blocks has finished.
-  ~fast_tier();
+  ~fast_region();
 
   [[nodiscard]] extent whole() const noexcept { return *whole_; }
   [[nodiscard]] std::size_t plannable_bytes() const noexcept { return plannable_.size(); }
   [[nodiscard]] std::span<std::byte> library_share() const noexcept { return library_; }
 
-  /// Expires when the tier has gone and that work has finished.
+  /// Expires when the region has gone and that work has finished.
   [[nodiscard]] std::weak_ptr<const extent> while_in_use() const noexcept { return whole_; }
 
   /// A block at `offset`, as if from `heap`. Null if a block there is live,
   /// or has work on it that the new owner could get ahead of. @pre It fits, and has some bytes.
-  block* claim(std::size_t offset, std::size_t bytes, home& heap);
+  block* claim(std::size_t offset, std::size_t bytes, block_owner& heap);
 
   /// Commands that finish after all work on the blocks that have been dropped.
-  [[nodiscard]] std::vector<stamp> last_uses() const;
+  [[nodiscard]] std::vector<command_id> last_uses() const;
 
 private:
   struct stretch {

@@ -63,7 +63,7 @@ bool layout::has_sizes_of(const run_record& run) const noexcept {
   return std::ranges::equal(blocks, run, {}, &packing_item::bytes, &packing_item::bytes);
 }
 
-void repertoire::begin_run(std::size_t capacity) {
+void layout_cache::begin_run(std::size_t capacity) {
   std::erase_if(candidates_,
                 [&](const candidate& each) { return each.plan->capacity != capacity; });
   for (candidate& each : candidates_)
@@ -71,7 +71,7 @@ void repertoire::begin_run(std::size_t capacity) {
   chosen_ = 0;
 }
 
-const layout* repertoire::choose(std::size_t index, std::size_t bytes) noexcept {
+const layout* layout_cache::choose(std::size_t index, std::size_t bytes) noexcept {
   if (candidates_.empty())
     return nullptr;
   for (candidate& each : candidates_) {
@@ -90,7 +90,7 @@ const layout* repertoire::choose(std::size_t index, std::size_t bytes) noexcept 
   return closest->plan.get();
 }
 
-const layout* repertoire::end_run() noexcept {
+const layout* layout_cache::end_run() noexcept {
   if (candidates_.empty())
     return nullptr;
   const auto used = candidates_.begin() + static_cast<std::ptrdiff_t>(chosen_);
@@ -98,7 +98,7 @@ const layout* repertoire::end_run() noexcept {
   return candidates_.front().plan.get();
 }
 
-void repertoire::add(std::unique_ptr<const layout> made) {
+void layout_cache::add(std::unique_ptr<const layout> made) {
   std::erase_if(candidates_,
                 [&](const candidate& each) { return each.plan->has_sizes_of(made->blocks); });
   if (candidates_.size() == max_layouts)

@@ -34,7 +34,7 @@ struct layout {
 /// A workload's layouts. The sizes of a model's blocks follow its input, and one layout for the
 /// largest would leave out much that fits in a smaller run. So there are several, and a run follows
 /// the one that is closest to what it has asked for so far.
-class repertoire {
+class layout_cache {
 public:
   static constexpr std::size_t max_layouts = 32;
 

@@ -1,64 +1,64 @@
 #include "runtime/fast_memory/plan_state.hpp"
 
-#include "runtime/memory/allocation.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "runtime/graphs/capture.hpp"
 #include "runtime/fast_memory/fast_region.hpp"
+#include "runtime/graphs/capture.hpp"
+#include "runtime/memory/allocation.hpp"
 
 namespace troupe::detail {
 namespace {
 
 /// A workload that never settles would keep the planner busy for good. So after enough searches to
-/// fill the repertoire, a plan gets one for every so many runs.
+/// fill the cache, a plan gets one for every so many runs.
 constexpr std::uint64_t runs_per_search = 16;
-constexpr std::uint64_t runs_in_advance = runs_per_search * repertoire::max_layouts;
+constexpr std::uint64_t runs_in_advance = runs_per_search * layout_cache::max_layouts;
 
 } // namespace
 
 void plan_state::search_for(run_record run, std::size_t capacity) {
-  if (rationed_until >= runs + runs_in_advance || desk->searching || desk->result != nullptr)
+  if (rationed_until >= runs + runs_in_advance || search->searching || search->result != nullptr)
     return;
-  desk->searching = true;
+  search->searching = true;
   rationed_until = std::max(rationed_until, runs.load()) + runs_per_search;
 
-  runtime_state& runtime = handles::state_of(owner).runtime;
-  runtime.planner.send([&runtime, desk = desk, limit = options.time_limit, capacity,
+  runtime_state& runtime = handle_access::state_of(owner).runtime;
+  runtime.planner.send([&runtime, search = search, limit = options.time_limit, capacity,
                         run = std::move(run)]() mutable {
     const std::stop_callback at_shutdown{runtime.planning_ends.get_token(),
-                                         [&] { desk->abandoned.request_stop(); }};
-    const std::stop_token stop = desk->abandoned.get_token();
+                                         [&] { search->abandoned.request_stop(); }};
+    const std::stop_token stop = search->abandoned.get_token();
     runtime.log.guard("the planner", [&] {
-      desk->result = new layout{std::move(run), capacity, {.time_limit = limit, .stop = &stop}};
-      ++desk->layouts_made;
+      search->result = new layout{std::move(run), capacity, {.time_limit = limit, .stop = &stop}};
+      ++search->layouts_made;
     });
-    desk->searching = false;
+    search->searching = false;
   });
 }
 
 void plan_state::collect() {
-  if (std::unique_ptr<const layout> made{desk->result.exchange(nullptr)})
+  if (std::unique_ptr<const layout> made{search->result.exchange(nullptr)})
     layouts.add(std::move(made));
 }
 
 run_state::run_state(std::shared_ptr<plan_state> plan, stream on)
-    : plan_(std::move(plan)), open_(std::move(on)), stream_(handles::state_of(open_)) {
-  // Asked twice, since a new tier is in the slot a moment before its change is complete.
-  tier_slot& slot = stream_.fast;
-  if (slot.about_to_change() || !tier_.emplace(slot) || slot.about_to_change() ||
+    : plan_(std::move(plan)), open_(std::move(on)), stream_(handle_access::state_of(open_)) {
+  // Asked twice, since a new region is in the slot a moment before its change is complete.
+  fast_slot& slot = stream_.fast;
+  if (slot.about_to_change() || !region_.emplace(slot) || slot.about_to_change() ||
       plan_->in_run.test_and_set()) {
-    tier_.reset();
+    region_.reset();
     return;
   }
   plan_->collect();
-  plan_->layouts.begin_run((*tier_)->plannable_bytes());
-  for (const auto& last : plan_->last_trails)
-    held_over_.push_back(last->dropped_at == trail::still_live);
+  plan_->layouts.begin_run((*region_)->plannable_bytes());
+  for (const auto& last : plan_->last_usages)
+    held_over_.push_back(last->dropped_at == block_usage::still_live);
 }
 
 run_state::~run_state() {
   if (stream_.device.runtime.is_inherited())
     return;
-  if (tier_) {
+  if (region_) {
     stream_.device.runtime.log.guard("a memory plan", [this] { learn(); });
     plan_->in_run.clear();
   } else {
@@ -78,23 +78,23 @@ buffer run_state::allocate(std::size_t bytes) {
   // A graph's blocks belong in its pool, and it is the heap that reports the device's end.
   const bool usual = (running_task == nullptr || running_task->capture == nullptr) &&
                      device.lost.get() == nullptr && !device.memory_closed;
-  if (!tier_ || !usual || record_.size() == max_blocks) {
+  if (!region_ || !usual || record_.size() == max_blocks) {
     buffer made = allocate_buffer(stream_, bytes);
     figures_.requested_bytes += bytes;
     return made;
   }
 
   const task_state* task = device.driver->traits().asynchronous ? task_on(stream_) : nullptr;
-  home& heap = task != nullptr ? *stream_.scratch : stream_.heap_for_buffers();
-  const auto own_trail =
-      std::make_shared<trail>(clock_, heap, task != nullptr ? task->work.result->command : stamp{});
+  block_owner& heap = task != nullptr ? *stream_.scratch : stream_.heap_for_buffers();
+  const auto usage = std::make_shared<block_usage>(
+      clock_, heap, task != nullptr ? task->work.result->command : command_id{});
   std::uint64_t* missed = nullptr;
   block* slot = try_slot(bytes, heap, missed);
   if (slot != nullptr)
-    slot->trail = own_trail; // Before anything can throw, and drop it.
+    slot->usage = usage; // Before anything can throw, and drop it.
   buffer made = slot != nullptr ? buffer_on(stream_, *slot) : allocate_buffer(stream_, bytes);
   if (slot == nullptr)
-    handles::block_of(made)->trail = own_trail;
+    handle_access::block_of(made)->usage = usage;
   else if (task != nullptr)
     note_written_by(*task, *slot);
 
@@ -102,33 +102,33 @@ buffer run_state::allocate(std::size_t bytes) {
   if (std::uint64_t* figure = slot != nullptr ? &figures_.fast_bytes : missed)
     *figure += bytes;
   record_.push_back({.lower = (*clock_)++, .bytes = bytes});
-  trails_.push_back(own_trail);
+  usages_.push_back(usage);
   served_.push_back(slot != nullptr);
   return made;
 }
 
-block* run_state::try_slot(std::size_t bytes, home& heap, std::uint64_t*& missed) {
+block* run_state::try_slot(std::size_t bytes, block_owner& heap, std::uint64_t*& missed) {
   const std::size_t index = record_.size();
   const layout* plan = plan_->layouts.choose(index, bytes);
   if (plan == nullptr || index >= plan->offsets.size() || !plan->offsets[index] || bytes == 0)
     return nullptr;
   const bool fits = bytes <= block_size_for(plan->blocks[index].bytes);
   missed = fits ? &figures_.blocked_bytes : &figures_.outgrown_bytes;
-  return fits ? (*tier_)->claim(*plan->offsets[index], bytes, heap) : nullptr;
+  return fits ? (*region_)->claim(*plan->offsets[index], bytes, heap) : nullptr;
 }
 
 void run_state::learn() {
   const auto end = static_cast<std::uint32_t>(record_.size());
   for (std::size_t index = 0; index < record_.size(); ++index) {
-    const std::uint32_t dropped_at = trails_[index]->dropped_at;
+    const std::uint32_t dropped_at = usages_[index]->dropped_at;
     const bool lives_on =
-        dropped_at == trail::still_live && index < held_over_.size() && held_over_[index];
+        dropped_at == block_usage::still_live && index < held_over_.size() && held_over_[index];
     record_[index].upper = std::min(dropped_at, end);
-    record_[index].accesses = lives_on ? 0 : std::max(trails_[index]->accesses.load(), 1U);
+    record_[index].accesses = lives_on ? 0 : std::max(usages_[index]->accesses.load(), 1U);
   }
-  plan_->last_trails = std::move(trails_);
+  plan_->last_usages = std::move(usages_);
 
-  const std::size_t capacity = (*tier_)->plannable_bytes();
+  const std::size_t capacity = (*region_)->plannable_bytes();
   const layout* followed = plan_->layouts.end_run();
   if (record_.empty() || capacity == 0 ||
       (followed != nullptr && !followed->is_outdated_by(record_, served_)))

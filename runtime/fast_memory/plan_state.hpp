@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actors/shared/block_usage.hpp"
 #include "actors/shared/state.hpp"
 #include "runtime/fast_memory/layout.hpp"
-#include "actors/shared/block_usage.hpp"
 #include "troupe/device.hpp"
 
 #include <atomic>
@@ -14,11 +14,11 @@
 namespace troupe::detail {
 
 /// What a plan shares with the planner. It has one search under way at most.
-struct search_desk {
-  search_desk() = default;
-  search_desk(const search_desk&) = delete;
-  search_desk& operator=(const search_desk&) = delete;
-  ~search_desk() { delete result.load(); }
+struct pending_search {
+  pending_search() = default;
+  pending_search(const pending_search&) = delete;
+  pending_search& operator=(const pending_search&) = delete;
+  ~pending_search() { delete result.load(); }
 
   std::stop_source abandoned;
   std::atomic<bool> searching{false};
@@ -31,7 +31,7 @@ struct plan_state {
   plan_state(device on, plan_options options) : owner(std::move(on)), options(options) {}
   plan_state(const plan_state&) = delete;
   plan_state& operator=(const plan_state&) = delete;
-  ~plan_state() { desk->abandoned.request_stop(); }
+  ~plan_state() { search->abandoned.request_stop(); }
 
   /// Has the planner make a layout, unless the last is not in yet, or this plan has used up its
   /// ration.
@@ -42,7 +42,7 @@ struct plan_state {
 
   const device owner;
   const plan_options options;
-  const std::shared_ptr<search_desk> desk = std::make_shared<search_desk>();
+  const std::shared_ptr<pending_search> search = std::make_shared<pending_search>();
 
   std::atomic<std::uint64_t> runs{0};
   std::atomic<std::uint64_t> unplanned_runs{0};
@@ -53,8 +53,8 @@ struct plan_state {
 
   // The rest is for the one run that has set this.
   std::atomic_flag in_run;
-  repertoire layouts;
-  std::vector<std::shared_ptr<const trail>> last_trails;
+  layout_cache layouts;
+  std::vector<std::shared_ptr<const block_usage>> last_usages;
   std::uint64_t rationed_until = 0; ///< In runs.
 };
 
@@ -73,19 +73,19 @@ public:
 
 private:
   /// The block's slot, or else the figure that its bytes count towards, if any.
-  block* try_slot(std::size_t bytes, home& heap, std::uint64_t*& missed);
+  block* try_slot(std::size_t bytes, block_owner& heap, std::uint64_t*& missed);
   void learn();
 
   std::shared_ptr<plan_state> plan_;
   const stream open_;
   stream_state& stream_;
-  std::optional<tier_slot::loan> tier_; // Set if this run has the tier and the plan to itself.
+  std::optional<fast_slot::loan> region_; // Set if this run has the region and the plan to itself.
   std::shared_ptr<run_clock> clock_ = std::make_shared<run_clock>(0);
   plan_stats figures_;
 
   // By the blocks' order.
   run_record record_;
-  std::vector<std::shared_ptr<const trail>> trails_;
+  std::vector<std::shared_ptr<const block_usage>> usages_;
   std::vector<bool> served_;
   std::vector<bool> held_over_; // The last run's, that were live when this began.
 };

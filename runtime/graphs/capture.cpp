@@ -8,16 +8,16 @@ namespace {
 
 buffer share(block& owned) noexcept {
   ++owned.graphs;
-  return handles::make_buffer(owned);
+  return handle_access::make_buffer(owned);
 }
 
 } // namespace
 
 graph_state::graph_state(stream on, const graph_pool& into, std::span<const access> declared)
     : origin(std::move(on)),
-      pool(handles::state_of(into ? into : origin.device().make_graph_pool())) {
-  const device_state& device = handles::state_of(origin).device;
-  if (&pool->whole.home->device != &device)
+      pool(handle_access::state_of(into ? into : origin.device().make_graph_pool())) {
+  const device_state& device = handle_access::state_of(origin).device;
+  if (&pool->whole.owner->device != &device)
     throw error{errc::invalid_argument, "cannot capture on " + to_string(device.where) +
                                             ": the pool belongs to another device or runtime"};
   for (const access& each : declared)
@@ -26,12 +26,12 @@ graph_state::graph_state(stream on, const graph_pool& into, std::span<const acce
 
 graph_state::~graph_state() {
   for (native_graph piece : pieces)
-    handles::state_of(origin).device.reaper.send(drop_graph{piece});
+    handle_access::state_of(origin).device.reaper.send(drop_graph{piece});
 }
 
 void graph_state::add(const access& repeated) {
-  block& touched = handles::block_of(repeated);
-  check_reach(handles::state_of(origin), touched);
+  block& touched = handle_access::block_of(repeated);
+  check_reach(handle_access::state_of(origin), touched);
   const auto [entry, is_new] = declared_.emplace(&touched, accesses.size());
   if (is_new) {
     shares.push_back(share(touched));
@@ -50,7 +50,7 @@ void graph_state::add(const access& repeated) {
 const graph_state& replayable_on(const stream_state& stream, const graph_state* graph) {
   if (graph == nullptr)
     throw error{errc::invalid_argument, "the graph handle is empty"};
-  if (&handles::state_of(graph->origin).device != &stream.device)
+  if (&handle_access::state_of(graph->origin).device != &stream.device)
     throw error{errc::invalid_argument, "cannot replay a graph on " +
                                             to_string(stream.device.where) +
                                             ": it belongs to another device or runtime"};
@@ -74,14 +74,14 @@ void refuse_allocation_in_branch(const stream_state& stream) {
 open_capture::open_capture(task_state& task, graph_state& graph)
     : task_(task), graph_(graph), device_(task.stream.device) {
   // Then nobody waits for one of this stream's events while it captures, which a driver may forbid.
-  await(task.stream.line.finished, task.work.result->command.number - 1);
-  request<capture_begins>(device_.reaper);
+  await(task.stream.timeline.finished, task.work.result->command.number - 1);
+  ask_and_wait<capture_begins>(device_.reaper);
   task.stream.captured.reopen();
   ++task.stream.captures_begun;
   task.capture = this;
 
   // The device actor may be asking the driver about this stream. It will not from now on.
-  request<catch_up>(device_.actor);
+  ask_and_wait<flush>(device_.actor);
 }
 
 open_capture::~open_capture() {
@@ -94,10 +94,10 @@ open_capture::~open_capture() {
   for (auto& [born, kept] : born_)
     graph_.add(overwrite(kept));
 
-  request<catch_up>(device_.actor); // A free by pointer may still be in the post.
+  ask_and_wait<flush>(device_.actor); // A free by pointer may still be in a mailbox.
   task_.stream.captured.close(
-      [this](block& dropped) { graph_.add(use(handles::make_buffer(dropped))); });
-  for (task_body& closure : task_.work.lent_to)
+      [this](block& dropped) { graph_.add(use(handle_access::make_buffer(dropped))); });
+  for (task_body& closure : task_.work.inline_bodies)
     graph_.closures.push_back(std::move(closure));
   device_.reaper.send(capture_ended{});
 }
@@ -140,7 +140,7 @@ void open_capture::suspend_for(job fn) {
 
 void open_capture::declare(std::span<const access> accesses) {
   for (const access& each : accesses)
-    if (!born_.contains(&handles::block_of(each)))
+    if (!born_.contains(&handle_access::block_of(each)))
       graph_.add(each);
 }
 

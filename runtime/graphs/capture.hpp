@@ -61,7 +61,7 @@ public:
   void declare(std::span<const access> accesses);
 
   [[nodiscard]] graph_pool_state& pool() const noexcept { return *graph_.pool; }
-  [[nodiscard]] home& heap() const noexcept { return *pool().whole.home; }
+  [[nodiscard]] block_owner& heap() const noexcept { return *pool().whole.owner; }
 
   /// Each notes a buffer of the pool that this thread has allocated, or is dropping.
   void allocated(block& born);

@@ -2,8 +2,8 @@
 
 #include "runtime/lifecycle/lifecycle.hpp"
 
-#include "runtime/reports/reports.hpp"
 #include "runtime/commands/inline_task.hpp"
+#include "runtime/reports/reports.hpp"
 
 #include <pthread.h>
 
@@ -76,7 +76,7 @@ void save_any_recording(runtime_state& state) noexcept {
 /// Each step covers every device before the next begins, because one device's commands can use
 /// another's host memory. A step fails only if its actor dies in it.
 void stop(runtime_state& state) {
-  const auto devices = request<close_directory>(state.directory);
+  const auto devices = ask_and_wait<close_directory>(state.directory);
   state.planning_ends.request_stop();
   state.planner.close();
 
@@ -132,7 +132,7 @@ bool is_left_capturing(runtime_state& runtime) {
       if (found || !stream.direct || stream.handle_count() == 0)
         return;
       try {
-        const presence here{device};
+        const device_guard here{device};
         found = device.driver->is_capturing(stream.published_native);
       } catch (const error&) { // The device is lost or shut down, and its captures with it.
       }

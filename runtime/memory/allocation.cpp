@@ -1,7 +1,7 @@
 #include "runtime/memory/allocation.hpp"
 
-#include "actors/shared/shared_heap.hpp"
 #include "actors/release/release_actor.hpp"
+#include "actors/shared/shared_heap.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 template <class Request>
 void send_after_releases(device_state& device, Request request, bool charged = false) {
   const auto is_quiet = [](const memory_account& account) {
-    return account.pending_blocks == 0 && account.detours == 0;
+    return account.pending_blocks == 0 && account.shortcut_blockers == 0;
   };
   const bool direct = !charged && is_quiet(device.main_memory) && is_quiet(device.pinned_memory);
   if (direct || release_actor::is_this_thread())
@@ -22,27 +22,27 @@ void send_after_releases(device_state& device, Request request, bool charged = f
     device.release.send(std::move(request));
 }
 
-[[gnu::noinline]] block* ask_for_block(home& heap, std::size_t bytes,
+[[gnu::noinline]] block* ask_for_block(block_owner& heap, std::size_t bytes,
                                        const allocation_options& options) {
   // A task may wait for the reaper, unless the reaper is waiting for the task's capture.
   const bool from_task = running_task != nullptr && !running_task->stream.captured.is_open();
   constexpr std::string_view waiting = "waiting for the device actor";
   const std::uint64_t number = heap.recorder != nullptr ? ++heap.device.requests : 0;
-  heap.device.runtime.record(note::wait_began{&heap.device, number, bytes}, waiting);
+  heap.device.runtime.record(event::wait_began{&heap.device, number, bytes}, waiting);
   future<block*> answer = ask<block*>([&](promise<block*> granted) {
     send_after_releases(heap.device,
                         allocate_block{&heap, bytes, options, from_task, std::move(granted)},
                         options.charged.budget != nullptr);
   });
-  heap.device.runtime.record(note::wait_ended{&heap.device, number}, waiting);
+  heap.device.runtime.record(event::wait_ended{&heap.device, number}, waiting);
 
   // What this task's budget allows it, its stream's earlier tasks may still be holding.
   const error* why = answer.error();
   if (why == nullptr || why->code() != errc::would_block || options.has_waited ||
-      options.charged.tab == nullptr)
+      options.charged.credit == nullptr)
     return answer.get();
-  const stamp own = running_task->work.result->command;
-  await(own.line->finished, own.number - 1);
+  const command_id own = running_task->work.result->command;
+  await(own.timeline->finished, own.number - 1);
   allocation_options again = options;
   again.has_waited = true;
   return ask_for_block(heap, bytes, again);
@@ -52,12 +52,12 @@ budget_state* budget_of(const task_state& task) noexcept {
   return task.work.terms ? task.work.terms->budget.get() : nullptr;
 }
 
-tab& tab_of(task_state& task) {
+task_credit& credit_of(task_state& task) {
   task_terms& terms = *task.work.terms;
-  if (terms.tab)
-    return *terms.tab;
-  std::vector<std::weak_ptr<tab>> same_budget;
-  std::erase_if(task.lent.tabs, [&](const std::weak_ptr<tab>& each) {
+  if (terms.credit)
+    return *terms.credit;
+  std::vector<std::weak_ptr<task_credit>> same_budget;
+  std::erase_if(task.resources.credits, [&](const std::weak_ptr<task_credit>& each) {
     const auto unfinished = each.lock();
     if (unfinished == nullptr || unfinished->close() == 0)
       return true;
@@ -65,9 +65,10 @@ tab& tab_of(task_state& task) {
       same_budget.push_back(each);
     return false;
   });
-  terms.tab = std::make_shared<tab>(terms.budget->shared_from_this(), std::move(same_budget));
-  task.lent.tabs.push_back(terms.tab);
-  return *terms.tab;
+  terms.credit =
+      std::make_shared<task_credit>(terms.budget->shared_from_this(), std::move(same_budget));
+  task.resources.credits.push_back(terms.credit);
+  return *terms.credit;
 }
 
 /// Empty if memory is short and `or_null` allows that.
@@ -93,7 +94,7 @@ tab& tab_of(task_state& task) {
     return {};
   buffer made = buffer_on(stream, *allocated);
   if (capture != nullptr) {
-    allocated->direct.clear();
+    allocated->host_uses.clear();
     capture->allocated(*allocated);
   } else {
     note_written_by(*task, *allocated);
@@ -112,21 +113,22 @@ allocation_options for_work_of(task_state& task) {
   allocation_options options{
       .purpose = block_purpose::work, .admitted = true, .charged = {budget_of(task)}};
   if (options.charged.budget != nullptr && task.stream.device.driver->traits().asynchronous)
-    options.charged.tab = &tab_of(task);
+    options.charged.credit = &credit_of(task);
   return options;
 }
 
-block* try_shortcut(home& heap, std::size_t bytes, const allocation_options& options) {
+block* try_shortcut(block_owner& heap, std::size_t bytes, const allocation_options& options) {
   const budget_state* budget = options.charged.budget;
-  const bool others_go_first = heap.device.account(heap.kind).detours != 0 ||
+  const bool others_go_first = heap.device.account(heap.kind).shortcut_blockers != 0 ||
                                (budget != nullptr && budget->waiters.unanswered != 0);
   if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
       options.freed_through != nullptr)
     return nullptr;
-  return heap_slot::of(heap).try_allocate(bytes, options.purpose, options.charged, options.padding);
+  return shared_heap::of(heap).try_allocate(bytes, options.purpose, options.charged,
+                                            options.padding);
 }
 
-block* allocate(home& heap, std::size_t bytes, const allocation_options& options) {
+block* allocate(block_owner& heap, std::size_t bytes, const allocation_options& options) {
   block* allocated = try_shortcut(heap, bytes, options);
   if (allocated == nullptr)
     allocated = ask_for_block(heap, bytes, options);
@@ -138,9 +140,9 @@ block* allocate(home& heap, std::size_t bytes, const allocation_options& options
 buffer buffer_on(stream_state& stream, block& allocated) {
   allocated.stream = &stream;
   allocated.stream_generation = stream.generation();
-  buffer made = handles::make_buffer(allocated);
+  buffer made = handle_access::make_buffer(allocated);
   if (stream.direct.load(std::memory_order_relaxed))
-    allocated.direct.declare(stream.line, direct_use::writes);
+    allocated.host_uses.declare(stream.timeline, host_use::writes);
   return made;
 }
 

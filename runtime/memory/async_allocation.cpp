@@ -2,8 +2,8 @@
 
 #include "runtime/memory/async_allocation.hpp"
 
-#include "runtime/memory/allocation.hpp"
 #include "runtime/core/handle_access.hpp"
+#include "runtime/memory/allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -14,14 +14,14 @@ namespace {
 
 using detail::block;
 using detail::device_state;
-using detail::handles;
+using detail::handle_access;
 using detail::instant;
 
 /// A longer timeout is as good as none, and might overflow a clock.
 constexpr std::chrono::years longest_timeout{50};
 
-/// How many requests of one line may have been cancelled and not yet reached the device actor.
-constexpr std::size_t most_in_the_post = 16384;
+/// How many requests of one queue may have been cancelled and not yet reached the device actor.
+constexpr std::size_t most_in_mailboxes = 16384;
 
 std::size_t total_of(std::span<const std::size_t> sizes) noexcept {
   std::size_t total = 0;
@@ -35,10 +35,11 @@ std::size_t total_of(std::span<const std::size_t> sizes) noexcept {
 struct source {
   [[nodiscard]] buffer own(block& allocated) const {
     allocated.stream = nullptr;
-    return on ? buffer_on(handles::state_of(on), allocated) : handles::make_buffer(allocated);
+    return on ? buffer_on(handle_access::state_of(on), allocated)
+              : handle_access::make_buffer(allocated);
   }
 
-  detail::home& heap;
+  detail::block_owner& heap;
   stream on;
 };
 
@@ -50,7 +51,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
   detail::budget_state* budget = budget_on(device, options.budget);
   std::shared_ptr<detail::budget_state> kept_open;
   if (budget != nullptr)
-    kept_open = handles::share_of(*options.budget);
+    kept_open = handle_access::share_of(*options.budget);
   else if (from.on && (budget = tasks_budget(device)) != nullptr)
     kept_open = detail::running_task->work.terms->budget;
   const auto result = device.runtime.make_future_state<Value>();
@@ -79,7 +80,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
       result->deliver(std::move(buffers));
     }
   };
-  join_line(device, from.heap.kind, std::move(request), options);
+  enqueue_waiter(device, from.heap.kind, std::move(request), options);
   return future<Value>{result};
 }
 
@@ -88,7 +89,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
 detail::budget_state* detail::budget_on(const device_state& device, const budget* named) {
   if (named == nullptr)
     return nullptr;
-  budget_state& state = handles::state_of(*named);
+  budget_state& state = handle_access::state_of(*named);
   if (&state.device != &device)
     throw error{errc::invalid_argument,
                 fmt::format("cannot use the budget \"{}\" on {}: it belongs to another device or "
@@ -97,17 +98,18 @@ detail::budget_state* detail::budget_on(const device_state& device, const budget
   return &state;
 }
 
-void detail::join_line(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
-                       const wait_options& options) {
+void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
+                            const wait_options& options) {
   memory_account& account = device.account(kind);
   future_core& answer = *request->answer;
 
-  // Each budget has a line of its own, so that one tenant cannot fill the others'.
-  line_length& length = request->budget ? request->budget->waiters : account.waiters_without_budget;
+  // Each budget has a queue of its own, so that one tenant cannot fill the others'.
+  queue_length& length =
+      request->budget ? request->budget->waiters : account.waiters_without_budget;
   request->counted_in = &length;
   const std::size_t most = device.runtime.settings.max_waiters;
-  const bool post_is_full = length.records++ >= most + most_in_the_post;
-  if (length.unanswered++ >= most || post_is_full) {
+  const bool mailboxes_are_full = length.records++ >= most + most_in_mailboxes;
+  if (length.unanswered++ >= most || mailboxes_are_full) {
     --length.unanswered;
     answer.fail({errc::queue_full,
                  fmt::format("{} requests{} are already waiting for memory on {}, its max_waiters",
@@ -122,14 +124,14 @@ void detail::join_line(device_state& device, memory_kind kind, std::unique_ptr<w
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
 
-  device.runtime.record(note::wait_began{&device, request->number, request->total_bytes},
+  device.runtime.record(event::wait_began{&device, request->number, request->total_bytes},
                         "waiting for memory");
   answer.before_answering([&device, &account, &length, kind, number = request->number,
                            budget = request->budget,
                            alive = device.runtime.shared_from_this()](bool cancelled) {
     --length.unanswered;
     --account.waiters;
-    device.runtime.record(note::wait_ended{&device, number}, "waiting for memory");
+    device.runtime.record(event::wait_ended{&device, number}, "waiting for memory");
     if (cancelled)
       device.actor.send(withdraw{kind, number});
   });
@@ -137,7 +139,7 @@ void detail::join_line(device_state& device, memory_kind kind, std::unique_ptr<w
     request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
 
   // Always by way of the release actor, so that requests arrive in the order that they were made.
-  ++account.detours;
+  ++account.shortcut_blockers;
   device.release.send(wait_for_memory{kind, std::move(request)});
 }
 

@@ -13,7 +13,7 @@ budget_state* budget_on(const device_state& device, const budget* named);
 
 /// Completes a request with `options`, and sends it to wait for the device's memory of that kind.
 /// @pre It has its heap, sizes, budget, answer and `grant`.
-void join_line(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
-               const wait_options& options);
+void enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
+                    const wait_options& options);
 
 } // namespace troupe::detail

@@ -30,12 +30,12 @@ buffer device::wrap_memory(void* pointer, std::size_t bytes, detail::job on_rele
   auto* made = new wrapped_block;
   made->base = static_cast<std::byte*>(pointer);
   made->memory = {made->base, made->base + bytes};
-  made->home = &state_->wrapped;
+  made->owner = &state_->wrapped;
   made->purpose = detail::block_purpose::wrapped;
   made->requested_bytes = bytes;
   made->device = state_;
   made->on_release = std::move(on_release);
-  return detail::handles::make_buffer(*made);
+  return detail::handle_access::make_buffer(*made);
 }
 
 // The host's function will often be the driver's free, so it is the reaper that calls it.

@@ -32,7 +32,8 @@ struct state {
 /// Moves the pieces that live within a window. Those that reach out of it are obstacles.
 class annealer {
 public:
-  annealer(const problem& given, period window, const layout& offsets, effort& work, dice& random)
+  annealer(const problem& given, period window, const layout& offsets, search_limit& work,
+           random_source& random)
       : height_(given.height), work_(work),
         random_(random), now_{{}, {}, {window.length(), height_}}, next_(now_), best_(now_),
         edge_(window.length()) {
@@ -218,8 +219,8 @@ private:
   }
 
   std::size_t height_;
-  effort& work_;
-  dice& random_;
+  search_limit& work_;
+  random_source& random_;
   std::vector<piece> pieces_; ///< Cut to the window. Each `item` is an index in the problem.
   std::vector<bool> fixed_;
   std::size_t area_ = 0; ///< The sum of their lengths.
@@ -232,7 +233,8 @@ private:
 
 } // namespace
 
-void anneal(const problem& given, layout& offsets, std::size_t steps, effort& work, dice& random) {
+void anneal(const problem& given, layout& offsets, std::size_t steps, search_limit& work,
+            random_source& random) {
   const std::size_t windows = std::min(1 + given.pieces.size() / pieces_in_window, given.sections);
   const std::size_t width = (given.sections - 1) / windows + 1;
   // The borders differ from call to call, so that no short piece stays an obstacle.

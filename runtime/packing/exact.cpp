@@ -18,7 +18,7 @@ double tightness(std::size_t choices, std::size_t slack, std::size_t height) {
 
 } // namespace
 
-exact_search::exact_search(const problem& given, effort& work, dice& random)
+exact_search::exact_search(const problem& given, search_limit& work, random_source& random)
     : height_(given.height), work_(work), random_(random), blame_(given.sections, 1),
       load_(given.sections), floor_(given.sections), choices_(given.sections) {
   for (const piece& each : given.pieces)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/packing/search_limit.hpp"
 #include "runtime/packing/problem.hpp"
+#include "runtime/packing/search_limit.hpp"
 
 #include <span>
 #include <utility>
@@ -23,7 +23,7 @@ public:
   enum class verdict { found, impossible, undecided };
 
   /// Borrows `work` and `random`.
-  exact_search(const problem& given, effort& work, dice& random);
+  exact_search(const problem& given, search_limit& work, random_source& random);
 
   /// Searches on for about that many steps.
   verdict run(std::size_t steps);
@@ -56,8 +56,8 @@ private:
   void undo(std::size_t length);
 
   std::size_t height_;
-  effort& work_;
-  dice& random_;
+  search_limit& work_;
+  random_source& random_;
   std::vector<entry> entries_;
   std::vector<std::pair<std::size_t*, std::size_t>> trail_; ///< What `set` has overwritten.
   std::vector<entry*> scratch_;

@@ -16,7 +16,7 @@ public:
       : leaves_(std::bit_ceil(sections)), nodes_(2 * leaves_) {}
 
   /// The lowest offset at which `wanted` fits, or `left_out`.
-  std::size_t lowest_fit(const piece& wanted, effort& work) {
+  std::size_t lowest_fit(const piece& wanted, search_limit& work) {
     unread_.clear();
     visit(wanted, [&](const node& each, bool covered) {
       if (const ranges& taken = covered ? each.at_times : each.throughout; !taken.empty())
@@ -88,7 +88,7 @@ private:
 
 } // namespace
 
-layout first_fit(const problem& given, effort& work) {
+layout first_fit(const problem& given, search_limit& work) {
   std::vector<std::pair<double, std::size_t>> turns;
   for (const piece& each : given.pieces)
     turns.emplace_back(-each.density() * std::sqrt(static_cast<double>(each.size)), turns.size());

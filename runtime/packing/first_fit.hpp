@@ -1,12 +1,12 @@
 #pragma once
 
-#include "runtime/packing/search_limit.hpp"
 #include "runtime/packing/problem.hpp"
+#include "runtime/packing/search_limit.hpp"
 
 namespace troupe::detail::packing {
 
 /// Gives each piece in turn, the dense and large ones first, the lowest offset that is free
 /// throughout its lifetime. Those whose turn comes too late are left out.
-[[nodiscard]] layout first_fit(const problem& given, effort& work);
+[[nodiscard]] layout first_fit(const problem& given, search_limit& work);
 
 } // namespace troupe::detail::packing

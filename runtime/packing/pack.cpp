@@ -26,8 +26,8 @@ std::vector<std::optional<std::size_t>> pack(std::span<const packing_item> items
   using namespace detail::packing;
   check_arguments(items, options);
 
-  effort work{options};
-  dice random;
+  search_limit work{options};
+  random_source random;
   const std::vector<problem> problems = split(items, capacity, options.alignment);
   std::vector<solver> solvers;
   solvers.reserve(problems.size());

@@ -10,9 +10,9 @@ namespace troupe::detail::packing {
 
 /// Tells the searches when to give up. They count their steps and never read the clock, so the
 /// machine's speed only decides where a fixed sequence of layouts is cut off.
-class effort {
+class search_limit {
 public:
-  explicit effort(const packing_options& options) : options_(options) {}
+  explicit search_limit(const packing_options& options) : options_(options) {}
 
   /// Counts steps of about a nanosecond each, and returns whether the search may go on.
   bool spend(std::size_t steps) {
@@ -43,7 +43,7 @@ private:
 };
 
 /// Random numbers that are the same in every run.
-class dice {
+class random_source {
 public:
   /// @pre `bound > 0`
   std::size_t below(std::size_t bound) { return engine_() % bound; }

@@ -15,7 +15,7 @@ constexpr std::size_t most_steps_in_round = 1'000'000'000;
 
 } // namespace
 
-solver::solver(const problem& given, effort& work, dice& random)
+solver::solver(const problem& given, search_limit& work, random_source& random)
     : given_(given), work_(work), random_(random) {
   const std::vector<bool> chosen = choose(given);
   all_may_fit_ = std::ranges::count(chosen, false) == 0;

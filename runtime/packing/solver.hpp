@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/packing/search_limit.hpp"
 #include "runtime/packing/exact.hpp"
 #include "runtime/packing/problem.hpp"
+#include "runtime/packing/search_limit.hpp"
 
 #include <optional>
 
@@ -13,7 +13,7 @@ namespace troupe::detail::packing {
 class solver {
 public:
   /// Makes a first layout, however little time there is. Borrows all three.
-  solver(const problem& given, effort& work, dice& random);
+  solver(const problem& given, search_limit& work, random_source& random);
 
   /// Searches for a while, and each time for longer. @pre `!finished()`
   void improve();
@@ -33,8 +33,8 @@ private:
   [[nodiscard]] double patience() const noexcept;
 
   const problem& given_;
-  effort& work_;
-  dice& random_;
+  search_limit& work_;
+  random_source& random_;
   layout offsets_;
   bool all_may_fit_ = false; ///< Until the contrary is proved.
   std::optional<exact_search> exact_;

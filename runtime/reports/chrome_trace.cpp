@@ -16,7 +16,7 @@ using std::chrono::nanoseconds;
 
 /// The least length of a slice, and of the gap after it. A viewer rounds times, and drops a slice
 /// that then overlaps its neighbour.
-constexpr nanoseconds hair{10};
+constexpr nanoseconds least_gap{10};
 
 /// A counter keeps two samples from each of this many parts of the run: the highest and the last.
 constexpr int counter_parts = 20'000;
@@ -48,13 +48,13 @@ struct lane {
   std::size_t track = 0;
   std::size_t finished = 0;
   std::deque<slice> commands; ///< By number, from 1.
-  std::multimap<std::uint64_t, stamp> waits;
+  std::multimap<std::uint64_t, command_id> waits;
 };
 
 class chrome_trace {
 public:
   chrome_trace(output_file& to, nanoseconds length)
-      : to_(to), part_(std::max(length / counter_parts, hair)) {
+      : to_(to), part_(std::max(length / counter_parts, least_gap)) {
     to_.write(R"({"displayTimeUnit":"ns","traceEvents":[)");
   }
 
@@ -65,9 +65,9 @@ public:
   }
 
   void finish(bool whole) {
-    for (auto& [line, own] : lanes_)
+    for (auto& [timeline, own] : lanes_)
       if (own.finished < own.commands.size() && own.commands[own.finished].begun)
-        put_command({line, own.finished + 1}, R"(,"unfinished":true)");
+        put_command({timeline, own.finished + 1}, R"(,"unfinished":true)");
     for (auto& [key, series] : counters_)
       put_samples(key, series);
     if (!whole)
@@ -78,76 +78,76 @@ public:
 private:
   using counter_key = std::pair<std::size_t, std::string_view>; // The process, and the name.
 
-  void see(const note::allocated& event) {
+  void see(const event::allocated& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", rounded(event.bytes));
   }
 
-  void see(const note::dropped& event) {
+  void see(const event::dropped& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", -rounded(event.bytes));
   }
 
-  void see(const note::pending_changed& event) {
+  void see(const event::pending_changed& event) {
     count(event.heap, "pending bytes", "pinned pending bytes", event.rounded_bytes);
   }
 
-  void see(const note::returned&) {}
+  void see(const event::returned&) {}
 
-  void see(const note::heap_resized& event) {
+  void see(const event::heap_resized& event) {
     count(event.heap, "reserved bytes", "pinned reserved bytes",
           rounded(event.memory.size()) * (event.grew ? 1 : -1));
   }
 
-  void see(const note::refused& event) {
+  void see(const event::refused& event) {
     put('i', process_of(event.asked_of->device), 0, now_,
         fmt::format(R"("name":{},"s":"p","args":{{"bytes":{}}})",
                     json_string("refused: " + make_error_code(event.code).message()), event.bytes));
   }
 
-  void see(const note::wait_began& event) {
+  void see(const event::wait_began& event) {
     put_wait('b', *event.device, event.request, fmt::format(R"("bytes":{})", event.bytes));
   }
 
-  void see(const note::wait_ended& event) { put_wait('e', *event.device, event.request, {}); }
+  void see(const event::wait_ended& event) { put_wait('e', *event.device, event.request, {}); }
 
-  void see(const note::stream_opened& event) {
+  void see(const event::stream_opened& event) {
     // Above the processes' numbers, since a viewer takes a thread of the same number for the main.
-    const std::size_t track = lanes_[&event.stream->line].track = 1000 + ++tracks_;
+    const std::size_t track = lanes_[&event.stream->timeline].track = 1000 + ++tracks_;
     put('M', process_of(event.stream->device), track, {},
         fmt::format(R"("name":"thread_name","args":{{"name":{}}})",
                     json_string("stream " + std::string{text_})));
   }
 
-  void see(const note::submitted& event) {
+  void see(const event::submitted& event) {
     slice& command = slice_of(event.command);
     command.name = text_.empty() ? "task" : text_;
     command.submitted = now_;
   }
 
-  void see(const note::begun& event) { slice_of(event.command).begun = now_; }
+  void see(const event::begun& event) { slice_of(event.command).begun = now_; }
 
-  void see(const note::waits_for& event) {
-    lanes_[event.command.line].waits.emplace(event.command.number, event.earlier);
+  void see(const event::waits_for& event) {
+    lanes_[event.command.timeline].waits.emplace(event.command.number, event.earlier);
   }
 
-  void see(const note::finished& event) {
+  void see(const event::finished& event) {
     put_command(event.command, text_.empty() ? "" : R"(,"error":)" + json_string(text_));
-    ++lanes_[event.command.line].finished;
+    ++lanes_[event.command.timeline].finished;
   }
 
   /// A GPU's command cannot start before it is issued, nor before what it follows has finished.
-  void put_command(stamp position, const std::string& more_args) {
-    lane& own = lanes_[position.line];
+  void put_command(command_id position, const std::string& more_args) {
+    lane& own = lanes_[position.timeline];
     slice& command = slice_of(position);
     const auto [first_wait, last_wait] = own.waits.equal_range(position.number);
     command.track = own.track;
     command.start = command.begun.value_or(now_);
     if (position.number > 1)
-      command.start = std::max(command.start, own.commands[position.number - 2].end + hair);
+      command.start = std::max(command.start, own.commands[position.number - 2].end + least_gap);
     for (auto wait = first_wait; wait != last_wait; ++wait)
-      command.start = std::max(command.start, slice_of(wait->second).end + hair);
-    command.end = std::max(now_, command.start + hair);
+      command.start = std::max(command.start, slice_of(wait->second).end + least_gap);
+    command.end = std::max(now_, command.start + least_gap);
 
-    put('X', process_of(position.line->stream->device), own.track, command.start,
+    put('X', process_of(position.timeline->stream->device), own.track, command.start,
         fmt::format(R"("cat":"command","name":{},"dur":{},"args":{{"queued_us":{}{}}})",
                     json_string(command.name), microseconds(command.end - command.start),
                     microseconds(command.start - command.submitted.value_or(command.start)),
@@ -158,13 +158,13 @@ private:
   }
 
   /// Each end binds to the slice that covers its time.
-  void put_arrow(stamp from, stamp to) {
+  void put_arrow(command_id from, command_id to) {
     if (slice_of(from).track == 0)
       return;
     const std::string fields = fmt::format(R"("cat":"wait","name":"wait","id":{})", ++arrows_);
-    const auto put_end = [&](char phase, stamp position, const std::string& own_fields) {
+    const auto put_end = [&](char phase, command_id position, const std::string& own_fields) {
       const slice& command = slice_of(position);
-      put(phase, process_of(position.line->stream->device), command.track,
+      put(phase, process_of(position.timeline->stream->device), command.track,
           (command.start + command.end) / 2, own_fields);
     };
     put_end('s', from, fields);
@@ -178,7 +178,7 @@ private:
                     json_string(text_), request, args));
   }
 
-  void count(const home* heap, std::string_view name, std::string_view pinned_name,
+  void count(const block_owner* heap, std::string_view name, std::string_view pinned_name,
              std::ptrdiff_t change) {
     const counter_key key{process_of(heap->device),
                           heap->kind == memory_kind::pinned ? pinned_name : name};
@@ -215,8 +215,8 @@ private:
     return known->second;
   }
 
-  slice& slice_of(stamp position) {
-    std::deque<slice>& commands = lanes_[position.line].commands;
+  slice& slice_of(command_id position) {
+    std::deque<slice>& commands = lanes_[position.timeline].commands;
     commands.resize(std::max<std::size_t>(commands.size(), position.number));
     return commands.at(position.number - 1);
   }
@@ -239,12 +239,12 @@ private:
 
 } // namespace
 
-void write_chrome_trace(output_file& to, const recorder& notes, std::size_t position) {
+void write_chrome_trace(output_file& to, const recorder& recording, std::size_t position) {
   nanoseconds length{};
-  notes.read(position, [&](const recorder::entry& next) { length = next.at; });
+  recording.read(position, [&](const recorder::entry& next) { length = next.at; });
   chrome_trace trace{to, length};
-  notes.read(position, [&](const recorder::entry& next) { trace.add(next); });
-  trace.finish(notes.is_whole(position));
+  recording.read(position, [&](const recorder::entry& next) { trace.add(next); });
+  trace.finish(recording.is_whole(position));
 }
 
 } // namespace troupe::detail

@@ -9,18 +9,18 @@
 namespace troupe::detail {
 
 /// The device's main memory up to `position`, as RMM's logging adaptor would have written it.
-void write_rmm_log(output_file& to, const device_state& device, const recorder& notes,
+void write_rmm_log(output_file& to, const device_state& device, const recorder& recording,
                    std::size_t position);
 
 /// Everything up to `position`, in the JSON trace format that Perfetto opens.
-void write_chrome_trace(output_file& to, const recorder& notes, std::size_t position);
+void write_chrome_trace(output_file& to, const recorder& recording, std::size_t position);
 
 /// As PyTorch's `_dump_snapshot` would have, with the history if the recorder has all of it.
 void write_torch_snapshot(output_file& to, const device_state& device, const snapshot& heaps);
 
 // What the writers share.
 
-inline bool is_main_memory_of(const device_state& device, const home* heap) noexcept {
+inline bool is_main_memory_of(const device_state& device, const block_owner* heap) noexcept {
   return &heap->device == &device && heap->kind == memory_kind::main;
 }
 
@@ -30,8 +30,8 @@ inline std::size_t stream_number(const stream_state* stream) noexcept {
   return stream != nullptr ? stream->index + 1 : 0;
 }
 
-inline std::size_t stream_number(const home* heap) noexcept {
-  return stream_number(heap->line != nullptr ? heap->line->stream : nullptr);
+inline std::size_t stream_number(const block_owner* heap) noexcept {
+  return stream_number(heap->timeline != nullptr ? heap->timeline->stream : nullptr);
 }
 
 inline std::uintptr_t number_of(const std::byte* address) noexcept {

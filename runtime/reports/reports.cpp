@@ -54,28 +54,28 @@ void start_recording(runtime_state& runtime) {
 }
 
 void save_recording(runtime_state& runtime) {
-  const recorder& notes = *runtime.recorder;
+  const recorder& recording = *runtime.recorder;
 
-  const std::size_t position = notes.position();
+  const std::size_t position = recording.position();
   runtime.devices.for_each([&](device_state& device) {
     if (!device.is_open)
       return;
-    const std::string stem = notes.folder + '/' + file_name_of(device);
+    const std::string stem = recording.folder + '/' + file_name_of(device);
     save_snapshot(device, stem + ".pickle");
-    save(stem + ".csv", [&](output_file& to) { write_rmm_log(to, device, notes, position); });
+    save(stem + ".csv", [&](output_file& to) { write_rmm_log(to, device, recording, position); });
   });
-  save(notes.folder + "/timeline.json",
-       [&](output_file& to) { write_chrome_trace(to, notes, position); });
+  save(recording.folder + "/timeline.json",
+       [&](output_file& to) { write_chrome_trace(to, recording, position); });
 
-  if (!notes.is_whole(position))
+  if (!recording.is_whole(position))
     runtime.log.write(log_level::warning,
                       fmt::format("the recording in {} has only the start of the run, which "
                                   "filled its max_recording",
-                                  notes.folder));
+                                  recording.folder));
 }
 
 void save_snapshot(device_state& device, const std::string& path) {
-  const snapshot heaps = request<take_snapshot>(device.actor);
+  const snapshot heaps = ask_and_wait<take_snapshot>(device.actor);
   save(path, [&](output_file& to) { write_torch_snapshot(to, device, heaps); });
 }
 

@@ -15,11 +15,11 @@ std::chrono::nanoseconds time_of_day(std::chrono::system_clock::time_point when)
 
 } // namespace
 
-void write_rmm_log(output_file& to, const device_state& device, const recorder& notes,
+void write_rmm_log(output_file& to, const device_state& device, const recorder& recording,
                    std::size_t position) {
-  const std::chrono::nanoseconds began = time_of_day(notes.began);
+  const std::chrono::nanoseconds began = time_of_day(recording.began);
   to.write("Thread,Time,Action,Pointer,Size,Stream\n");
-  notes.read(position, [&](const recorder::entry& next) {
+  recording.read(position, [&](const recorder::entry& next) {
     const auto row = [&](const auto& event, std::string_view action, const std::byte* address,
                          const stream_state* elsewhere = nullptr) {
       if (!is_main_memory_of(device, event.asked_of))
@@ -31,11 +31,11 @@ void write_rmm_log(output_file& to, const device_state& device, const recorder& 
                number_of(address), event.bytes,
                elsewhere != nullptr ? stream_number(elsewhere) : stream_number(event.asked_of));
     };
-    if (const auto* allocated = std::get_if<note::allocated>(&next.what))
+    if (const auto* allocated = std::get_if<event::allocated>(&next.what))
       row(*allocated, "allocate", allocated->address);
-    else if (const auto* dropped = std::get_if<note::dropped>(&next.what))
+    else if (const auto* dropped = std::get_if<event::dropped>(&next.what))
       row(*dropped, "free", dropped->address, dropped->last_user);
-    else if (const auto* refused = std::get_if<note::refused>(&next.what))
+    else if (const auto* refused = std::get_if<event::refused>(&next.what))
       row(*refused, "allocate failure", nullptr);
   });
 }

@@ -38,7 +38,7 @@ void put_block(pickler& out, const piece& each) {
 }
 
 /// PyTorch's default pool is (0, 0), and graphs' pools count in the first place.
-std::pair<std::uint64_t, std::uint64_t> pool_id_of(const home& heap) {
+std::pair<std::uint64_t, std::uint64_t> pool_id_of(const block_owner& heap) {
   std::uint64_t older_pools = 0;
   heap.device.graph_pools.for_each([&](const graph_pool_state& pool) {
     older_pools += older_pools != 0 || &pool == heap.pool ? 1 : 0;
@@ -74,15 +74,15 @@ void put_segment(pickler& out, const snapshot::segment& segment) {
   });
 }
 
-/// Turns notes into trace entries, which the viewer undoes one by one from the final state.
+/// Turns events into trace entries, which the viewer undoes one by one from the final state.
 class historian {
 public:
   historian(pickler& out, const device_state& device) : out_(out), device_(device) {}
 
   void tell(std::size_t position) {
-    const recorder& notes = *device_.runtime.recorder;
-    notes.read(position, [&](const recorder::entry& next) {
-      now_ = floor<std::chrono::microseconds>(notes.began.time_since_epoch() + next.at);
+    const recorder& recording = *device_.runtime.recorder;
+    recording.read(position, [&](const recorder::entry& next) {
+      now_ = floor<std::chrono::microseconds>(recording.began.time_since_epoch() + next.at);
       std::visit([this](const auto& event) { see(event); }, next.what);
     });
   }
@@ -90,27 +90,27 @@ public:
 private:
   void see(const auto& /*not_about_memory*/) {}
 
-  void see(const note::allocated& event) {
+  void see(const event::allocated& event) {
     if (!is_main_memory_of(device_, event.asked_of))
       return;
     active_.emplace(event.address, event);
     put("alloc", event);
   }
 
-  void see(const note::dropped& event) {
+  void see(const event::dropped& event) {
     if (is_main_memory_of(device_, event.asked_of))
       put("free_requested", active_.at(event.address));
   }
 
   // A block that was put back unused, as part of a request that could not have all, is not active.
-  void see(const note::returned& event) {
+  void see(const event::returned& event) {
     if (!is_main_memory_of(device_, event.heap))
       return;
     if (const auto found = active_.extract(event.address))
       put("free_completed", found.mapped());
   }
 
-  void see(const note::heap_resized& event) {
+  void see(const event::heap_resized& event) {
     if (!is_main_memory_of(device_, event.heap))
       return;
     const char* action = device_.virtual_memory ? (event.grew ? "segment_map" : "segment_unmap")
@@ -119,7 +119,7 @@ private:
     put(action, {"addr", number_of(event.memory.begin)}, event.memory.size(), event.heap);
   }
 
-  void see(const note::refused& event) {
+  void see(const event::refused& event) {
     if (is_main_memory_of(device_, event.asked_of) && event.code == errc::out_of_memory)
       put("oom",
           {"device_free",
@@ -127,12 +127,12 @@ private:
           event.bytes, event.asked_of);
   }
 
-  void put(const char* action, const note::allocated& of) {
+  void put(const char* action, const event::allocated& of) {
     put(action, {"addr", number_of(of.address)}, of.bytes, of.asked_of, of.purpose);
   }
 
   void put(const char* action, std::pair<const char*, std::uint64_t> where, std::size_t bytes,
-           const home* heap, std::optional<block_purpose> purpose = {}) {
+           const block_owner* heap, std::optional<block_purpose> purpose = {}) {
     out_.dict([&] {
       out_.entry("action", action);
       out_.entry(where.first, where.second);
@@ -147,7 +147,7 @@ private:
   const device_state& device_;
   std::chrono::microseconds now_{};
   std::size_t reserved_bytes_ = 0;
-  std::unordered_map<const std::byte*, note::allocated> active_;
+  std::unordered_map<const std::byte*, event::allocated> active_;
 };
 
 } // namespace
@@ -166,8 +166,8 @@ void write_torch_snapshot(output_file& to, const device_state& device, const sna
       for (int lower = 0; lower < device.where.index; ++lower)
         out.list([] {});
       out.list([&] {
-        const auto& notes = device.runtime.recorder;
-        if (notes && notes->is_whole(heaps.recorded))
+        const auto& recorder = device.runtime.recorder;
+        if (recorder && recorder->is_whole(heaps.recorded))
           historian{out, device}.tell(heaps.recorded);
       });
     });

@@ -1,7 +1,7 @@
 #include "actors/mail/address.hpp"
 
-#include "actors/mail/promise.hpp"
 #include "actors/host/actor_host.hpp"
+#include "actors/mail/promise.hpp"
 
 #include <gtest/gtest.h>
 
@@ -22,7 +22,7 @@ struct job_runner final : receiver<job> {
 TEST(address_test, an_actor_that_throws_is_told_so_and_its_mail_is_still_answered) {
   const logger log{config{.log_level = log_level::off}};
   std::string last_words;
-  stage actors{log};
+  actor_host actors{log};
   address<job> runner;
   runner.open(actors.spawn<job>("runner", std::make_unique<job_runner>(&last_words)));
   const future<void> in_hand = ask<void>([&](promise<void> answer) {
@@ -44,7 +44,7 @@ TEST(address_test, every_accepted_message_is_handled_and_a_refused_one_is_left_a
   std::atomic<int> accepted{0};
   int handled = 0;
   {
-    stage actors{log};
+    actor_host actors{log};
     runner.open(actors.spawn<job>("runner", std::make_unique<job_runner>()));
     const auto send_until_refused = [&] {
       job work = [&] { ++handled; };

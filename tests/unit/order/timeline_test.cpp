@@ -35,39 +35,39 @@ TEST(progress_test, a_subscriber_that_races_the_advance_runs_exactly_once) {
 }
 
 TEST(timeline_test, tickets_are_bounded_and_go_on_after_a_close) {
-  timeline line{nullptr};
-  EXPECT_EQ(line.take_ticket(1).number, 1U);
-  EXPECT_EQ(line.take_ticket(1).verdict, timeline::ticket::full);
-  line.finished.advance(1);
-  EXPECT_EQ(line.close(), 1U);
-  EXPECT_EQ(line.take_ticket(1).verdict, timeline::ticket::closed);
-  line.reopen();
-  EXPECT_EQ(line.take_ticket(1).number, 2U);
+  detail::timeline timeline{nullptr};
+  EXPECT_EQ(timeline.take_ticket(1).number, 1U);
+  EXPECT_EQ(timeline.take_ticket(1).verdict, timeline::ticket::full);
+  timeline.finished.advance(1);
+  EXPECT_EQ(timeline.close(), 1U);
+  EXPECT_EQ(timeline.take_ticket(1).verdict, timeline::ticket::closed);
+  timeline.reopen();
+  EXPECT_EQ(timeline.take_ticket(1).number, 2U);
 }
 
 TEST(timeline_test, knows_which_of_its_commands_follows_anothers) {
-  timeline line{nullptr};
-  timeline other{nullptr};
-  line.note_wait(4, {&other, 9});
-  EXPECT_EQ(line.follower_of({&other, 8}), 4U);
-  EXPECT_EQ(line.follower_of({&other, 10}), 0U);
-  EXPECT_EQ(line.follower_of({&line, 2}), 2U);
+  detail::timeline timeline{nullptr};
+  detail::timeline other{nullptr};
+  timeline.note_wait(4, {&other, 9});
+  EXPECT_EQ(timeline.follower_of({&other, 8}), 4U);
+  EXPECT_EQ(timeline.follower_of({&other, 10}), 0U);
+  EXPECT_EQ(timeline.follower_of({&timeline, 2}), 2U);
 }
 
 TEST(timeline_test, threads_that_stamp_at_once_leave_the_maximum_for_each_timeline) {
   std::array<timeline, 3> lines{timeline{nullptr}, timeline{nullptr}, timeline{nullptr}};
-  stamp_set stamps;
-  const auto stamp_all = [&](std::uint64_t first) {
+  vector_clock stamps;
+  const auto raise_all = [&](std::uint64_t first) {
     for (std::uint64_t number = first; number <= 1000; number += 2)
-      for (timeline& line : lines)
-        stamps.raise({&line, number});
+      for (timeline& timeline : lines)
+        stamps.raise({&timeline, number});
   };
   {
-    const std::jthread odd{stamp_all, 1};
-    stamp_all(2);
+    const std::jthread odd{raise_all, 1};
+    raise_all(2);
   }
   std::vector<std::uint64_t> numbers;
-  stamps.for_each([&](stamp each) { numbers.push_back(each.number); });
+  stamps.for_each([&](command_id each) { numbers.push_back(each.number); });
   EXPECT_THAT(numbers, ::testing::ElementsAre(1000, 1000, 1000));
 }
 

@@ -18,11 +18,11 @@ struct bench {
 
   std::shared_ptr<runtime_state> runtime;
   device_state device{*runtime, {}, load_cpu({})->open(0)};
-  heap_slot slot{device, memory_kind::main, reuse_rule::once_finished, nullptr, {4096, false}};
+  shared_heap slot{device, memory_kind::main, reuse_rule::once_finished, nullptr, {4096, false}};
   std::array<std::byte, 4096> memory{};
 };
 
-TEST(heap_slot_test, a_lent_heap_serves_callers_until_it_is_short) {
+TEST(shared_heap_test, a_lent_heap_serves_callers_until_it_is_short) {
   bench on{true};
   EXPECT_NE(on.slot.try_allocate(2048, block_purpose::buffer), nullptr);
   EXPECT_NE(on.slot.try_allocate(2000, block_purpose::buffer), nullptr);
@@ -30,7 +30,7 @@ TEST(heap_slot_test, a_lent_heap_serves_callers_until_it_is_short) {
   EXPECT_EQ(on.slot.used_bytes, 4096U);
 }
 
-TEST(heap_slot_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
+TEST(shared_heap_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
   bench on{true};
   block* taken = on.slot.try_allocate(granule, block_purpose::buffer);
   const heap* held = on.slot.recall();
@@ -42,7 +42,7 @@ TEST(heap_slot_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks
   EXPECT_EQ(on.slot.dropped_bytes, 0U);
 }
 
-TEST(heap_slot_test, a_watched_heap_sends_one_message_for_any_number_of_returns) {
+TEST(shared_heap_test, a_watched_heap_sends_one_message_for_any_number_of_returns) {
   struct counter final : receiver<device_message> {
     void receive(device_message&& message) override {
       count += std::holds_alternative<memory_freed>(message) ? 1 : 0;
@@ -68,7 +68,7 @@ TEST(heap_slot_test, a_watched_heap_sends_one_message_for_any_number_of_returns)
   EXPECT_EQ(on.slot.recall()->used_bytes(), 0U);
 }
 
-TEST(heap_slot_test, nothing_is_lent_with_the_shortcut_off) {
+TEST(shared_heap_test, nothing_is_lent_with_the_shortcut_off) {
   bench off{false};
   EXPECT_EQ(off.slot.try_allocate(granule, block_purpose::buffer), nullptr);
   EXPECT_NE(off.slot.recall()->allocate(granule), nullptr);
