@@ -1,13 +1,19 @@
 #include "troupe/place.hpp"
 
-#include "devices/backends.hpp"
 #include "base/text.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
-#include <vector>
+#include <algorithm>
+#include <array>
 
 namespace troupe {
+namespace {
+
+/// In the order of `device_kind`.
+constexpr std::array<std::string_view, 4> kinds{"cpu", "cuda", "hip", "xpu"};
+
+} // namespace
 
 place place::parse(std::string_view name) {
   const std::string text = detail::folded(name);
@@ -15,19 +21,16 @@ place place::parse(std::string_view name) {
   const auto index =
       colon == std::string::npos ? 0 : detail::to_number<int>(text.substr(colon + 1));
 
-  std::vector<std::string_view> kinds;
-  for (const detail::backend_entry& entry : detail::backends()) {
-    if (text.substr(0, colon) == entry.name && index && *index >= 0)
-      return {entry.kind, *index};
-    kinds.push_back(entry.name);
-  }
+  const auto* kind = std::ranges::find(kinds, text.substr(0, colon));
+  if (kind != kinds.end() && index && *index >= 0)
+    return {static_cast<device_kind>(kind - kinds.begin()), *index};
   throw error{errc::invalid_argument,
               fmt::format(R"("{}" is not a device; write {}, perhaps with a number as in "cuda:1")",
                           name, fmt::join(kinds, " or "))};
 }
 
 std::string to_string(const place& where) {
-  std::string text{detail::backends()[static_cast<std::size_t>(where.kind)].name};
+  std::string text{kinds.at(static_cast<std::size_t>(where.kind))};
   if (where.kind != device_kind::cpu || where.index != 0)
     text += ":" + std::to_string(where.index);
   return where.pinned ? text + " (pinned)" : text;

@@ -12,7 +12,7 @@ add_library(troupe_objects OBJECT ${troupe_sources})
 target_include_directories(troupe_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(troupe_objects
   PUBLIC spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS}
-  PRIVATE CAF::core)
+  PRIVATE CAF::core nlohmann_json::nlohmann_json)
 set_property(SOURCE actors/host/actor_host.cpp runtime/caf/device_server.cpp
   PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/include)
 # Nobody replaces a function of troupe's, so its own calls need not go through the loader.

@@ -21,9 +21,9 @@ shortage admission::budget_is_full(const budget_state& budget) {
 }
 
 std::string admission::behind(const waiter& head) const {
-  return fmt::format("a request for {}{} is waiting ahead of it, among {} in all",
-                     format_bytes(head.total_bytes),
-                     head.budget ? " in " + title_of(*head.budget) : "", account_.waiters.load());
+  return fmt::format(
+      "a request for {}{} is waiting ahead of it, among {} in all", format_bytes(head.total_bytes),
+      head.budget ? " in " + title_of(*head.budget) : "", account_.published.waiters.get());
 }
 
 admission::admission(device_state& device, heap_set& memory)
@@ -36,8 +36,7 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
     return {};
   }
   const allocation_options& terms = wanted.options;
-  shared_heap& noted_in =
-      shared_heap::of(terms.freed_through ? *terms.freed_through : *wanted.heap);
+  shared_heap& noted_in = terms.freed_through ? *terms.freed_through : *wanted.heap;
   if (memory_.recall(noted_in) == nullptr)
     return heap_set::delay::borrower;
 
@@ -50,7 +49,7 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
 
   // Read first: a refund that comes after the attempt would otherwise be missed by both.
   const budget_state* budget = terms.charged.budget;
-  const std::size_t returning = budget != nullptr ? budget->returning_bytes.load() : 0;
+  const std::size_t returning = budget != nullptr ? budget->returning_bytes.get() : 0;
   attempt result = barred ? attempt{*barred} : take(own);
 
   if (const auto* wait = std::get_if<heap_set::delay>(&result))
@@ -96,7 +95,7 @@ std::optional<heap_set::delay> admission::serve(change_limit& wanted) {
     return {};
   }
 
-  account_.limit_bytes = wanted.bytes;
+  account_.set_limit(wanted.bytes);
   memory_.trim_to_limit(*memory_.recall_spare());
   const std::string usage_text = errors_.usage_text();
   for (const std::uint64_t number : queue_.larger_than(largest_request()))
@@ -125,8 +124,8 @@ void admission::give_back_unless_caching() {
 void admission::lend() noexcept {
   const bool someone_waits = queue_.next() != nullptr;
   memory_.lend(someone_waits || (reservation_bytes_ != 0 && !has_room_for_reservations(0)));
-  if (account_.wanted != someone_waits) {
-    account_.wanted = someone_waits;
+  if (account_.has_waiters() != someone_waits) {
+    account_.set_has_waiters(someone_waits);
     if (someone_waits)
       device_.release.send(blocks_dropped{}); // It may be keeping some under its threshold.
   }
@@ -134,7 +133,7 @@ void admission::lend() noexcept {
 
 std::size_t admission::largest_request() const noexcept {
   const std::size_t unit = memory_.source().layout().unit_bytes;
-  return account_.limit_bytes / unit * unit;
+  return account_.limit_bytes() / unit * unit;
 }
 
 std::optional<shortage> admission::never_fits(const demand& wanted) const {
@@ -142,7 +141,7 @@ std::optional<shortage> admission::never_fits(const demand& wanted) const {
       budget != nullptr && wanted.total_bytes > budget->limit_bytes)
     return shortage{errc::over_budget, fmt::format("that is more than {}, of {}", title_of(*budget),
                                                    format_bytes(budget->limit_bytes))};
-  if (wanted.total_bytes > account_.limit_bytes)
+  if (wanted.total_bytes > account_.limit_bytes())
     return shortage{errc::out_of_memory, "that is more than the limit"};
   if (wanted.total_bytes > largest_request())
     return shortage{errc::out_of_memory, "that is more than the limit, once it is rounded up to "
@@ -153,7 +152,7 @@ std::optional<shortage> admission::never_fits(const demand& wanted) const {
 
 std::optional<shortage> admission::would_overtake(const budget_state* budget) const {
   const auto is_ahead = [](const waiter* other) {
-    return other != nullptr && (other->priority >= 0 || other->is_admitted());
+    return other != nullptr && (other->priority >= 0 || other->admitted);
   };
   for (const waiter* head : std::array<const waiter*, 2>{
            budget != nullptr ? queue_.first_of(budget) : nullptr, queue_.next()})
@@ -164,7 +163,7 @@ std::optional<shortage> admission::would_overtake(const budget_state* budget) co
 
 /// Whether the heaps could grow by `more_bytes` and by every reservation, with no use of the cache.
 bool admission::has_room_for_reservations(std::size_t more_bytes) const noexcept {
-  return account_.reserved_bytes + reservation_bytes_ + more_bytes <= account_.limit_bytes;
+  return account_.reserved_bytes() + reservation_bytes_ + more_bytes <= account_.limit_bytes();
 }
 
 // What a reservation has dropped is still its own, so for others all but its live blocks count as
@@ -176,7 +175,7 @@ std::optional<shortage> admission::breaks_promises(std::size_t more_bytes, std::
   if (!reserved) {
     promised = reservation_bytes_;
     for (const auto& each : reservations_)
-      promised -= std::min(each->live_bytes.load(), each->limit_bytes);
+      promised -= std::min(each->live_bytes.get(), each->limit_bytes);
   }
   const std::size_t for_good = now.live_bytes + now.graph_bytes + promised + more_bytes;
   if (!reserved && for_good > now.limit_bytes)
@@ -190,7 +189,7 @@ std::optional<shortage> admission::breaks_promises(std::size_t more_bytes, std::
 
 admission::attempt admission::take(const demand& wanted) {
   const budget_state* budget = wanted.charged.budget;
-  if (!wanted.charged.can_afford(wanted.total_bytes))
+  if (!can_afford(wanted.charged, wanted.total_bytes))
     return budget_is_full(*budget);
 
   // With room for every reservation besides, there is no need to count. Each block may take a unit
@@ -226,7 +225,7 @@ admission::attempt admission::take(const demand& wanted) {
     refused = breaks_promises(reserving ? wanted.total_bytes : 0, busy_bytes, reserved);
   }
   if (!refused && !(reserving ? wanted.charged.budget->try_charge(wanted.total_bytes)
-                              : wanted.charged.try_charge(*taken)))
+                              : try_charge(wanted.charged, *taken)))
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.
   if (!refused)
     return result;
@@ -236,10 +235,10 @@ admission::attempt admission::take(const demand& wanted) {
 
 admission::attempt admission::take_blocks(const demand& wanted) {
   if (wanted.sizes.size() > 1 &&
-      account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes) {
+      account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes()) {
     if (!memory_.recall_all())
       return heap_set::delay::borrower;
-    if (account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes)
+    if (account_.snapshot().live_bytes + wanted.total_bytes > account_.limit_bytes())
       return shortage{errc::out_of_memory, "they do not fit beside the live buffers"};
   }
 
@@ -248,7 +247,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   for (const std::size_t bytes : wanted.sizes) {
     heap_set::attempt one;
     try {
-      one = memory_.allocate(shared_heap::of(*wanted.heap), bytes, wanted.from_task);
+      one = memory_.allocate(*wanted.heap, bytes, wanted.from_task);
     } catch (...) {
       put_back(taken); // Or a shutdown would take them for buffers, and keep its state for good.
       throw;
@@ -271,7 +270,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
 
 void admission::put_back(const blocks& taken) {
   for (block* each : taken)
-    shared_heap::of(*each->owner).take_back(*each);
+    shared_heap::of(*each).take_back(*each);
   memory_.publish();
 }
 

@@ -57,7 +57,7 @@ private:
   using attempt = std::variant<blocks, shortage, error, heap_set::delay>;
 
   struct demand {
-    block_owner* heap; ///< Null for a reservation.
+    shared_heap* heap; ///< Null for a reservation.
     std::span<const std::size_t> sizes;
     std::size_t total_bytes;
     charge_target charged;

@@ -8,7 +8,7 @@ namespace troupe::detail {
 namespace {
 
 bool fits_its_budget(const waiter& request) noexcept {
-  return charge_target{request.budget.get()}.can_afford(request.total_bytes);
+  return can_afford({request.budget.get()}, request.total_bytes);
 }
 
 } // namespace
@@ -36,7 +36,7 @@ bool admission::serve_waiters() {
   } while (queue_.next() != nullptr && queue_.next()->number != stuck_);
 
   if (newcomers_ != 0)
-    account_.shortcut_blockers -= std::exchange(newcomers_, 0);
+    account_.waiters_seen(std::exchange(newcomers_, 0));
   return true;
 }
 
@@ -53,7 +53,7 @@ bool admission::serve_in_turn() {
   while (waiter* next = queue_.next()) {
     if (next->number == stuck_)
       return true;
-    if (account_.wanted && !watching && !(watching = watch_memory()))
+    if (account_.has_waiters() && !watching && !(watching = watch_memory()))
       return false;
 
     budget_state* budget = next->budget.get();
@@ -75,7 +75,7 @@ bool admission::serve_in_turn() {
       if (!(watching = watch_memory()))
         return false;
     } else if (why_not != nullptr && why_not->code == errc::out_of_memory &&
-               (next->is_admitted() || nothing_will_be_freed())) {
+               (next->admitted || nothing_will_be_freed())) {
       refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
     } else {
       stuck_ = next->number;
@@ -103,7 +103,7 @@ void admission::grant(waiter& served, const blocks& taken) {
   if (served.heap == nullptr) {
     reservations_.insert(served.reservation);
     reservation_bytes_ += served.total_bytes;
-    account_.promised_bytes += static_cast<std::ptrdiff_t>(served.total_bytes);
+    account_.promised_bytes.add(static_cast<std::ptrdiff_t>(served.total_bytes));
   } else if (auto* recorder = served.heap->recorder) {
     for (const block* each : taken)
       recorder->allocated(*each, served.asker);

@@ -125,7 +125,7 @@ void device_actor::answer_health_watchers() {
 
 // The waiters go first each time, since what the last step did may have made room for them.
 void device_actor::serve_deferred() {
-  while (!device_.memory_closed) {
+  while (!device_.memory_closed.is_set()) {
     if (!main_admission_.serve_waiters() || !pinned_admission_.serve_waiters())
       return;
     if (deferred_.empty()) {
@@ -168,7 +168,7 @@ device_actor::verdict device_actor::serve(finish_trim& trimmed) {
 }
 
 device_actor::verdict device_actor::serve(free_pointer& freed) {
-  shared_heap& slot = shared_heap::of(*freed.heap);
+  shared_heap& slot = *freed.heap;
   if (main_.recall(slot) == nullptr)
     return heap_set::delay::borrower;
   drop_claimed(slot.claim(freed.pointer), freed);
@@ -213,7 +213,7 @@ device_actor::verdict device_actor::serve(open_graph_pool& wanted) {
 }
 
 device_actor::verdict device_actor::serve(close_graph_pool& closed) {
-  shared_heap& slot = shared_heap::of(*closed.pool->whole.owner);
+  shared_heap& slot = shared_heap::of(closed.pool->whole);
   if (main_.recall(slot) == nullptr)
     return heap_set::delay::borrower;
   slot.set_aside(false);
@@ -228,11 +228,11 @@ device_actor::verdict device_actor::serve(close_memory& closing) {
   if (!main_.recall_all() || !pinned_.recall_all())
     return heap_set::delay::borrower;
 
-  device_.memory_closed = true;
+  device_.memory_closed.set();
   device_.runtime.add_orphans(main_.close() + pinned_.close());
   device_.streams.for_each([this](stream_state& stream) {
     for (native_event event : stream.timeline.events.take_events())
-      device_.gave_back(device_.driver->destroy_event(event), "an event");
+      device_.gave_back(device_.driver->events()->destroy_event(event), "an event");
   });
   closing.answer.succeed();
   return {};

@@ -3,7 +3,7 @@
 #include "actors/device/admission.hpp"
 #include "actors/device/heap_set.hpp"
 #include "actors/device/stream_table.hpp"
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <deque>
 #include <map>

@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cassert>
 #include <limits>
 
 namespace troupe::detail {
@@ -14,8 +15,8 @@ block* borrow_idle(shared_heap& asker, const std::vector<heap*>& lenders, std::s
   for (heap* lender : lenders) {
     if (block* idle = lender->allocate_idle(bytes)) {
       idle->requested_from = &asker;
-      asker.borrowed_bytes += static_cast<std::ptrdiff_t>(bytes);
-      idle->owner->borrowed_bytes -= static_cast<std::ptrdiff_t>(bytes);
+      asker.borrowed_bytes.add(static_cast<std::ptrdiff_t>(bytes));
+      shared_heap::of(*idle).borrowed_bytes.subtract(static_cast<std::ptrdiff_t>(bytes));
       return idle;
     }
   }
@@ -27,7 +28,7 @@ bool may_be_busy(const device_state& device) noexcept {
   bool busy = false;
   device.streams.for_each([&](const stream_state& stream) {
     busy = busy || !stream.timeline.finished.reached(stream.timeline.submitted()) ||
-           (stream.direct && stream.handle_count() != 0);
+           (stream.has_host_launches() && stream.handle_count() != 0);
   });
   return busy;
 }
@@ -43,6 +44,7 @@ shared_heap& heap_set::add_heap(reuse_rule rule, timeline* timeline) {
 }
 
 heap_set::attempt heap_set::allocate(shared_heap& slot, std::size_t bytes, bool from_task) {
+  assert(bytes <= max_limit);
   heap* own = recall(slot);
   if (own == nullptr)
     return delay::borrower;
@@ -76,10 +78,10 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size
   for (const shared_heap* each : heaps_)
     work_bytes += from_task || each->is_set_aside() ? 0 : each->work_bytes();
   const memory_stats held = account_.snapshot();
-  if (held.live_bytes + size > account_.limit_bytes + work_bytes)
+  if (held.live_bytes + size > account_.limit_bytes() + work_bytes)
     return shortage{errc::out_of_memory, "it does not fit beside the live buffers"};
   if (!slot.is_set_aside() &&
-      held.live_bytes + held.graph_bytes + size > account_.limit_bytes + work_bytes)
+      held.live_bytes + held.graph_bytes + size > account_.limit_bytes() + work_bytes)
     return shortage{errc::out_of_memory,
                     format_bytes(held.graph_bytes) + " are set aside in graph pools"};
 
@@ -88,7 +90,7 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size
       work_bytes != 0 ||
       std::ranges::any_of(heaps_,
                           [](const shared_heap* each) {
-                            return !each->is_set_aside() && each->dropped_bytes != 0;
+                            return !each->is_set_aside() && each->dropped_bytes() != 0;
                           }) ||
       std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
 
@@ -204,7 +206,7 @@ bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_
 
 bool heap_set::is_empty() const noexcept {
   return source_.leaving_bytes() == 0 && std::ranges::none_of(heaps_, [](const shared_heap* slot) {
-           return slot->used_bytes != 0 || slot->is_set_aside();
+           return slot->used_bytes() != 0 || slot->is_set_aside();
          });
 }
 
@@ -234,6 +236,7 @@ std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
 std::size_t heap_set::close() {
   std::size_t buffers = 0;
   for (shared_heap* slot : heaps_) {
+    assert(slot->recall() != nullptr);
     heap& doomed = *slot->recall();
     buffers += slot->close();
     source_.close(doomed);

@@ -29,7 +29,7 @@ public:
 
   /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
   /// memory, and a part of some other heap. A task would rather wait for the reaper than fail.
-  /// @pre `bytes` is within the limit.
+  /// @pre `bytes` is at most `max_limit`.
   attempt allocate(shared_heap& slot, std::size_t bytes, bool from_task);
 
   /// The slot's heap, held until `lend`. Null while it is borrowed.

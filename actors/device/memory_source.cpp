@@ -41,7 +41,7 @@ extent extent_at(void* address, std::size_t bytes) noexcept {
 
 memory_source::memory_source(device_state& device, memory_kind kind)
     : device_(device), kind_(kind), account_(device.account(kind)),
-      layout_(choose_layout(device, kind, account_.limit_bytes)) {}
+      layout_(choose_layout(device, kind, account_.limit_bytes())) {}
 
 status memory_source::grow(heap& short_heap, std::size_t bytes) {
   if (!layout_.paged)
@@ -56,7 +56,7 @@ status memory_source::grow(heap& short_heap, std::size_t bytes) {
     plan = short_heap.plan_growth(bytes);
   }
   for (const extent& pages : plan->missing) {
-    if (const status mapped = call().map(pages.begin, pages.size()); !mapped)
+    if (const status mapped = call_pages().map(pages.begin, pages.size()); !mapped)
       return mapped;
     count_reserved(short_heap, pages);
     short_heap.add_pages(pages);
@@ -69,7 +69,7 @@ status memory_source::grow(heap& short_heap, std::size_t bytes) {
 bool memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
   if (const auto known = peers_.find(peer); known != peers_.end())
     return known->second;
-  if (const status reached = device_.driver->reach_peer(peer); !reached) {
+  if (const status reached = device_.driver->peers()->reach_peer(peer); !reached) {
     note_staging(device_, log_level::info, peer, reached);
     return false;
   }
@@ -82,15 +82,15 @@ bool memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
 
 bool memory_source::share(int peer, extent pages) {
   const status shared =
-      layout_.paged ? call().share_pages(peer, pages.begin, pages.size()) : status{};
+      layout_.paged ? call_pages().share_pages(peer, pages.begin, pages.size()) : status{};
   if (!shared)
     note_staging(device_, log_level::warning, peer, shared);
   return static_cast<bool>(shared);
 }
 
 std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
-  const std::size_t wanted = account_.reserved_bytes - leaving_bytes_ + bytes;
-  return wanted - std::min(wanted, account_.limit_bytes.load());
+  const std::size_t wanted = account_.reserved_bytes() - leaving_bytes_ + bytes;
+  return wanted - std::min(wanted, account_.limit_bytes());
 }
 
 std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
@@ -101,7 +101,7 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
     release_now(evicted);
   } else if (bytes != 0) {
     leaving_bytes_ += bytes;
-    account_.driver_calls += evicted.size();
+    account_.published.driver_calls.add(evicted.size());
     auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted)] {
       for (const extent& segment : segments)
         device.gave_back(device.driver->free(kind, segment.begin), "memory");
@@ -115,12 +115,12 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
 
 void memory_source::freed(std::size_t bytes) noexcept {
   leaving_bytes_ -= bytes;
-  account_.reserved_bytes -= bytes;
+  account_.given_to_driver(bytes);
 }
 
 void memory_source::unreserve(const std::vector<extent>& ranges) {
   for (const extent& range : ranges)
-    device_.gave_back(call().unreserve(range.begin, range.size()), "addresses");
+    device_.gave_back(call_pages().unreserve(range.begin, range.size()), "addresses");
 }
 
 void memory_source::close(heap& doomed) {
@@ -146,12 +146,12 @@ status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
 status memory_source::add_range(heap& short_heap, std::size_t bytes) {
   // Addresses are cheap, and blocks merge only within a range, so ask for plenty at first.
   const std::size_t usual = short_heap.is_small(bytes) ? small_range : large_range;
-  const std::size_t plenty = std::max(2 * bytes, std::min(usual, 4 * account_.limit_bytes));
+  const std::size_t plenty = std::max(2 * bytes, std::min(usual, 4 * account_.limit_bytes()));
   status result;
   for (const std::size_t wanted : {plenty, bytes}) {
     const std::size_t size = round_up(wanted, layout_.unit_bytes);
     void* address = nullptr;
-    if ((result = call().reserve(size, address))) {
+    if ((result = call_pages().reserve(size, address))) {
       short_heap.add_region(extent_at(address, size), bytes);
       break;
     }
@@ -160,25 +160,25 @@ status memory_source::add_range(heap& short_heap, std::size_t bytes) {
 }
 
 bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
-  return account_.reserved_bytes + more_bytes <= account_.limit_bytes;
+  return account_.reserved_bytes() + more_bytes <= account_.limit_bytes();
 }
 
 void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
   device_.runtime.record(event::heap_resized{grown.owner(), memory, true});
-  raise_to(account_.peak_reserved_bytes, account_.reserved_bytes += memory.size());
+  account_.taken_from_driver(memory.size());
 }
 
 void memory_source::release_now(const std::vector<extent>& memory) {
   for (const extent& each : memory) {
-    device_.gave_back(layout_.paged ? call().unmap(each.begin, each.size())
+    device_.gave_back(layout_.paged ? call_pages().unmap(each.begin, each.size())
                                     : call().free(kind_, each.begin),
                       "memory");
-    account_.reserved_bytes -= each.size();
+    account_.given_to_driver(each.size());
   }
 }
 
 driver& memory_source::call() noexcept {
-  ++account_.driver_calls;
+  account_.published.driver_calls.add(1);
   return *device_.driver;
 }
 

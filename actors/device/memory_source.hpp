@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/heap/heap.hpp"
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <cstddef>
 #include <map>
@@ -52,7 +52,10 @@ private:
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
   void count_reserved(const heap& grown, extent memory) noexcept;
   void release_now(const std::vector<extent>& memory);
+
+  /// Each counts a call.
   driver& call() noexcept;
+  capability::virtual_memory& call_pages() noexcept { return *call().virtual_memory(); }
 
   device_state& device_;
   memory_kind kind_;

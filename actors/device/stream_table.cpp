@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
@@ -14,7 +15,7 @@ bool is_open_elsewhere(const device_state& asking, native_stream native) {
       return;
     // The count first: a stream that has closed may have passed its handle on.
     other.streams.for_each([&](const stream_state& stream) {
-      found = found || (stream.handle_count() != 0 && stream.published_native == native);
+      found = found || (stream.handle_count() != 0 && stream.current_native() == native);
     });
   });
   return found;
@@ -23,11 +24,6 @@ bool is_open_elsewhere(const device_state& asking, native_stream native) {
 /// The handle has to do for a stream that was capturing when it was described.
 bool may_be_same(const stream_facts& one, const stream_facts& other) noexcept {
   return one.native == other.native && (one.capturing || other.capturing || one.id == other.id);
-}
-
-void set_issue_limit(stream_state& stream, std::uint64_t last) {
-  stream.issue_limit = last;
-  stream.actor->send(dependency_ready{});
 }
 
 } // namespace
@@ -41,7 +37,7 @@ stream_state& stream_table::open(int priority, const std::string& name) {
       !made)
     throw device_.fail(made, "making a stream");
   try {
-    return start({.native = native, .can_capture = gpu.traits().graphs}, true, name);
+    return start({.native = native, .can_capture = gpu.graphs() != nullptr}, true, name);
   } catch (...) {
     (void)gpu.destroy_stream(native);
     throw;
@@ -58,7 +54,7 @@ stream_state& stream_table::adopt(native_stream native) {
 
   stream_facts facts;
   if (stream_state* known = find(native, facts)) {
-    known->direct = true;
+    known->note_host_launches();
     return *known;
   }
   if (facts.per_thread)
@@ -77,7 +73,7 @@ stream_state& stream_table::adopt(native_stream native) {
   stream_state& adopted = start(facts, false, fmt::format("adopted {}", facts.native));
   last = &adopted;
   if (!earlier.empty())
-    adopted.last_work = adopted.last_barrier = adopted.submit_empty(std::move(earlier));
+    adopted.note_work(adopted.submit_empty(std::move(earlier)), /*is_barrier=*/true);
   return adopted;
 }
 
@@ -94,12 +90,9 @@ std::vector<command_id> stream_table::pause_adopted() {
   for (stream_state* stream : running_) {
     if (stream->owned)
       continue;
-    if (pauses_ == 0) {
-      // Zero first: a command that the actor took up before then is among those submitted by now.
-      stream->issue_limit = 0;
-      set_issue_limit(*stream, stream->timeline.submitted());
-    }
-    last.push_back({&stream->timeline, stream->issue_limit});
+    if (pauses_ == 0)
+      stream->pause_issue();
+    last.push_back({&stream->timeline, stream->issue_limit()});
   }
   ++pauses_;
   return last;
@@ -112,7 +105,7 @@ void stream_table::resume_adopted() {
   if (--pauses_ == 0)
     for (stream_state* stream : running_)
       if (!stream->owned)
-        set_issue_limit(*stream, UINT64_MAX);
+        stream->resume_issue();
 }
 
 void stream_table::closed(stream_state& stream) {
@@ -155,15 +148,12 @@ void stream_table::make_room() {
 stream_state& stream_table::start(const stream_facts& facts, bool owned, const std::string& name) {
   stream_state& stream = *drained_.back();
   stream.facts = facts;
-  stream.published_native = facts.native;
   stream.owned = owned;
-  stream.direct = !owned;
-  stream.issue_limit = owned || pauses_ == 0 ? UINT64_MAX : stream.timeline.submitted();
   ++opened_;
   stream.label = name.empty() ? fmt::format("number {}", opened_) : fmt::format("\"{}\"", name);
   stream.holds_older_buffers = stream.held_bytes() != 0;
   device_.runtime.record(event::stream_opened{&stream}, stream.label);
-  stream.open(start_(stream));
+  stream.open(start_(stream), /*paused=*/!owned && pauses_ != 0);
   drained_.pop_back();
   running_.insert(&stream);
   return stream;
@@ -189,8 +179,8 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
   return retain_if([&](const stream_state& stream) { return may_be_same(stream.facts, facts); });
 }
 
-/// @pre Every place is running.
 stream_state& stream_table::add_place() {
+  assert(drained_.empty()); // So every record is running, and this is the next index.
   stream_state& stream = device_.streams.emplace(device_, running_.size());
   if (device_.driver->traits().asynchronous) {
     stream.buffers = &memory_.add_heap(reuse_rule::in_stream_order, &stream.timeline);

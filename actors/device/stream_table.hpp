@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/device/heap_set.hpp"
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <functional>
 #include <memory>

@@ -42,7 +42,7 @@ private:
   /// The least is served first.
   struct rank {
     explicit rank(const waiter& of) noexcept
-        : unadmitted(!of.is_admitted()), patience(-std::int64_t{of.priority}), number(of.number) {}
+        : unadmitted(!of.admitted), patience(-std::int64_t{of.priority}), number(of.number) {}
 
     friend bool operator<(const rank& left, const rank& right) noexcept {
       return std::tie(left.unadmitted, left.patience, left.number) <

@@ -5,7 +5,6 @@
 #include "actors/release/release_actor.hpp"
 #include "actors/stream/stream_actor.hpp"
 #include "devices/cpu/cpu.hpp"
-#include "runtime/lifecycle/lifecycle.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -28,13 +27,13 @@ void apply_settings(device_state& device, const config& settings) {
 
   const driver_traits& traits = device.driver->traits();
   const std::size_t bytes = std::min(limit.bytes_of(traits.memory_bytes), max_limit);
-  device.main_memory.limit_bytes = bytes;
-  device.pinned_memory.limit_bytes =
-      std::min(settings.pinned_limit.bytes_of(host_memory_bytes()), max_limit);
+  device.main_memory.set_limit(bytes);
+  device.pinned_memory.set_limit(
+      std::min(settings.pinned_limit.bytes_of(host_memory_bytes()), max_limit));
   device.max_staged_bytes =
       std::max<std::size_t>(settings.max_staging.bytes_of(host_memory_bytes()), 1);
-  device.virtual_memory =
-      settings.virtual_memory && traits.page_bytes != 0 && traits.page_bytes <= bytes;
+  device.virtual_memory = settings.virtual_memory && device.driver->virtual_memory() != nullptr &&
+                          traits.page_bytes <= bytes;
 }
 
 } // namespace
@@ -109,19 +108,19 @@ device_state& directory::open(place where, bool plain_peer_copies) {
 
   device_state& device = runtime_.devices.emplace(runtime_, where, library.open(where.index));
   if (device.driver->traits().asynchronous)
-    shut_down_before_exit_of(std::hash<std::string>{}(to_string(where)));
+    on_gpu_opened_(std::hash<std::string>{}(to_string(where)));
   apply_settings(device, runtime_.settings);
   for (int peer = 0; plain_peer_copies && peer < library.device_count(); ++peer)
     if (peer != where.index && is_selected(runtime_.settings, {where.kind, peer}) &&
-        !device.driver->find_path(peer))
+        !device.driver->peers()->find_path(peer))
       device.virtual_memory = false;
   start_actors(device);
-  device.is_open = true;
+  device.is_open.set();
   devices_.emplace(where, &device);
   runtime_.log.write(log_level::info,
                      fmt::format("opened {} ({}): limit {}, heaps over {}", to_string(where),
                                  device.driver->traits().name,
-                                 format_bytes(device.main_memory.limit_bytes),
+                                 format_bytes(device.main_memory.limit_bytes()),
                                  device.virtual_memory ? "virtual memory" : "segments"));
   return device;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "devices/backends.hpp"
 
 #include <map>
@@ -16,7 +16,9 @@ struct job_runner final : receiver<job> {
 /// current, so that is not left to a caller's thread.
 class directory final : public receiver<directory_message> {
 public:
-  explicit directory(runtime_state& runtime) noexcept : runtime_(runtime) {}
+  /// `on_gpu_opened` is given a number that differs from one GPU to another.
+  directory(runtime_state& runtime, void (*on_gpu_opened)(std::size_t)) noexcept
+      : runtime_(runtime), on_gpu_opened_(on_gpu_opened) {}
 
   void receive(directory_message&& message) override;
 
@@ -31,6 +33,7 @@ private:
   void start_actors(device_state& device);
 
   runtime_state& runtime_;
+  void (*on_gpu_opened_)(std::size_t);
   std::map<device_kind, backend*> backends_;
   std::map<place, device_state*> devices_;
   bool has_planner_ = false;

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "actors/heap/extent.hpp"
 #include "actors/order/command_id.hpp"
 #include "actors/order/host_uses.hpp"
 #include "actors/order/outcome.hpp"
+#include "actors/sync/flag.hpp"
 #include "troupe/fwd.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -13,41 +14,8 @@
 
 namespace troupe::detail {
 
-struct block_owner;
+class block_owner;
 struct block_usage;
-
-/// Every block's size and address is a multiple of this.
-inline constexpr std::size_t granule = 256;
-
-/// @pre `unit` is a power of two, and the result fits.
-constexpr std::size_t round_up(std::size_t bytes, std::size_t unit) noexcept {
-  return (bytes + unit - 1) & ~(unit - 1);
-}
-
-/// The size of the block that serves a request. One too large to round stays too large for any.
-constexpr std::size_t block_size_for(std::size_t bytes) noexcept {
-  return std::max(bytes, round_up(bytes, granule));
-}
-
-/// A run of addresses.
-struct extent {
-  std::byte* begin = nullptr;
-  std::byte* end = nullptr;
-
-  [[nodiscard]] bool empty() const noexcept { return begin >= end; }
-  [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end - begin); }
-
-  [[nodiscard]] extent within(extent other) const noexcept {
-    return {std::max(begin, other.begin), std::min(end, other.end)};
-  }
-
-  /// The shortest run that covers both.
-  [[nodiscard]] extent hull(extent other) const noexcept {
-    if (empty() || other.empty())
-      return empty() ? other : *this;
-    return {std::min(begin, other.begin), std::max(end, other.end)};
-  }
-};
 
 enum class block_purpose : std::uint8_t {
   buffer,
@@ -57,10 +25,34 @@ enum class block_purpose : std::uint8_t {
   planned, ///< In a stream's fast memory.
 };
 
+/// The owners of a block besides the last, which drops it. Only an owner adds another, so one that
+/// finds none knows that it is alone. Any thread may call it.
+class share_count {
+public:
+  [[nodiscard]] bool is_shared() const noexcept { return others_ != 0; }
+  void add() noexcept { ++others_; }
+
+  /// Returns whether the caller was the last owner after all.
+  bool give_up() noexcept {
+    if (others_.fetch_sub(1) != 0)
+      return false;
+    others_ = 0;
+    return true;
+  }
+
+private:
+  std::atomic<std::uint32_t> others_{0};
+};
+
 /// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
 /// live, and to the release actor while pending.
 struct block {
   enum state_type : std::uint8_t { used, free, unmapped };
+
+  /// The heap that the request was made of, which under pressure may not be the one that served it.
+  [[nodiscard]] const block_owner* asked_of() const noexcept {
+    return requested_from != nullptr ? requested_from : owner;
+  }
 
   /// @pre No other thread uses the block.
   void forget_users() noexcept {
@@ -90,13 +82,13 @@ struct block {
 
   // Set while the heap is held, so that a snapshot may read them.
   block_purpose purpose = block_purpose::buffer;
-  std::atomic<bool> pending{false}; ///< Except that any thread may set this.
+  flag pending; ///< Except that any thread may set this.
   std::size_t requested_bytes = 0;
 
   // The buffer's.
   std::uint32_t stream_generation = 0;
-  std::atomic<std::uint32_t> graphs{0}; ///< Owners besides the last, which drops it.
-  stream_state* stream = nullptr;       ///< What it was allocated on; null for pinned memory.
+  share_count graphs;
+  stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.
   detail::block_owner* requested_from =
       nullptr; ///< The heap that it was asked of, if that is not its owner.
   std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.

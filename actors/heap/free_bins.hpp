@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,6 +37,7 @@ public:
       return;
     }
     const std::size_t bin = bin_of(free.memory.size());
+    assert(heads_[bin] == &free);
     heads_[bin] = free.next;
     if (free.next != nullptr)
       return;

@@ -31,6 +31,7 @@ heap::heap(heap_layout layout, block_owner* owner, const progress* finished)
       size_classes_(layout.paged ? paged_classes : segment_classes) {}
 
 block* heap::allocate(std::size_t bytes) {
+  assert(bytes % granule == 0 && bytes <= free_bins::max_bytes);
   if (bytes == 0) {
     block& nothing = new_record();
     nothing.memory = {};
@@ -139,6 +140,7 @@ std::optional<heap::growth> heap::plan_growth(std::size_t bytes) const {
 }
 
 void heap::add_pages(extent pages) {
+  assert(unmapped_.contains(pages.begin) && pages.end <= unmapped_.at(pages.begin)->memory.end);
   block& gap = *unmapped_.extract(pages.begin).mapped();
   gap.state = block::used;
   gap.ready_after = 0;
@@ -188,6 +190,7 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
       count(remove_region(*free));
     }
   }
+  assert(is_consistent());
   return evicted;
 }
 
@@ -226,15 +229,16 @@ void heap::describe(std::vector<snapshot::segment>& segments) const {
   for_each_mapped([&](const block& each, bool begins_run) {
     if (begins_run)
       segments.push_back({owner_, each.size_class == 0, {}});
-    segments.back().pieces.push_back(each.state == block::free
-                                         ? piece{each.memory, 0, piece::cached, {}}
-                                         : piece{each.memory, each.requested_bytes,
-                                                 each.pending ? piece::pending : piece::live,
-                                                 each.purpose});
+    segments.back().pieces.push_back(
+        each.state == block::free
+            ? piece{each.memory, 0, piece::cached, {}}
+            : piece{each.memory, each.requested_bytes,
+                    each.pending.is_set() ? piece::pending : piece::live, each.purpose});
   });
 }
 
 std::vector<extent> heap::abandon() {
+  assert(is_consistent());
   std::vector<extent> regions;
   for (const auto& [base, lowest] : std::exchange(regions_, {})) {
     const block* highest = lowest;

@@ -100,6 +100,9 @@ public:
   /// Gives up every region. Only used blocks' records stay good.
   std::vector<extent> abandon();
 
+  /// Checks every invariant of the whole heap, for assertions and tests.
+  [[nodiscard]] bool is_consistent() const;
+
 private:
   [[nodiscard]] std::uint8_t size_class_of(std::size_t bytes) const noexcept;
   [[nodiscard]] extent busy_part(const block& free) const noexcept;

@@ -3,6 +3,7 @@
 #include "actors/heap/block.hpp"
 
 #include <atomic>
+#include <cassert>
 #include <utility>
 
 namespace troupe::detail {
@@ -21,7 +22,10 @@ public:
   explicit return_list(bool open = true) noexcept : head_(open ? nullptr : closed_mark()) {}
 
   /// @pre It is closed.
-  void reopen() noexcept { head_ = nullptr; }
+  void reopen() noexcept {
+    assert(!is_open());
+    head_ = nullptr;
+  }
   [[nodiscard]] bool is_open() noexcept { return head_ != closed_mark(); }
 
   push_result push(block& dropped) noexcept {
@@ -47,12 +51,14 @@ public:
   /// Takes the blocks, and has the next push answer `notify`. @pre It is open.
   template <class Fn>
   void take_and_watch(Fn fn) {
+    assert(is_open());
     walk(head_.exchange(notify_mark(), std::memory_order_acq_rel), fn);
   }
 
   /// Takes the last blocks, and refuses later ones. @pre It is open.
   template <class Fn>
   void close(Fn fn) {
+    assert(is_open());
     walk(head_.exchange(closed_mark(), std::memory_order_acq_rel), fn);
   }
 

@@ -14,8 +14,6 @@
 namespace troupe::detail {
 namespace {
 
-thread_local bool actor_thread = false;
-
 // A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
 void note_sent([[maybe_unused]] void* envelope) noexcept {
 #ifdef __SANITIZE_THREAD__
@@ -91,7 +89,7 @@ public:
 
   typename handle<Message>::behavior_type make_behavior() override {
     logic_.reset(offered_);
-    actor_thread = true;
+    this_thread_role = thread_role::actor;
     pthread_setname_np(pthread_self(), name_);
     supervise([this] { logic_->start(); });
     return {
@@ -212,9 +210,5 @@ template owned<reaper_message> actor_host::spawn(const char*, owned<reaper_messa
 template owned<stream_message> actor_host::spawn(const char*, owned<stream_message>);
 template owned<watcher_message> actor_host::spawn(const char*, owned<watcher_message>);
 template owned<release_message> actor_host::spawn(const char*, owned<release_message>);
-
-bool on_actor_thread() noexcept {
-  return actor_thread;
-}
 
 } // namespace troupe::detail

@@ -38,7 +38,4 @@ private:
   std::shared_ptr<std::atomic<unsigned>> running_ = std::make_shared<std::atomic<unsigned>>(0);
 };
 
-/// Whether the caller is an actor of any runtime.
-bool on_actor_thread() noexcept;
-
 } // namespace troupe::detail

@@ -2,7 +2,9 @@
 
 #include "actors/sync/gate.hpp"
 #include "actors/sync/this_thread.hpp"
+#include "troupe/detail/callable.hpp"
 
+#include <cassert>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -37,6 +39,7 @@ class address {
 public:
   /// @pre It was never open, and no other thread can reach it yet.
   void open(std::unique_ptr<receiver<Message>> mailbox) noexcept {
+    assert(mailbox_ == nullptr);
     mailbox_ = std::move(mailbox);
     senders_.open();
   }
@@ -73,5 +76,8 @@ private:
   gate senders_{false};
   std::unique_ptr<receiver<Message>> mailbox_;
 };
+
+/// The actor that runs continuations.
+class callbacks : public address<job> {};
 
 } // namespace troupe::detail

@@ -1,6 +1,7 @@
 #include "troupe/detail/future_state.hpp"
 
-#include "actors/shared/state.hpp"
+#include "actors/mail/address.hpp"
+#include "base/log.hpp"
 
 #include <cstdio>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/host/actor_host.hpp"
+#include "actors/sync/this_thread.hpp"
 #include "troupe/future.hpp"
 
 #include <exception>

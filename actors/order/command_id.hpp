@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cassert>
 #include <cstdint>
 
 namespace troupe::detail {
@@ -12,12 +13,6 @@ struct command_id {
   detail::timeline* timeline = nullptr;
   std::uint64_t number = 0;
 };
-
-inline void raise_to(std::atomic<std::uint64_t>& highest, std::uint64_t number) noexcept {
-  std::uint64_t seen = highest.load();
-  while (seen < number && !highest.compare_exchange_weak(seen, number)) {
-  }
-}
 
 /// The highest number seen for each timeline. Thread-safe, except where a member says otherwise.
 class vector_clock {
@@ -42,10 +37,16 @@ public:
   void reserve(timeline* timeline) { entry_for(timeline); }
 
   /// Allocates, unless the set is empty or has room for the command's timeline.
-  void raise(command_id to) { raise_to(entry_for(to.timeline).number, to.number); }
+  void raise(command_id to) {
+    std::atomic<std::uint64_t>& highest = entry_for(to.timeline).number;
+    for (std::uint64_t seen = highest;
+         seen < to.number && !highest.compare_exchange_weak(seen, to.number);) {
+    }
+  }
 
   /// Replaces a number with a lower one, unless it has changed meanwhile. @pre It is in the set.
   void lower(command_id from, std::uint64_t to) noexcept {
+    assert(number_on(from.timeline) != 0);
     entry_for(from.timeline).number.compare_exchange_strong(from.number, to);
   }
 

@@ -1,5 +1,6 @@
 #include "actors/order/event_ring.hpp"
 
+#include <cassert>
 #include <memory>
 #include <utility>
 
@@ -11,14 +12,15 @@ status event_ring::record(driver& gpu, native_stream stream, std::uint64_t numbe
   recycle();
   status result;
   if (spare_.empty()) {
-    result = gpu.create_event(event);
+    result =
+        gpu.events() != nullptr ? gpu.events()->create_event(event) : status{status::unsupported};
   } else {
     event = spare_.back();
     spare_.pop_back();
   }
   if (result) {
     recorded_.emplace_back(number, event);
-    result = gpu.record(event, stream);
+    result = gpu.events()->record(event, stream);
   }
   if (!result)
     event = nullptr;
@@ -27,6 +29,7 @@ status event_ring::record(driver& gpu, native_stream stream, std::uint64_t numbe
 }
 
 status event_ring::order_after(driver& gpu, native_stream follower, std::uint64_t number) {
+  assert(number < next_to_record());
   const auto give_back = [](std::atomic<unsigned>* count) { --*count; };
   ++borrowers_;
   const std::unique_ptr<std::atomic<unsigned>, decltype(give_back)> borrowed{&borrowers_};
@@ -34,7 +37,7 @@ status event_ring::order_after(driver& gpu, native_stream follower, std::uint64_
   // A slot is overwritten only after its command has finished, so the event is read first.
   native_event event = published_[number % capacity];
   const bool needed = event != nullptr && !finished_.reached(number);
-  return needed ? gpu.order_after(follower, event) : status{};
+  return needed ? gpu.events()->order_after(follower, event) : status{};
 }
 
 void event_ring::recycle() {
@@ -47,6 +50,7 @@ void event_ring::recycle() {
 }
 
 std::vector<native_event> event_ring::take_events() {
+  assert(borrowers_ == 0);
   recycle();
   return std::exchange(spare_, {});
 }

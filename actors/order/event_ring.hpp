@@ -13,6 +13,10 @@ namespace troupe::detail {
 
 /// The events of one stream's unfinished commands, published so that other streams can wait for
 /// them without asking the stream's actor.
+///
+/// Only that actor writes a slot, before it counts the command as issued, and it overwrites the
+/// slot only once the command has finished. It records an event anew only while no other actor is
+/// between reading a slot and handing that event to the driver.
 class event_ring {
 public:
   /// The most commands that may be issued and unfinished. CUDA itself blocks at about this depth.

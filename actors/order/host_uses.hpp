@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/order/command_id.hpp"
+#include "actors/order/timeline.hpp"
 #include "troupe/fwd.hpp"
 
 #include <cstdint>
@@ -41,7 +41,9 @@ private:
   static constexpr std::uint64_t generation_step = 4;
 
   /// The use, below the generation of the stream that has the timeline now.
-  static std::uint64_t number_of(const timeline& timeline, host_use use) noexcept;
+  static std::uint64_t number_of(const timeline& timeline, host_use use) noexcept {
+    return timeline.generation() * generation_step + static_cast<std::uint64_t>(use);
+  }
 
   vector_clock levels_;
 };

@@ -15,6 +15,10 @@ namespace troupe::detail {
 /// finished, each in the order of their numbers. It lasts as long as the runtime's state and passes
 /// from a drained stream to a new one with its numbering intact, so a command's id never goes
 /// stale.
+///
+/// Callers raise `submitted` by taking tickets, the stream's actor raises `issued`, and its watcher
+/// raises `finished`. Any thread may read them. Each only rises, and none passes the one before
+/// it, so what a reader has once seen of a command stays true.
 class timeline {
 public:
   struct ticket {
@@ -34,7 +38,15 @@ public:
   /// Refuses further tickets, and returns the last number.
   std::uint64_t close() noexcept { return tickets_.fetch_or(closed_bit) & ~closed_bit; }
   [[nodiscard]] bool is_closed() const noexcept { return (tickets_ & closed_bit) != 0; }
-  void reopen() noexcept { tickets_.fetch_and(~closed_bit); }
+
+  /// Passes it on to the next stream. For the device actor.
+  void reopen() noexcept {
+    ++generation_;
+    tickets_.fetch_and(~closed_bit);
+  }
+
+  /// How many streams have had it.
+  [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
 
   [[nodiscard]] bool shares_events_with(const timeline& other) const noexcept {
     return event_domain_ && event_domain_ == other.event_domain_;
@@ -60,6 +72,7 @@ private:
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
 
   alignas(64) std::optional<place> event_domain_;
+  std::atomic<std::uint32_t> generation_{0};
   std::atomic<std::uint64_t> tickets_{0};
   vector_clock waited_for_; // The last command of each other timeline that this one waits for,
   vector_clock waited_at_;  // and the last of its own that has such a wait.

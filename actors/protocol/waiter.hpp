@@ -2,7 +2,7 @@
 
 #include "actors/heap/block.hpp"
 #include "actors/mail/promise.hpp"
-#include "actors/shared/budget_state.hpp"
+#include "actors/protocol/queue_length.hpp"
 #include "actors/sync/this_thread.hpp"
 
 #include <chrono>
@@ -15,6 +15,8 @@
 #include <vector>
 
 namespace troupe::detail {
+
+class shared_heap;
 
 using instant = std::chrono::steady_clock::time_point;
 
@@ -29,17 +31,16 @@ struct waiter {
     if (answer && !answer->decided())
       answer->fail(unanswered_error());
     if (counted_in != nullptr)
-      --counted_in->records;
+      counted_in->record_destroyed();
   }
-
-  [[nodiscard]] bool is_admitted() const noexcept { return budget && budget->is_reservation(); }
 
   std::uint64_t number = 0; ///< In the order of asking.
   int priority = 0;
+  bool admitted = false; ///< It spends a reservation, and so passes the other waiters.
   thread_id asker = this_thread_id();
   instant deadline = instant::max();
 
-  block_owner* heap = nullptr;    ///< Null for a reservation.
+  shared_heap* heap = nullptr;    ///< Null for a reservation.
   std::vector<std::size_t> sizes; ///< Of the blocks.
   std::size_t total_bytes = 0;    ///< Of the blocks once they are rounded, or of the reservation.
   std::shared_ptr<budget_state> budget;

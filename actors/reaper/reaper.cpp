@@ -1,5 +1,7 @@
 #include "actors/reaper/reaper.hpp"
 
+#include <cassert>
+
 namespace troupe::detail {
 
 reaper::~reaper() {
@@ -47,6 +49,7 @@ void reaper::handle(capture_begins wanted) {
 }
 
 void reaper::handle(capture_ended) {
+  assert(captures_ != 0);
   --captures_;
 }
 
@@ -62,7 +65,8 @@ void reaper::handle(drop_graph dropped) {
 void reaper::handle(take_fast_memory wanted) {
   auto take = [this, wanted = std::move(wanted)]() mutable {
     void* address = nullptr;
-    if (const status taken = device_.driver->allocate_fast(wanted.bytes, address); !taken)
+    if (const status taken = device_.driver->fast_memory()->allocate_fast(wanted.bytes, address);
+        !taken)
       return wanted.answer.fail(device_.fail(taken, "allocating " + format_bytes(wanted.bytes)));
     fast_segments_.insert(address);
     wanted.answer.succeed(address);
@@ -80,7 +84,7 @@ void reaper::free_segment(void* address) {
 }
 
 void reaper::destroy(native_graph graph) {
-  device_.gave_back(device_.driver->destroy_graph(graph), "a graph");
+  device_.gave_back(device_.driver->graphs()->destroy_graph(graph), "a graph");
 }
 
 } // namespace troupe::detail

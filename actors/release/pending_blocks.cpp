@@ -91,7 +91,7 @@ void pending_blocks::refund(const entry& owed) noexcept {
   if (owed.budget == nullptr)
     return;
   owed.budget->refund(owed.bytes);
-  owed.budget->returning_bytes -= owed.bytes;
+  owed.budget->returning_bytes.subtract(owed.bytes);
 }
 
 void pending_blocks::file(command_id under, entry waiting) {

@@ -1,22 +1,13 @@
 #include "actors/release/release_actor.hpp"
 
 namespace troupe::detail {
-namespace {
-
-thread_local bool release_thread = false;
-
-} // namespace
 
 release_actor::release_actor(device_state& device)
     : device_(device), threshold_bytes_(device.runtime.settings.release_threshold.bytes_of(
                            device.driver->traits().memory_bytes)) {}
 
 void release_actor::start() {
-  release_thread = true;
-}
-
-bool release_actor::is_this_thread() noexcept {
-  return release_thread;
+  this_thread_role = thread_role::release_actor;
 }
 
 void release_actor::receive(release_message&& message) {
@@ -65,7 +56,7 @@ void release_actor::handle(allocate_block wanted) {
 
 void release_actor::handle(wait_for_memory wanted) {
   if (wanted.request->answer->decided()) {
-    --device_.account(wanted.kind).shortcut_blockers;
+    device_.account(wanted.kind).waiters_seen(1);
     return;
   }
   if (wanted.request->heap != nullptr)
@@ -92,8 +83,8 @@ void release_actor::take_dropped() {
 void release_actor::release_if_over_threshold() {
   const memory_account& main = device_.main_memory;
   const memory_account& pinned = device_.pinned_memory;
-  const bool due =
-      main.wanted || pinned.wanted || main.pending_bytes + pinned.pending_bytes > threshold_bytes_;
+  const bool due = main.has_waiters() || pinned.has_waiters() ||
+                   main.pending_bytes() + pinned.pending_bytes() > threshold_bytes_;
   // They are to go together, and the bytes may count blocks that were dropped since the last look.
   if (threshold_bytes_ != 0) {
     take_dropped();
@@ -117,15 +108,12 @@ void release_actor::release() {
 
   for (block* each : ready) {
     memory_account& account = device_.account(each->owner->kind);
-    block_owner& heap = *each->owner;
+    shared_heap& heap = shared_heap::of(*each);
     device_.runtime.record(
         event::pending_changed{&heap, -static_cast<std::ptrdiff_t>(each->memory.size())});
-    // The bytes go first, since a waiter that the return wakes must not be told to wait for them.
-    // The count goes last, since whoever sees nothing pending goes straight to the heaps.
-    account.pending_bytes -= each->memory.size();
-    if (heap.returns.push(*each) == return_list::push_result::notify)
-      heap.notify_owner();
-    --account.pending_blocks;
+    account.block_returning(each->memory.size());
+    heap.hand_back(*each);
+    account.block_returned();
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/release/pending_blocks.hpp"
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <cstdint>
 #include <set>
@@ -19,9 +19,6 @@ public:
   void start() override;
   void receive(release_message&& message) override;
   void died(const std::string& cause) override;
-
-  /// Whether the caller is a release actor, and so must not wait for one.
-  static bool is_this_thread() noexcept;
 
 private:
   void handle(blocks_dropped);

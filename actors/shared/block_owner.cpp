@@ -1,7 +1,5 @@
 #include "actors/shared/block_owner.hpp"
 
-#include "actors/shared/state.hpp"
-
 namespace troupe::detail {
 namespace {
 
@@ -18,15 +16,6 @@ std::uint64_t horizon(const block_owner& heap) noexcept {
 }
 
 } // namespace
-
-block_owner::block_owner(device_state& device, memory_kind kind, reuse_rule rule,
-                         detail::timeline* timeline) noexcept
-    : device(device), kind(kind), rule(rule), timeline(timeline),
-      recorder(device.runtime.recorder.get()) {}
-
-void block_owner::notify_owner() noexcept {
-  device.actor.send(memory_freed{kind});
-}
 
 std::uint64_t safe_follower(const block_owner& heap, command_id work) noexcept {
   if (heap.timeline == nullptr)

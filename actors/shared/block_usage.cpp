@@ -1,13 +1,16 @@
 #include "actors/shared/block_usage.hpp"
 
+#include <cassert>
+
 namespace troupe::detail {
 
 void block_usage::note_drop(const block& dropped) noexcept {
-  dropped_at = reusable_after(dropped, heap) ? clock->load() : still_busy;
+  dropped_at.set(reusable_after(dropped, heap) ? clock->get() : still_busy);
 }
 
 std::optional<std::uint64_t> reusable_after(const block& dropped,
                                             const block_owner& heap) noexcept {
+  assert(dropped.usage);
   std::uint64_t ready_after = 0;
   bool ordered = true;
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/shared/block_owner.hpp"
+#include "actors/sync/figure.hpp"
 
-#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -11,7 +11,7 @@
 namespace troupe::detail {
 
 /// Time within a run: the number of blocks that it has allocated.
-using run_clock = std::atomic<std::uint32_t>;
+using run_clock = figure<std::uint32_t>;
 
 /// What becomes of one block of a planned run, in fast memory or not. Whoever submits an access to
 /// the block, or drops it, writes here.
@@ -28,13 +28,13 @@ struct block_usage {
   const std::shared_ptr<const run_clock> clock;
   const block_owner& heap;  ///< The one that it was asked of.
   const command_id born_in; ///< The GPU task that allocated it, if one did.
-  std::atomic<std::uint32_t> accesses{0};
-  std::atomic<std::uint32_t> dropped_at{still_live};
+  figure<std::uint32_t> accesses;
+  figure<std::uint32_t> dropped_at{still_live};
 };
 
 inline void note_access(const block& touched) noexcept {
   if (touched.usage)
-    touched.usage->accesses.fetch_add(1, std::memory_order_relaxed);
+    touched.usage->accesses.add(1);
 }
 
 /// The `ready_after` that a block of `heap` would need in order to take over the bytes of a dropped

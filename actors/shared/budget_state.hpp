@@ -1,24 +1,22 @@
 #pragma once
 
+#include "actors/protocol/queue_length.hpp"
+#include "actors/sync/figure.hpp"
 #include "troupe/fwd.hpp"
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
-#include <vector>
 
 namespace troupe::detail {
 
-/// How many requests wait in one queue, and how many of those that did are still in a mailbox.
-struct queue_length {
-  std::atomic<std::size_t> unanswered{0};
-  std::atomic<std::size_t> records{0};
-};
-
-/// The count behind a `budget`. Any thread charges and refunds; the device actor keeps its waiters.
+/// The count behind a `budget`. The device actor keeps its waiters.
+///
+/// Any thread charges and refunds, by one atomic step on one word, so the count never passes the
+/// limit. The word also has a bit that asks for news of the next refund. The device actor sets it
+/// and then looks at the count again, so either it sees a refund or the refund sees the bit.
 class budget_state : public std::enable_shared_from_this<budget_state> {
 public:
   budget_state(device_state& device, std::string name, std::size_t limit_bytes,
@@ -43,9 +41,9 @@ public:
   const std::size_t limit_bytes;
   const std::shared_ptr<budget_state> parent;
 
-  std::atomic<std::uint64_t> peak_bytes{0};
-  std::atomic<std::size_t> returning_bytes{0}; ///< Used, but only until queued work has finished.
-  std::atomic<std::size_t> live_bytes{0}; ///< Of the blocks that are charged and not yet dropped.
+  figure<std::uint64_t> peak_bytes;
+  figure<std::size_t> returning_bytes; ///< Used, but only until queued work has finished.
+  figure<std::size_t> live_bytes;      ///< Of the blocks that are charged and not yet dropped.
   queue_length waiters;
 
 private:
@@ -54,63 +52,6 @@ private:
   static constexpr std::uint64_t count_mask = notify - 1;
 
   std::atomic<std::uint64_t> word_{0};
-};
-
-/// Refunds a block's charge, if it has one.
-void refund(block& done_with) noexcept;
-
-/// What one task on a GPU owes its budget for scratch memory that it is done with, until it has
-/// finished. Later work of that stream may reuse the memory at once, so it may take over the
-/// charge.
-class task_credit {
-public:
-  /// `earlier` are the credits of the stream's unfinished tasks with this budget, oldest first.
-  task_credit(std::shared_ptr<budget_state> budget,
-              std::vector<std::weak_ptr<task_credit>> earlier) noexcept
-      : budget(std::move(budget)), earlier_(std::move(earlier)) {}
-  task_credit(const task_credit&) = delete;
-  task_credit& operator=(const task_credit&) = delete;
-  ~task_credit();
-
-  // For the stream's running task.
-
-  void take_over_temporary(block& allocated) noexcept;
-
-  /// Turns the temporaries of a task that has returned into credit, and gives all its credit.
-  std::size_t close() noexcept;
-
-  // For that task, or the device actor on its behalf.
-
-  void take_over_freed(block& freed) noexcept;
-
-  [[nodiscard]] std::size_t temporary_bytes() const noexcept { return temporary_bytes_; }
-
-  /// Its own and that of the earlier credits.
-  [[nodiscard]] std::size_t available() const noexcept;
-
-  /// Charges the budget only for what the credit does not cover.
-  [[nodiscard]] bool try_charge(std::size_t bytes) noexcept;
-
-  const std::shared_ptr<budget_state> budget;
-
-private:
-  std::size_t take_over(block& charged) noexcept;
-  std::size_t take_credit(std::size_t most) noexcept;
-
-  const std::vector<std::weak_ptr<task_credit>> earlier_;
-  std::atomic<std::size_t> credit_{0};
-  std::size_t temporary_bytes_ = 0;
-};
-
-/// Whom an allocation is charged to, if anyone.
-struct charge_target {
-  [[nodiscard]] bool can_afford(std::size_t bytes) const noexcept;
-
-  /// Charges for all the blocks or none, and notes that on them.
-  [[nodiscard]] bool try_charge(std::span<block* const> allocated) const noexcept;
-
-  budget_state* budget = nullptr;
-  detail::task_credit* credit = nullptr; ///< One of that budget's, to draw on first.
 };
 
 } // namespace troupe::detail

@@ -1,28 +1,30 @@
 #include "actors/shared/drop.hpp"
 
+#include "actors/shared/charge.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "actors/shared/shared_heap.hpp"
-#include "actors/shared/state.hpp"
 
 #include <spdlog/fmt/fmt.h>
+
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
 
 /// Returns false once the release actor has closed, by which time every command has finished.
 bool defer(block& dropped) noexcept {
-  block_owner& heap = *dropped.owner;
+  shared_heap& heap = shared_heap::of(dropped);
   memory_account& account = heap.device.account(heap.kind);
   const std::size_t bytes = dropped.memory.size();
 
   // Once the block is in the list, nothing else makes a shutdown keep the state for us.
   const auto alive = heap.device.runtime.shared_from_this();
-  heap.dropped_bytes += bytes;
-  account.pending_bytes += bytes;
-  ++account.pending_blocks;
+  heap.note_leaving(bytes);
+  account.block_deferred(bytes);
   if (dropped.budget)
-    dropped.budget->returning_bytes += bytes;
+    dropped.budget->returning_bytes.add(bytes);
 
-  dropped.pending.store(true, std::memory_order_relaxed);
+  dropped.pending.set();
   alive->record(event::pending_changed{&heap, static_cast<std::ptrdiff_t>(bytes)});
 
   const auto pushed = heap.device.dropped.push(dropped);
@@ -31,9 +33,9 @@ bool defer(block& dropped) noexcept {
   if (pushed != return_list::push_result::closed)
     return true;
 
-  heap.dropped_bytes -= bytes;
-  account.pending_bytes -= bytes;
-  --account.pending_blocks;
+  heap.note_staying(bytes);
+  account.block_returning(bytes);
+  account.block_returned();
   dropped.forget_users();
   return false;
 }
@@ -57,6 +59,18 @@ void note_launched(block& dropped, command_id covering) {
     dropped.users.raise(covering);
 }
 
+[[gnu::cold]] void record_drop(recorder& recording, const block& doomed) noexcept {
+  const block_owner* heap = doomed.asked_of();
+  const stream_state* last_user = nullptr;
+  doomed.users.for_each([&](command_id user) {
+    if (user.timeline != heap->timeline && &user.timeline->stream->device == &heap->device &&
+        !has_finished(user))
+      last_user = user.timeline->stream;
+  });
+  if (!doomed.memory.empty())
+    recording.add(event::dropped{heap, doomed.memory.begin, doomed.requested_bytes, last_user});
+}
+
 } // namespace
 
 bool fence_host_uses(block& dropped) noexcept {
@@ -76,10 +90,11 @@ bool fence_host_uses(block& dropped) noexcept {
 }
 
 void drop(block& dropped) noexcept {
-  if (auto* recorder = dropped.owner->recorder)
-    recorder->dropped(dropped);
+  assert(dropped.host_uses.empty());
+  if (auto* recorder = shared_heap::of(dropped).recorder)
+    record_drop(*recorder, dropped);
   if (dropped.budget)
-    dropped.budget->live_bytes -= dropped.memory.size();
+    dropped.budget->live_bytes.subtract(dropped.memory.size());
   if (!dropped.users.empty()) {
     dropped.writer.reset();
     const bool must_wait = dropped.purpose == block_purpose::work ||
@@ -89,7 +104,7 @@ void drop(block& dropped) noexcept {
   }
   if (dropped.budget)
     refund(dropped);
-  shared_heap::of(*dropped.owner).free(dropped);
+  shared_heap::of(dropped).free(dropped);
 }
 
 void drop_claimed(block* found, const free_pointer& freed) noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/heap/block.hpp"
-#include "actors/protocol/messages.hpp"
+#include "actors/protocol/to_device.hpp"
 
 namespace troupe::detail {
 

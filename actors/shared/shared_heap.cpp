@@ -1,6 +1,10 @@
 #include "actors/shared/shared_heap.hpp"
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/charge.hpp"
+#include "actors/shared/drop.hpp"
+#include "actors/shared/runtime_state.hpp"
+
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
@@ -42,7 +46,8 @@ private:
 
 shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule,
                          detail::timeline* timeline, heap_layout layout)
-    : block_owner(device, kind, rule, timeline), word_(lends_heaps(device) ? 0 : recalled),
+    : block_owner(device, kind, rule, timeline), recorder(device.runtime.recorder.get()),
+      word_(lends_heaps(device) ? 0 : recalled),
       heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr) {}
 
 [[gnu::flatten]] block* shared_heap::try_allocate(std::size_t bytes, block_purpose purpose,
@@ -58,7 +63,7 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
     return nullptr;
 
   // Charged during the loan, so that a device actor with every heap sees both changes or neither.
-  if (charged.budget != nullptr && !charged.try_charge({&allocated, 1})) {
+  if (charged.budget != nullptr && !try_charge(charged, {&allocated, 1})) {
     heap_.free(*allocated);
     return nullptr;
   }
@@ -75,12 +80,21 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
 
   // Once the block is in the list, nothing else makes a shutdown keep the state for us.
   const auto alive = device.runtime.shared_from_this();
-  dropped_bytes += settled.memory.size();
-  const auto pushed = returns.push(settled);
-  if (pushed == return_list::push_result::notify)
-    notify_owner();
-  else if (pushed == return_list::push_result::closed)
+  note_leaving(settled.memory.size());
+  if (!hand_back(settled))
     device.runtime.orphan_dropped();
+}
+
+bool shared_heap::hand_back(block& reusable) noexcept {
+  const auto pushed = returns_.push(reusable);
+  if (pushed == return_list::push_result::notify)
+    device.actor.send(memory_freed{kind});
+  return pushed != return_list::push_result::closed;
+}
+
+void shared_heap::release(block& dropped) noexcept {
+  dropped.usage.reset();
+  drop(dropped);
 }
 
 bool shared_heap::try_claim(void* pointer, block*& found) noexcept {
@@ -99,14 +113,15 @@ heap* shared_heap::recall() noexcept {
 }
 
 void shared_heap::watch_returns() noexcept {
-  returns.take_and_watch([this](block& returned) { take_returned(returned); });
+  assert(word_ == recalled);
+  returns_.take_and_watch([this](block& returned) { take_returned(returned); });
 }
 
 void shared_heap::publish_recalled() noexcept {
   // Only the device actor changes the word from this value, so the heap is ours.
   if (word_.load(std::memory_order_acquire) == recalled) {
     publish();
-    set_aside_bytes = set_aside_ ? heap_.held_bytes() : 0;
+    set_aside_bytes.set(set_aside_ ? heap_.held_bytes() : 0);
   }
 }
 
@@ -117,11 +132,12 @@ void shared_heap::lend() noexcept {
 }
 
 void shared_heap::hand_out(block& allocated, block_purpose purpose) {
+  assert(word_ != 0); // Someone holds it.
   allocated.purpose = purpose;
   if (purpose == block_purpose::pointer)
     by_pointer_.emplace(allocated.memory.begin, &allocated);
   else if (purpose == block_purpose::work)
-    of(*allocated.owner).work_bytes_ += allocated.memory.size();
+    of(allocated).work_bytes_ += allocated.memory.size();
 }
 
 block* shared_heap::claim(void* pointer) noexcept {
@@ -130,8 +146,9 @@ block* shared_heap::claim(void* pointer) noexcept {
 }
 
 std::size_t shared_heap::close() noexcept {
-  returns.close([this](block& returned) { take_returned(returned); });
-  used_bytes = set_aside_bytes = 0;
+  returns_.close([this](block& returned) { take_returned(returned); });
+  used_bytes_ = 0;
+  set_aside_bytes.set(0);
   return heap_.used_blocks() - by_pointer_.size();
 }
 
@@ -159,16 +176,18 @@ void shared_heap::put_back() noexcept {
 }
 
 void shared_heap::take_back(block& settled) noexcept {
+  assert(word_ != 0); // Someone holds it.
   if (settled.purpose == block_purpose::work)
     work_bytes_ -= settled.memory.size();
   if (settled.requested_from != nullptr) {
     const auto bytes = static_cast<std::ptrdiff_t>(settled.memory.size());
-    std::exchange(settled.requested_from, nullptr)->borrowed_bytes -= bytes;
-    borrowed_bytes += bytes;
+    static_cast<shared_heap*>(std::exchange(settled.requested_from, nullptr))
+        ->borrowed_bytes.subtract(bytes);
+    borrowed_bytes.add(bytes);
   }
   if (recorder != nullptr)
     recorder->add(event::returned{this, settled.memory.begin});
-  settled.pending.store(false, std::memory_order_relaxed);
+  settled.pending.clear();
   heap_.free(settled);
 }
 
@@ -176,15 +195,15 @@ void shared_heap::take_returned(block& returned) noexcept {
   const std::size_t bytes = returned.memory.size();
   take_back(returned);
   publish();
-  dropped_bytes -= bytes;
+  dropped_bytes_ -= bytes;
 }
 
 void shared_heap::take_returns() noexcept {
-  returns.take([this](block& returned) { take_returned(returned); });
+  returns_.take([this](block& returned) { take_returned(returned); });
 }
 
 void shared_heap::publish() noexcept {
-  used_bytes.store(heap_.used_bytes(), std::memory_order_relaxed);
+  used_bytes_.store(heap_.used_bytes(), std::memory_order_relaxed);
 }
 
 } // namespace troupe::detail

@@ -1,29 +1,44 @@
 #pragma once
 
 #include "actors/heap/heap.hpp"
+#include "actors/heap/return_list.hpp"
+#include "actors/protocol/to_device.hpp"
 #include "actors/shared/block_owner.hpp"
-#include "actors/shared/budget_state.hpp"
+#include "actors/sync/figure.hpp"
 
 #include <atomic>
+#include <cassert>
 #include <cstddef>
 #include <unordered_map>
 
 namespace troupe::detail {
 
+class recorder;
+
 /// The one shortcut past the mailboxes: try, and otherwise delegate.
 ///
-/// The device actor owns every heap, but a round trip to it costs a hundred times what an
+/// The device actor owns every heap, but a round trip to it costs far more than an
 /// allocation does. So it leaves each heap in a slot, from which a caller may borrow it for one
 /// allocation or free. A caller that finds the slot empty, or the heap short, asks the actor
 /// instead. Nobody waits for a borrower, not even the actor: it marks the slot as recalled, and the
 /// borrower then sends word when it has put the heap back.
-class shared_heap : public block_owner {
+///
+/// The slot is one word with two bits. A caller may only change it from zero to `borrowed`, and
+/// only the device actor sets or clears `recalled`. So at most one thread holds the heap, and it
+/// sees all that the last holder wrote. A block that is freed while the heap is held joins a list,
+/// which the next holder empties.
+class shared_heap final : public block_owner {
 public:
   shared_heap(device_state& device, memory_kind kind, reuse_rule rule, detail::timeline* timeline,
               heap_layout layout);
 
-  /// Every home is a slot.
-  static shared_heap& of(block_owner& heap) noexcept { return static_cast<shared_heap&>(heap); }
+  /// @pre The block came from a heap.
+  static shared_heap& of(const block& piece) noexcept {
+    assert(dynamic_cast<shared_heap*>(piece.owner) != nullptr);
+    return static_cast<shared_heap&>(*piece.owner);
+  }
+
+  detail::recorder* const recorder; ///< The runtime's, where every allocation finds it cheaply.
 
   // For any thread.
 
@@ -31,12 +46,33 @@ public:
   block* try_allocate(std::size_t bytes, block_purpose purpose, charge_target charged = {},
                       std::size_t padding = 0);
 
+  void release(block& dropped) noexcept override;
+
   /// Cannot fail, and never waits. @pre `try_make_reusable` has agreed.
   void free(block& settled) noexcept;
 
   /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.
   /// Returns false if the heap could not be borrowed.
   bool try_claim(void* pointer, block*& found) noexcept;
+
+  /// A block that goes by way of the release actor is not live meanwhile. The first call says so,
+  /// and the second undoes it. The third hands it back, and returns false once the heap has closed.
+  void note_leaving(std::size_t bytes) noexcept { dropped_bytes_ += bytes; }
+  void note_staying(std::size_t bytes) noexcept { dropped_bytes_ -= bytes; }
+  bool hand_back(block& reusable) noexcept;
+
+  // What its holder last published. These are exact only for the holder.
+  [[nodiscard]] std::size_t used_bytes() const noexcept {
+    return used_bytes_;
+  } ///< Live or dropped.
+  [[nodiscard]] std::size_t dropped_bytes() const noexcept { return dropped_bytes_; }
+  [[nodiscard]] std::size_t live_bytes() const noexcept {
+    const std::size_t used = used_bytes_;
+    return used - std::min(used, dropped_bytes());
+  }
+
+  figure<std::size_t> set_aside_bytes;   ///< All that it has, while graphs may replay on it.
+  figure<std::ptrdiff_t> borrowed_bytes; ///< From other heaps, less what it has lent them.
 
   // For the device actor.
 
@@ -84,6 +120,10 @@ private:
   void take_returns() noexcept;
   void publish() noexcept;
 
+  // Threads that do not hold the heap write to the list, so it has a cache line of its own.
+  alignas(64) return_list returns_;
+  alignas(64) std::atomic<std::size_t> used_bytes_{0};
+  std::atomic<std::size_t> dropped_bytes_{0};
   std::atomic<unsigned> word_;
   heap heap_;
   std::size_t work_bytes_ = 0;

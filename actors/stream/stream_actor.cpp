@@ -3,6 +3,7 @@
 #include "actors/stream/watcher.hpp"
 #include "troupe/task.hpp"
 
+#include <cassert>
 #include <chrono>
 #include <thread>
 
@@ -64,7 +65,7 @@ void stream_actor::handle(finish_stream finishing) {
 }
 
 bool stream_actor::can_issue(const command& head) {
-  if (next_ > stream_.issue_limit)
+  if (next_ > stream_.issue_limit())
     return false;
   // Where events are shared the device does the waiting, once there is an event to wait for.
   for (const auto [other, number] : head.waits)
@@ -86,6 +87,7 @@ bool stream_actor::passed(progress& fence, std::uint64_t number) {
 
 // A command that fails or is skipped takes every other step, since later ones rely on its waits.
 void stream_actor::issue(command& head) {
+  assert(head.result->command.number == next_ && stream_.timeline.issued.value() == next_ - 1);
   if (const auto& recorder = device_.runtime.recorder) {
     recorder->add(event::begun{head.result->command});
     for (const command_id earlier : head.waits)
@@ -187,7 +189,7 @@ native_event stream_actor::record_event(const command& head) {
 /// would end up in the host's graph, and no event says when a capture ends, so this has to poll.
 /// Returns whether there was one.
 bool stream_actor::sit_out_capture() {
-  if (!stream_.direct || !driver_.is_capturing(native_))
+  if (!stream_.has_host_launches() || !driver_.is_capturing(native_))
     return false;
   device_.runtime.log.write(
       log_level::warning, "a stream on " + to_string(device_.where) +

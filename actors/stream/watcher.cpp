@@ -1,5 +1,7 @@
 #include "actors/stream/watcher.hpp"
 
+#include <cassert>
+
 namespace troupe::detail {
 
 std::unique_ptr<receiver<watcher_message>> watcher::spawn(stream_state& stream) {
@@ -29,7 +31,8 @@ void watcher::died(const std::string& cause) {
 void watcher::watch(watch_command watched) {
   in_hand_ = std::move(watched.issued);
   event_ = watched.event;
-  const status done = event_ != nullptr ? stream_.device.driver->wait_for_event(event_) : status{};
+  const status done =
+      event_ != nullptr ? stream_.device.driver->events()->wait_for_event(event_) : status{};
   if (done)
     return finish_in_hand();
   stream_.device.lose(done);
@@ -40,7 +43,8 @@ void watcher::watch(watch_command watched) {
 void watcher::fail_in_hand() {
   device_state& device = stream_.device;
   if (event_ != nullptr)
-    device.runtime.log.guard("the driver", [&] { (void)device.driver->wait_for_event(event_); });
+    device.runtime.log.guard("the driver",
+                             [&] { (void)device.driver->events()->wait_for_event(event_); });
   in_hand_->result->failure.set(*device.lost.get());
   finish_in_hand();
 }
@@ -74,6 +78,7 @@ void finish(command done) {
   position.timeline->stream->device.runtime.record(event::finished{position},
                                                    why != nullptr ? why->what() : "");
   done = {};
+  assert(position.timeline->finished.value() == position.number - 1);
   position.timeline->finished.advance(position.number);
 }
 

@@ -6,7 +6,8 @@
 
 namespace troupe::detail {
 
-/// Owns objects that stay until the list goes. One thread adds, while any may walk it.
+/// Owns objects that stay until the list goes. Any thread may add or walk, and none waits: a node
+/// is complete before it becomes the head, and never changes after. A walk goes from the newest.
 template <class T>
 class append_only_list {
 public:
@@ -19,15 +20,31 @@ public:
       delete std::exchange(at, at->older);
   }
 
-  template <class Made>
-  Made& add(const std::shared_ptr<Made>& made) {
-    newest_ = new node{made, newest_};
-    return *made;
+  /// Gives the element that `is_same` accepts, or else adds `made`. Of the threads that race with
+  /// the same element, all get the one that was added.
+  template <class Predicate>
+  T& add_unless(Predicate is_same, std::shared_ptr<T> made) {
+    auto added = std::make_unique<node>(node{std::move(made), newest_});
+    do {
+      if (T* known = find_from(added->older, is_same))
+        return *known;
+    } while (!newest_.compare_exchange_weak(added->older, added.get()));
+    return *added.release()->value;
   }
 
   template <class Made = T, class... Args>
   Made& emplace(Args&&... args) {
-    return add(std::make_shared<Made>(std::forward<Args>(args)...));
+    return static_cast<Made&>(add(std::make_shared<Made>(std::forward<Args>(args)...)));
+  }
+
+  T& add(std::shared_ptr<T> made) {
+    return add_unless([](const T&) { return false; }, std::move(made));
+  }
+
+  /// Null if `wanted` accepts none.
+  template <class Predicate>
+  T* find(Predicate wanted) const {
+    return find_from(newest_, wanted);
   }
 
   template <class Fn>
@@ -41,6 +58,13 @@ private:
     std::shared_ptr<T> value;
     const node* older;
   };
+
+  template <class Predicate>
+  static T* find_from(const node* at, Predicate& wanted) {
+    while (at != nullptr && !wanted(*at->value))
+      at = at->older;
+    return at != nullptr ? at->value.get() : nullptr;
+  }
 
   std::atomic<const node*> newest_{nullptr};
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cassert>
 #include <cstdint>
 
 namespace troupe::detail {
@@ -11,8 +12,11 @@ class gate {
 public:
   explicit gate(bool open) noexcept : word_(open ? 1 : closed) {}
 
-  /// @pre It was never open.
-  void open() noexcept { word_.store(1, std::memory_order_release); }
+  /// @pre It is closed, with nobody inside.
+  void open() noexcept {
+    assert(word_ == closed);
+    word_.store(1, std::memory_order_release);
+  }
 
   /// Fails once it has closed.
   [[nodiscard]] bool enter() noexcept {

@@ -1,5 +1,7 @@
 #include "actors/sync/progress.hpp"
 
+#include <cassert>
+
 namespace troupe::detail {
 
 struct progress::subscriber {
@@ -34,6 +36,7 @@ void progress::when(std::uint64_t number, job reaction) {
 }
 
 void progress::advance(std::uint64_t number) {
+  assert(number >= value());
   value_.store(number);
   if (newcomers_.load() != nullptr)
     collect();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/error.hpp"
+#include "troupe/fwd.hpp"
 
 #include <unistd.h>
 
@@ -8,19 +9,40 @@
 
 namespace troupe::detail {
 
-/// How many forks lie between this process and the one that first started a runtime.
-inline std::atomic<unsigned> fork_depth{0};
-
 /// Remembers which process made something. A child of `fork` has the memory but not the threads.
 class fork_epoch {
 public:
+  /// For the child's handler, which runs while the child has one thread.
+  static void note_fork() noexcept { ++forks_; }
+
+  /// In a process that never forked, this costs one load and does not read the object.
   [[nodiscard]] bool inherited() const noexcept {
-    return depth_ != fork_depth.load(std::memory_order_relaxed);
+    const unsigned now = forks_.load(std::memory_order_relaxed);
+    return now != 0 && now != depth_;
   }
 
 private:
-  unsigned depth_ = fork_depth;
+  static inline std::atomic<unsigned> forks_{0}; // Since the first runtime started.
+
+  unsigned depth_ = forks_;
 };
+
+/// What this thread does for a runtime, if anything.
+enum class thread_role { caller, actor, release_actor };
+
+inline thread_local thread_role this_thread_role = thread_role::caller;
+
+inline bool on_actor_thread() noexcept {
+  return this_thread_role != thread_role::caller;
+}
+
+/// The task whose body this thread is in, if any.
+inline thread_local task_state* running_task = nullptr;
+
+/// Whether queued work may be waiting for this thread, which then must not wait for any.
+inline bool must_not_wait() noexcept {
+  return running_task != nullptr || on_actor_thread();
+}
 
 /// As the system's tools show it.
 using thread_id = pid_t;

@@ -1,6 +1,6 @@
 #include "actors/trace/recorder.hpp"
 
-#include "actors/shared/state.hpp"
+#include "troupe/memory_size.hpp"
 
 #include <sys/mman.h>
 
@@ -29,10 +29,6 @@ constexpr std::size_t bytes_for(std::size_t text_bytes) noexcept {
 
 std::atomic_ref<seal> seal_at(std::byte* place) noexcept {
   return std::atomic_ref{*reinterpret_cast<seal*>(place)};
-}
-
-const block_owner* asked_of(const block& each) noexcept {
-  return each.requested_from != nullptr ? each.requested_from : each.owner;
 }
 
 } // namespace
@@ -69,21 +65,9 @@ void recorder::add(const event::any& what, std::string_view text, thread_id thre
 
 void recorder::allocated(const block& granted, thread_id asker) noexcept {
   if (!granted.memory.empty())
-    add(event::allocated{asked_of(granted), granted.memory.begin, granted.requested_bytes,
+    add(event::allocated{granted.asked_of(), granted.memory.begin, granted.requested_bytes,
                          granted.purpose},
         {}, asker);
-}
-
-void recorder::dropped(const block& doomed) noexcept {
-  const block_owner* heap = asked_of(doomed);
-  const stream_state* last_user = nullptr;
-  doomed.users.for_each([&](command_id user) {
-    if (user.timeline != heap->timeline && &user.timeline->stream->device == &heap->device &&
-        !has_finished(user))
-      last_user = user.timeline->stream;
-  });
-  if (!doomed.memory.empty())
-    add(event::dropped{heap, doomed.memory.begin, doomed.requested_bytes, last_user});
 }
 
 void recorder::read(std::size_t position, const std::function<void(const entry&)>& visit) const {
@@ -93,6 +77,8 @@ void recorder::read(std::size_t position, const std::function<void(const entry&)
     if (state == seal::did_not_fit)
       return;
     if (state == seal::unwritten) {
+      // Its writer is between two instructions. To be woken instead, every writer would have to
+      // look for a reader, and only a thread that is saving a file ever comes here.
       std::this_thread::yield();
       continue;
     }

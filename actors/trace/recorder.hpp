@@ -34,10 +34,8 @@ public:
   [[gnu::cold]] void add(const event::any& what, std::string_view text = {},
                          thread_id thread = this_thread_id()) noexcept;
 
-  // Events of blocks. One with no memory gets none.
-
+  /// A block with no memory is left out.
   [[gnu::cold]] void allocated(const block& granted, thread_id asker) noexcept;
-  [[gnu::cold]] void dropped(const block& doomed) noexcept;
 
   /// Where the events end now.
   [[nodiscard]] std::size_t position() const noexcept { return taken_; }

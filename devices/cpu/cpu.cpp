@@ -25,8 +25,9 @@ status checked(bool succeeded, const char* call) {
 }
 
 /// Work runs on the stream actor's thread, so there is no native stream and no event.
-class cpu_driver final : public driver {
+class cpu_driver final : public driver, capability::virtual_memory {
 public:
+  capability::virtual_memory* virtual_memory() noexcept override { return this; }
   [[nodiscard]] const driver_traits& traits() const noexcept override { return traits_; }
 
   status activate() override { return {}; }

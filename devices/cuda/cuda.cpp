@@ -12,9 +12,16 @@
 namespace troupe::detail {
 namespace {
 
-class cuda_driver final : public gpu_driver<cuda_api, cuda_device_facts> {
+class cuda_driver final : public gpu_driver<cuda_api, cuda_device_facts>,
+                          capability::virtual_memory,
+                          capability::fast_memory {
 public:
   using gpu_driver::gpu_driver;
+
+  capability::virtual_memory* virtual_memory() noexcept override {
+    return page_bytes() != 0 ? this : nullptr;
+  }
+  capability::fast_memory* fast_memory() noexcept override { return this; }
 
   // A thread with no device says that it has device 0, and setting that back would create a context
   // there. The stack of contexts can put back "none".

@@ -10,11 +10,14 @@ namespace troupe::detail {
 /// What the CUDA and HIP drivers do alike. `Api` has the vendor's functions, types and constants,
 /// and `Facts` is its kind of `gpu_facts`.
 template <class Api, class Facts>
-class gpu_driver : public driver {
+class gpu_driver : public driver, capability::events, capability::graphs, capability::peers {
 public:
   gpu_driver(const Api& api, int index) : api_(api), index_(index), facts_(api, index) {}
 
   [[nodiscard]] const driver_traits& traits() const noexcept override { return facts_.traits; }
+  capability::events* events() noexcept override { return this; }
+  capability::graphs* graphs() noexcept override { return this; }
+  capability::peers* peers() noexcept override { return this; }
 
   // In any other mode, a capture elsewhere in the process would bar this thread from allocating
   // and from waiting, and would be spoilt by the attempt.
@@ -96,7 +99,7 @@ public:
   }
 
   // The legacy stream counts as capturing while a stream that it orders against is.
-  bool is_capturing(native_stream stream) override {
+  bool is_stream_capturing(native_stream stream) override {
     auto state = Api::not_capturing;
     const status asked = TROUPE_CALL(is_capturing, as_stream(stream), &state);
     return asked ? state != Api::not_capturing : asked.native_code == Api::implicit_capture;

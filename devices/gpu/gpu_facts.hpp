@@ -21,7 +21,7 @@ protected:
     require(TROUPE_CALL(driver_version, &traits.driver_version));
     require(TROUPE_CALL(runtime_version, &traits.runtime_version));
     require(TROUPE_CALL(priority_range, &least_priority, &greatest_priority));
-    traits.asynchronous = traits.free_waits = traits.graphs = true;
+    traits.asynchronous = traits.free_waits = true;
     traits.max_priority = least_priority - greatest_priority;
   }
 

@@ -44,6 +44,8 @@ public:
   }
 };
 
+/// It offers no virtual memory, which is in beta: early versions map nothing, and later ones fail
+/// to unmap.
 class hip_driver final : public gpu_driver<hip_api, hip_device_facts> {
 public:
   using gpu_driver::gpu_driver;
@@ -66,12 +68,6 @@ public:
     (void)api_.set_device(device);
   }
 
-  // Its virtual memory is in beta: early versions map nothing, and later ones fail to unmap.
-  status reserve(std::size_t, void*&) override { return {status::unsupported}; }
-  status unreserve(void*, std::size_t) override { return {status::unsupported}; }
-  status map(void*, std::size_t) override { return {status::unsupported}; }
-  status unmap(void*, std::size_t) override { return {status::unsupported}; }
-
   // Streams have no ids, so a new one with a recycled handle passes for the old one. That only
   // makes it wait for what the old one was given.
   status describe_stream(native_stream stream, stream_facts& facts) override {
@@ -81,7 +77,7 @@ public:
     facts.id = std::bit_cast<std::uintptr_t>(named);
     facts.per_thread = named == hipStreamPerThread;
     facts.capturing = !facts.per_thread && is_capturing(named);
-    if (facts.per_thread || facts.capturing || named == nullptr)
+    if (facts.per_thread || named == nullptr)
       return {};
 
     unsigned flags = 0;

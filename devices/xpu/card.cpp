@@ -54,7 +54,8 @@ xpu_card::xpu_card(const xpu_api& api, int index) : api_(api), index_(index) {
 
   traits.asynchronous = true;
   traits.free_waits = true; // The driver does not, but nothing says that the library never will.
-  traits.events = probe_events() ? event_reach::own_device : event_reach::no_events;
+  has_events = probe_events();
+  traits.events_cross_devices = false;
   pins_memory = probe_pinned_memory();
 }
 

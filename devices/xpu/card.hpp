@@ -13,6 +13,7 @@ public:
   [[nodiscard]] int generation() const noexcept { return traits.compute_major; }
 
   driver_traits traits;
+  bool has_events = false;
   bool pins_memory = false;
 
 private:

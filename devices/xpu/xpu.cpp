@@ -37,11 +37,17 @@ xpu_api::copy kind_of(direction way) {
 }
 
 /// Whatever the runtime cannot queue is done on the calling thread, once the stream has drained.
-class xpu_driver final : public driver {
+class xpu_driver final : public driver,
+                         capability::events,
+                         capability::peers,
+                         capability::fast_memory {
 public:
   xpu_driver(const xpu_api& api, int index) : api_(api), index_(index), card_(api, index) {}
 
   [[nodiscard]] const driver_traits& traits() const noexcept override { return card_.traits; }
+  capability::events* events() noexcept override { return card_.has_events ? this : nullptr; }
+  capability::peers* peers() noexcept override { return this; }
+  capability::fast_memory* fast_memory() noexcept override { return this; }
 
   status activate() override { return TROUPE_XPU(xpu_set_device, index_); }
 
@@ -80,11 +86,6 @@ public:
     std::free(address);
     return {};
   }
-
-  status reserve(std::size_t, void*&) override { return {status::unsupported}; }
-  status unreserve(void*, std::size_t) override { return {status::unsupported}; }
-  status map(void*, std::size_t) override { return {status::unsupported}; }
-  status unmap(void*, std::size_t) override { return {status::unsupported}; }
 
   status create_stream(int, native_stream& stream) override {
     return TROUPE_XPU(xpu_stream_create, &stream);
@@ -129,11 +130,7 @@ public:
     return TROUPE_XPU_WAIT(xpu_wait, stream);
   }
 
-  status create_event(native_event& event) override {
-    if (card_.traits.events == event_reach::no_events)
-      return {status::unsupported};
-    return TROUPE_XPU(xpu_event_create, &event);
-  }
+  status create_event(native_event& event) override { return TROUPE_XPU(xpu_event_create, &event); }
 
   status destroy_event(native_event event) override {
     return TROUPE_XPU_RELEASE(xpu_event_destroy, event);
@@ -152,6 +149,7 @@ public:
   }
 
   // There is no path to open. Only a copy shows whether there is one.
+  status find_path(int) override { return {status::unsupported}; }
   status reach_peer(int) override { return {}; }
 
   status copy_between(native_stream stream, void* to, int to_device, const void* from,

@@ -140,14 +140,14 @@ void detail::stream_memory::deallocate(void* pointer) const noexcept {
   if (pointer == nullptr)
     return;
   // A library knows nothing of tasks, and launches on whichever stream it was given.
-  if (stream_state& stream = *shared_->from.state_; task_on(stream) == nullptr && !stream.direct)
-    stream.direct = true;
+  if (stream_state& stream = *shared_->from.state_; task_on(stream) == nullptr)
+    stream.note_host_launches();
   shared_->from.deallocate(shared_->starts.take(pointer).value_or(pointer));
 }
 
 void detail::stream_memory::abandon(void* pointer, const char* reason) const noexcept {
   const device_state& device = shared_->from.state_->device;
-  if (!device.memory_closed && !device.runtime.is_inherited())
+  if (!device.memory_closed.is_set() && !device.runtime.is_inherited())
     device.runtime.log.write(
         log_level::warning, fmt::format("deallocate on {}: {} is kept until the shutdown, since {}",
                                         to_string(device.where), pointer, reason));

@@ -25,7 +25,7 @@ detail::block& allocator::allocate_block(std::size_t bytes) const {
   detail::task_state* task = task_on(*state_);
   auto options = task != nullptr ? for_work_of(*task) : charged_to(tasks_budget(state_->device));
   options.purpose = detail::block_purpose::pointer;
-  detail::block_owner* heap = state_->scratch;
+  detail::shared_heap* heap = state_->scratch;
   if (task != nullptr && task->capture != nullptr)
     options.freed_through = std::exchange(heap, &task->capture->heap());
   return *detail::allocate(*heap, bytes, options);
@@ -45,13 +45,12 @@ void allocator::deallocate(void* pointer) const noexcept {
     if (task->work.terms)
       freed.credit = task->work.terms->credit;
   } else {
-    freed.queued = state_->last_work;
-    if (state_->direct)
+    freed.queued = state_->last_work();
+    if (state_->has_host_launches())
       freed.launched = state_->fence();
   }
 
-  if (detail::block* found = nullptr;
-      detail::shared_heap::of(*freed.heap).try_claim(pointer, found))
+  if (detail::block* found = nullptr; freed.heap->try_claim(pointer, found))
     detail::drop_claimed(found, freed);
   else
     state_->device.actor.send(std::move(freed));

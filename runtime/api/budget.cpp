@@ -23,7 +23,7 @@ budget make_handle(const std::shared_ptr<budget_state>& state) {
 budget device::make_budget(std::string_view name, memory_size limit) const {
   detail::device_state& own = state();
   detail::check_name("a budget", name);
-  const std::size_t most = own.main_memory.limit_bytes;
+  const std::size_t most = own.main_memory.limit_bytes();
   const auto made = std::make_shared<budget_state>(
       own, std::string{name}, detail::block_size_for(std::min(limit.bytes_of(most), most)));
   own.actor.send(detail::budget_made{made});
@@ -38,8 +38,8 @@ budget_stats budget::stats() const {
   const budget_state& own = state();
   return {.limit_bytes = own.limit_bytes,
           .used_bytes = own.used_bytes(),
-          .peak_used_bytes = own.peak_bytes,
-          .waiters = own.waiters.unanswered};
+          .peak_used_bytes = own.peak_bytes.get(),
+          .waiters = own.waiters.unanswered()};
 }
 
 future<budget> budget::reserve(std::size_t bytes, const wait_options& options) const {

@@ -5,26 +5,21 @@
 #include "runtime/core/completion.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
-#include "runtime/fast_memory/fast_region.hpp"
 #include "runtime/graphs/capture.hpp"
-#include "runtime/memory/foreign_memory.hpp"
 
 namespace troupe {
 namespace {
 
 bool has_memory(const detail::block* owned) noexcept {
   return owned != nullptr && (owned->purpose == detail::block_purpose::wrapped ||
-                              !owned->owner->device.memory_closed.load(std::memory_order_relaxed));
+                              !owned->owner->device.memory_closed.is_set());
 }
 
 /// Gives up one share of a block that graphs own too. Returns whether it was the last.
 bool give_up_share(detail::block& shared) noexcept {
   if (detail::running_task != nullptr && detail::running_task->capture != nullptr)
     detail::running_task->capture->dropping(shared);
-  if (shared.graphs.fetch_sub(1) != 0)
-    return false;
-  shared.graphs = 0;
-  return true;
+  return shared.graphs.give_up();
 }
 
 detail::block& require(detail::block* owned) {
@@ -70,18 +65,13 @@ void buffer::drop() noexcept {
   detail::block& owned = *block_;
   if (owned.owner->device.runtime.is_inherited())
     return;
-  if (owned.graphs.load(std::memory_order_acquire) != 0 && !give_up_share(owned))
+  if (owned.graphs.is_shared() && !give_up_share(owned))
     return;
   if (!owned.host_uses.empty() && !fence_host_uses(owned))
     return;
   if (owned.usage)
     owned.usage->note_drop(owned);
-  if (owned.purpose == detail::block_purpose::wrapped)
-    return unwrap(owned);
-  if (owned.purpose == detail::block_purpose::planned)
-    return vacate(owned);
-  owned.usage.reset();
-  detail::drop(owned);
+  owned.owner->release(owned);
 }
 
 } // namespace troupe

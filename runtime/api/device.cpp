@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "runtime/core/completion.hpp"
+#include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/allocation.hpp"
 #include "runtime/reports/reports.hpp"
@@ -23,14 +24,13 @@ stream_state& open_stream(device_state& device, const stream_options& options) {
 
 /// Opened on first use. Not counted, so another thread may replace and close it; its heap stays.
 stream_state& default_stream_of(device_state& device) {
-  stream_state* current = device.default_stream.load(std::memory_order_acquire);
-  if (current != nullptr)
+  if (stream_state* current = device.default_stream())
     return *current;
   stream_state& opened = open_stream(device, {.name = "default"});
-  if (device.default_stream.compare_exchange_strong(current, &opened))
-    return opened;
-  opened.release();
-  return *current;
+  stream_state& chosen = device.offer_default_stream(opened);
+  if (&chosen != &opened)
+    opened.release();
+  return chosen;
 }
 
 } // namespace
@@ -71,7 +71,7 @@ stream device::default_stream() const {
       continue;
     // It may have been replaced, closed and opened for someone else in between.
     stream handle = handle_access::make_stream(current);
-    if (state().default_stream == &current)
+    if (state().default_stream() == &current)
       return handle;
   }
 }
@@ -83,7 +83,7 @@ void device::set_default_stream(const stream& replacement) const {
                 "the default stream of " + to_string(place()) + " must be one of its own streams"};
   if (next != nullptr)
     next->retain(next->generation());
-  if (stream_state* previous = state().default_stream.exchange(next))
+  if (stream_state* previous = state().replace_default_stream(next))
     release_handle(*previous);
 }
 
@@ -116,7 +116,7 @@ future<std::size_t> device::trim() const {
 }
 
 device_stats device::stats() const {
-  return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes};
+  return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes()};
 }
 
 void device::set_limit(memory_size limit) const {
@@ -130,8 +130,12 @@ void device::grant_peer(const device& peer) const {
   if (&own.runtime != &other.runtime || own.where.kind != other.where.kind || &own == &other)
     throw error{errc::invalid_argument, "a peer of " + to_string(own.where) +
                                             " must be another device of its kind and runtime"};
+  const auto has_path = [&] {
+    const detail::device_guard here{own};
+    return static_cast<bool>(own.driver->peers()->find_path(other.where.index));
+  };
   // Segments are opened by the device that reaches them, and pages by their owner.
-  if (!detail::ask_and_wait<detail::share_memory>(other.actor, own.where.index) ||
+  if (!has_path() || !detail::ask_and_wait<detail::share_memory>(other.actor, own.where.index) ||
       !detail::ask_and_wait<detail::share_memory>(own.actor, other.where.index))
     throw error{errc::not_supported, "the driver has no direct path between " +
                                          to_string(own.where) + " and " + to_string(other.where)};
@@ -164,7 +168,7 @@ void device::save_snapshot(const std::string& path) const {
 device_health device::health() const {
   if (state().lost.get() != nullptr)
     return device_health::lost;
-  return state().runtime.stopping.test() ? device_health::shut_down : device_health::serving;
+  return state().runtime.stopping.is_set() ? device_health::shut_down : device_health::serving;
 }
 
 future<error> device::lost() const {
@@ -173,7 +177,7 @@ future<error> device::lost() const {
   if (const error* why = own.lost.get()) {
     result->deliver(*why);
   } else {
-    const std::uint64_t number = ++own.requests;
+    const std::uint64_t number = own.next_request_number();
     result->before_answering([shared = state_, number](bool cancelled) {
       if (cancelled)
         shared->actor.send(detail::withdraw{detail::memory_kind::main, number});

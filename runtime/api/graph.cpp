@@ -20,7 +20,8 @@ using detail::stream_state;
 /// the order in which they get here, which cannot deadlock since both are past their other waits.
 void follow_last_replay(graph_pool_state& pool, detail::task_state& replay) {
   const command_id own = replay.work.result->command;
-  const std::unique_ptr<command_id> last{pool.last_replay.exchange(new command_id{own})};
+  const std::unique_ptr<command_id> last =
+      pool.last_replay.exchange(std::make_unique<command_id>(own));
   if (last == nullptr || last->timeline == own.timeline)
     return;
   await(last->timeline->issued, last->number);
@@ -33,7 +34,7 @@ void follow_last_replay(graph_pool_state& pool, detail::task_state& replay) {
 
 graph_pool device::make_graph_pool() const {
   detail::device_state& own = state();
-  if (!own.driver->traits().graphs)
+  if (own.driver->graphs() == nullptr)
     throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
   const auto close = [owner = state_](graph_pool_state* pool) {
     when_finished(last_uses(pool->whole),
@@ -84,7 +85,8 @@ mark stream::launch(const graph& replayed) const {
     detail::device_state& device = state.stream.device;
     follow_last_replay(*kept->pool, state);
     for (const detail::native_graph piece : kept->pieces)
-      if (const auto queued = device.driver->launch_graph(own.native_stream(), piece); !queued)
+      if (const auto queued = device.driver->graphs()->launch_graph(own.native_stream(), piece);
+          !queued)
         throw device.fail(queued, "launching a graph");
   };
   return detail::submit(state(), replay, captured.accesses,
@@ -96,7 +98,7 @@ struct capture_scope::state {
       : made(std::make_shared<graph_state>(on, pool, accesses)),
         own(handle_access::state_of(on), accesses, {.captures = true, .task = {.name = "capture"}}),
         capture(own.state(), *made) {
-    own.state().stream.direct = true;
+    own.state().stream.note_host_launches();
   }
 
   std::shared_ptr<graph_state> made;

@@ -30,14 +30,14 @@ future<void> memory_plan::sync() const {
 
 plan_stats memory_plan::stats() const {
   const detail::plan_state& own = state();
-  const std::uint64_t fast_bytes = own.fast_bytes; // First, so that it is not the greater.
-  return {.runs = own.runs,
-          .unplanned_runs = own.unplanned_runs,
-          .layouts = own.search->layouts_made,
-          .requested_bytes = own.requested_bytes,
+  const std::uint64_t fast_bytes = own.fast_bytes.get(); // First, so that it is not the greater.
+  return {.runs = own.runs.get(),
+          .unplanned_runs = own.unplanned_runs.get(),
+          .layouts = own.search->layouts_made.get(),
+          .requested_bytes = own.requested_bytes.get(),
           .fast_bytes = fast_bytes,
-          .outgrown_bytes = own.outgrown_bytes,
-          .blocked_bytes = own.blocked_bytes};
+          .outgrown_bytes = own.outgrown_bytes.get(),
+          .blocked_bytes = own.blocked_bytes.get()};
 }
 
 detail::plan_state& memory_plan::state() const {

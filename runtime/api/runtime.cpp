@@ -1,9 +1,7 @@
 #include "troupe/runtime.hpp"
 
-#include "actors/directory/directory.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/lifecycle/lifecycle.hpp"
-#include "runtime/lifecycle/settings.hpp"
 #include "runtime/reports/reports.hpp"
 
 namespace troupe {
@@ -18,18 +16,8 @@ runtime::runtime() : runtime(config{}) {}
 
 runtime::runtime(config settings) : runtime(std::move(settings), nullptr) {}
 
-runtime::runtime(config settings, caf::actor_system* hosts) {
-  detail::validate(settings);
-  state_ = std::make_shared<runtime_state>(std::move(settings), hosts);
-  start_recording(*state_);
-  enrol(state_);
-  if (state_->recorder)
-    detail::shut_down_before_exit_of(typeid(detail::recorder).hash_code());
-  state_->continuations->open(state_->actors->spawn<detail::job>(
-      "troupe-callback", std::make_unique<detail::job_runner>()));
-  state_->directory.open(state_->actors->spawn<detail::directory_message>(
-      "troupe-open", std::make_unique<detail::directory>(*state_)));
-}
+runtime::runtime(config settings, caf::actor_system* hosts)
+    : state_(detail::start_runtime(std::move(settings), hosts)) {}
 
 runtime& runtime::operator=(runtime&& other) noexcept {
   runtime old{std::move(other)};

@@ -22,7 +22,7 @@ void when_writable(stream on, detail::promise<void> answer) {
   const std::uint64_t finished = own.timeline.finished.value();
   const std::uint64_t backlog = own.timeline.submitted() - finished;
   if (backlog == 0 || (backlog < own.device.runtime.settings.max_backlog &&
-                       own.staged_bytes < own.device.max_staged_bytes))
+                       own.staged_bytes() < own.device.max_staged_bytes))
     return answer.succeed();
   own.timeline.finished.when(finished + 1,
                              [on = std::move(on), answer = std::move(answer)]() mutable {
@@ -45,11 +45,11 @@ stream_stats stream::stats() const {
   const std::uint64_t finished =
       own.timeline.finished.value(); // First, so that it is not the greater.
   return {.users = own.handle_count(),
-          .resources = own.resource_count,
-          .workspace_bytes = own.workspace_bytes,
+          .resources = own.published.resources.get(),
+          .workspace_bytes = own.published.workspace_bytes.get(),
           .unfinished_commands = own.timeline.submitted() - finished,
-          .staged_bytes = own.staged_bytes,
-          .fast_bytes = own.fast_bytes};
+          .staged_bytes = own.staged_bytes(),
+          .fast_bytes = own.published.fast_bytes.get()};
 }
 
 [[gnu::flatten]] buffer stream::allocate(std::size_t bytes) const {

@@ -31,7 +31,7 @@ void drain(const detail::task_state& task, std::vector<command_id> uses) {
   uses.insert(uses.end(), task.work.waits.begin(), task.work.waits.end());
   for (const command_id use : uses)
     await(use.timeline->finished, use.number);
-  if (!stream.direct)
+  if (!stream.has_host_launches())
     return;
   if (const auto drained = stream.device.driver->wait_for_stream(stream.facts.native); !drained)
     throw stream.device.fail(drained, "setting fast memory");
@@ -87,7 +87,7 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
     throw error{errc::invalid_argument,
                 fmt::format("a buffer on {} cannot be the fast memory of a stream on {}",
                             to_string(memory.place()), to_string(state().device.where))};
-  if (given.usage || given.owner->pool != nullptr || given.graphs != 0)
+  if (given.usage || given.owner->pool != nullptr || given.graphs.is_shared())
     throw error{errc::invalid_argument,
                 "a buffer that belongs to a graph or to a planned run cannot be fast memory"};
   check_share(memory.size(), options);

@@ -1,8 +1,7 @@
-// Leaving a native stream: dropping a handle, close and rebind.
+// Leaving a native stream: close and rebind.
 
 #include "troupe/stream.hpp"
 
-#include "runtime/commands/inline_task.hpp"
 #include "runtime/commands/submission.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/handle_access.hpp"
@@ -85,32 +84,7 @@ void move_resources(const stream& from, const stream& to) {
                   .task = {.name = "rebind"}});
 }
 
-/// Whether the stream's actor would issue a fence without waiting for anything but the driver.
-bool is_idle(detail::stream_state& stream) noexcept {
-  const detail::timeline& timeline = stream.timeline;
-  if (stream.device.driver->traits().events == detail::event_reach::no_events ||
-      !timeline.issued.reached(stream.last_work) ||
-      timeline.submitted() + 1 >= timeline.finished.value() + detail::event_ring::capacity)
-    return false;
-  try {
-    const detail::device_guard here{stream.device};
-    return !stream.device.driver->is_capturing(stream.facts.native);
-  } catch (const error&) {
-    return false;
-  }
-}
-
 } // namespace
-
-void detail::release_handle(stream_state& stream) noexcept {
-  if (stream.device.runtime.is_inherited())
-    return;
-  const bool waits =
-      !stream.owned && stream.handle_count() == 1 && !must_not_wait() && is_idle(stream);
-  const std::uint64_t last = stream.release();
-  if (waits && stream.timeline.issued.reached(std::min(stream.last_work.load(), last)))
-    await(stream.timeline.issued, last);
-}
 
 future<void> stream::close() {
   detail::stream_state& own = state();

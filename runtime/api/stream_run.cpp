@@ -44,7 +44,7 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
                 "record: " + to_string(device.where) + " has no native streams to launch on"};
   if (const error* why = device.lost.get())
     throw *why;
-  if (device.memory_closed)
+  if (device.memory_closed.is_set())
     throw detail::shut_down_error();
 
   detail::dependencies needs{stream.timeline};
@@ -55,11 +55,10 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
   if (replayed_on != nullptr)
     needs.add_replay(*replayed_on);
 
-  if (!stream.direct) // A store would take its cache line from the stream's actor each time.
-    stream.direct = true;
+  stream.note_host_launches();
   const detail::task_state* running = task_on(stream);
   if (running == nullptr)
-    needs.add({&stream.timeline, stream.last_barrier});
+    needs.add({&stream.timeline, stream.last_barrier()});
   if (!needs.met(running != nullptr ? running->work.result->command.number
                                     : stream.timeline.issued.value()))
     const detail::inline_task waited{

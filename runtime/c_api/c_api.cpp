@@ -80,15 +80,13 @@ troupe_status troupe_free(troupe_device* device, void* pointer) {
 }
 
 int troupe_find_allocation(const void* pointer, troupe_allocation* found, size_t found_bytes) {
-  for (troupe_device* each = newest_device(); each != nullptr; each = each->older) {
-    if (const std::optional<block_info> live = each->describe(pointer)) {
-      if (found != nullptr)
-        copy_out({each, each->where.index, live->bytes, live->requested_bytes, live->native_stream},
-                 *found, found_bytes);
-      return 1;
-    }
-  }
-  return 0;
+  std::optional<block_info> live;
+  troupe_device* on = open_devices().find(
+      [&](troupe_device& each) { return (live = each.describe(pointer)).has_value(); });
+  if (on != nullptr && found != nullptr)
+    copy_out({on, on->where.index, live->bytes, live->requested_bytes, live->native_stream}, *found,
+             found_bytes);
+  return on != nullptr ? 1 : 0;
 }
 
 troupe_status troupe_record_stream(troupe_device* device, void* pointer, void* stream) {
@@ -110,9 +108,10 @@ troupe_status troupe_forget_stream(troupe_device* device, void* stream) {
   return guarded([&] {
     // A record may have left it with the device that it belongs to, rather than this one.
     const device_kind kind = require(device, "device").where.kind;
-    for (troupe_device* each = newest_device(); each != nullptr; each = each->older)
-      if (each->where.kind == kind)
-        each->forget(stream);
+    open_devices().for_each([&](troupe_device& each) {
+      if (each.where.kind == kind)
+        each.forget(stream);
+    });
   });
 }
 

@@ -1,6 +1,6 @@
 #include "runtime/c_api/pointer_device.hpp"
 
-#include "runtime/commands/inline_task.hpp"
+#include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/allocation.hpp"
 #include "runtime/memory/async_allocation.hpp"
@@ -32,7 +32,7 @@ void* c_name_of(void* native) noexcept {
 /// Ends the charge of a block that is about to be dropped.
 void refund_live(block& live) noexcept {
   if (live.budget)
-    live.budget->live_bytes -= live.memory.size();
+    live.budget->live_bytes.subtract(live.memory.size());
   refund(live);
 }
 
@@ -66,7 +66,7 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
     } catch (const error& why) {
       if (why.code() != errc::would_block)
         throw;
-      if (captures_ != 0)
+      if (handle_access::state_of(device_).host_is_capturing())
         throw error{errc::out_of_memory,
                     fmt::format("{}; nothing can wait for that during a capture", why.what())};
       if (waits == most_waits)
@@ -116,7 +116,7 @@ std::optional<block_info> pointer_device::describe(const void* pointer) noexcept
                     .bytes = live.memory.size(),
                     .requested_bytes = live.requested_bytes,
                     .state = block_info::live,
-                    .native_stream = c_name_of(live.stream->published_native)};
+                    .native_stream = c_name_of(live.stream->current_native())};
 }
 
 std::vector<block_info> pointer_device::blocks() const {
@@ -140,7 +140,7 @@ bool pointer_device::knows(void* native) noexcept {
 void pointer_device::forget(void* native) {
   if (key_of(native) == legacy_stream) // Nobody can destroy it, and any record may name it.
     return;
-  if (captures_ != 0 && knows(native))
+  if (handle_access::state_of(device_).host_is_capturing() && knows(native))
     throw error{errc::not_supported, "cannot forget a stream during a capture"};
   future<void> closed;
   while (std::optional<stream> known = streams_.take(native)) // Two threads may each have added it.
@@ -153,22 +153,19 @@ void pointer_device::forget(void* native) {
 // one once its stream is capturing.
 void pointer_device::before_capture() {
   device_state& own = handle_access::state_of(device_);
-  if (!own.driver->traits().graphs)
+  if (own.driver->graphs() == nullptr)
     throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
   ask_and_wait<capture_begins>(own.reaper);
   const std::vector<command_id> last_issued = ask_and_wait<pause_adopted>(own.actor);
-  ++captures_;
+  own.host_capture_began();
   for (const command_id each : last_issued)
     await(each.timeline->finished, each.number);
 }
 
 void pointer_device::after_capture() {
   device_state& own = handle_access::state_of(device_);
-  std::size_t open = captures_;
-  do {
-    if (open == 0)
-      throw error{errc::invalid_argument, "no capture was announced on " + to_string(own.where)};
-  } while (!captures_.compare_exchange_weak(open, open - 1));
+  if (!own.host_capture_ended())
+    throw error{errc::invalid_argument, "no capture was announced on " + to_string(own.where)};
   own.actor.send(resume_adopted{});
 }
 
@@ -196,7 +193,7 @@ const stream& pointer_device::adopted(void* native) {
 // A graph would go on using the memory after it was freed, and a wait could be for this thread.
 void pointer_device::refuse_capture(void* native, const char* doing) const {
   device_state& own = handle_access::state_of(device_);
-  if (!own.driver->traits().graphs)
+  if (own.driver->graphs() == nullptr)
     return;
   const device_guard here{own};
   if (own.driver->is_capturing(native))
@@ -208,7 +205,7 @@ void pointer_device::refuse_capture(void* native, const char* doing) const {
 }
 
 void pointer_device::refuse_any_capture(const char* doing) const {
-  if (captures_ != 0)
+  if (handle_access::state_of(device_).host_is_capturing())
     throw error{errc::not_supported,
                 fmt::format("cannot {} on {} during a capture", doing, to_string(device_.place()))};
   handle_access::state_of(device_).streams.for_each([&](stream_state& each) {

@@ -3,7 +3,6 @@
 #include "actors/sync/pointer_table.hpp"
 #include "troupe/device.hpp"
 
-#include <atomic>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -57,7 +56,6 @@ private:
   device device_;
   pointer_table<buffer> live_;
   pointer_table<stream> streams_; ///< Adopting one again would be a message to the device actor.
-  std::atomic<std::size_t> captures_{0}; ///< Those that were announced and have not ended.
 };
 
 } // namespace troupe::detail

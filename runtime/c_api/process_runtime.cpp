@@ -6,11 +6,6 @@
 #include <cstdlib>
 
 namespace troupe::detail {
-namespace {
-
-constinit std::atomic<troupe_device*> newest_handle{nullptr};
-
-} // namespace
 
 runtime& process_runtime() {
   static runtime* const only = [] {
@@ -23,21 +18,19 @@ runtime& process_runtime() {
 }
 
 troupe_device& handle_for(device opened) {
-  auto made = std::make_unique<troupe_device>(std::move(opened));
-  made->older = newest_handle;
-  do {
-    if (troupe_device* known = find_open(made->where, made->older))
-      return *known;
-  } while (!newest_handle.compare_exchange_weak(made->older, made.get()));
-  return *made.release();
+  const place where = opened.place();
+  return open_devices().add_unless(
+      [where](const troupe_device& each) { return each.where == where; },
+      std::make_shared<troupe_device>(std::move(opened)));
 }
 
-troupe_device* newest_device() noexcept {
-  return newest_handle;
+append_only_list<troupe_device>& open_devices() noexcept {
+  static auto* const all = new append_only_list<troupe_device>;
+  return *all;
 }
 
-troupe_device* find_open(place where, troupe_device* newest) {
-  return find_device([where](const troupe_device& each) { return each.where == where; }, newest);
+troupe_device* find_open(place where) {
+  return open_devices().find([where](const troupe_device& each) { return each.where == where; });
 }
 
 // A stream's handle does not say which device it belongs to.
@@ -46,15 +39,16 @@ void record_use(troupe_device& owner, const buffer& used, void* native) {
     return &other != &owner && other.where.kind == owner.where.kind;
   };
   if (native == nullptr) { // Each device has one by that name.
-    for (troupe_device* each = newest_device(); each != nullptr; each = each->older)
-      if (each == &owner || is_sibling(*each))
-        each->keep_for(used, native);
-    return;
+    return open_devices().for_each([&](troupe_device& each) {
+      if (&each == &owner || is_sibling(each))
+        each.keep_for(used, native);
+    });
   }
 
-  troupe_device* user = owner.knows(native) ? &owner : find_device([&](troupe_device& other) {
-    return is_sibling(other) && other.knows(native);
-  });
+  troupe_device* user =
+      owner.knows(native) ? &owner : open_devices().find([&](troupe_device& other) {
+        return is_sibling(other) && other.knows(native);
+      });
   if (user != nullptr)
     return user->keep_for(used, native);
 
@@ -69,8 +63,8 @@ void record_use(troupe_device& owner, const buffer& used, void* native) {
   try {
     owner.keep_for(used, native);
   } catch (const error&) {
-    if (find_device([&](troupe_device& other) { return is_sibling(other) && adopts(other); }) ==
-        nullptr)
+    if (open_devices().find(
+            [&](troupe_device& other) { return is_sibling(other) && adopts(other); }) == nullptr)
       throw;
   }
 }

@@ -44,16 +44,17 @@ void open_to_each_other(const device& one, const device& other) {
 
 troupe_device& device_for_torch(int index) {
   const place where{device_kind::cuda, index};
-  if (troupe_device* known = find_open(where); known != nullptr && known->serves_torch)
+  if (troupe_device* known = find_open(where); known != nullptr && known->serves_torch.is_set())
     return *known;
 
   // Of two threads that open a device each, at least one finds the other's in the list.
   troupe_device& opened = handle_for(handle_access::make_device(*ask_and_wait<open_device>(
       handle_access::state_of(process_runtime()).directory, where, /*plain_peer_copies=*/true)));
-  for (troupe_device* each = newest_device(); each != nullptr; each = each->older)
-    if (each != &opened && each->where.kind == device_kind::cuda)
-      open_to_each_other(opened.handle(), each->handle());
-  opened.serves_torch = true;
+  open_devices().for_each([&](troupe_device& each) {
+    if (&each != &opened && each.where.kind == device_kind::cuda)
+      open_to_each_other(opened.handle(), each.handle());
+  });
+  opened.serves_torch.set();
   return opened;
 }
 
@@ -82,7 +83,7 @@ void troupe_torch_free(void* pointer, size_t, int device, void*) {
 void troupe_torch_record_stream(void* pointer, void* stream) {
   for_torch(false, [&] {
     const buffer* used = nullptr;
-    troupe_device* owner = find_device([&](troupe_device& each) {
+    troupe_device* owner = open_devices().find([&](troupe_device& each) {
       return each.where.kind == device_kind::cuda && (used = each.find(pointer)) != nullptr;
     });
     if (owner != nullptr)
@@ -93,11 +94,11 @@ void troupe_torch_record_stream(void* pointer, void* stream) {
 // PyTorch's own waits for the device in cudaFree, and programs that record no stream lean on that.
 void troupe_torch_empty_cache() {
   for_torch(false, [] {
-    for (troupe_device* each = newest_device(); each != nullptr; each = each->older) {
-      if (each->where.kind == device_kind::cuda) {
-        each->wait_for_device();
-        each->trim();
+    open_devices().for_each([](troupe_device& each) {
+      if (each.where.kind == device_kind::cuda) {
+        each.wait_for_device();
+        each.trim();
       }
-    }
+    });
   });
 }

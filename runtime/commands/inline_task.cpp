@@ -15,9 +15,10 @@ device_state& device_to_wait_for(stream_state& stream) {
 
 /// The stream's actor would wait for the end of such a capture, and this thread for the actor.
 void refuse_unannounced_capture(stream_state& stream) {
-  const std::uint32_t announced = stream.captures_begun;
-  if (stream.direct && !stream.captured.is_open() &&
-      stream.device.driver->is_capturing(stream.facts.native) && stream.captures_begun == announced)
+  const std::uint32_t announced = stream.captures_begun.get();
+  if (stream.has_host_launches() && !stream.captured.is_open() &&
+      stream.device.driver->is_capturing(stream.facts.native) &&
+      stream.captures_begun.get() == announced)
     throw error{errc::invalid_argument,
                 "a stream on " + to_string(stream.device.where) +
                     " is capturing outside a capture_scope; open one before the capture begins"};
@@ -31,20 +32,6 @@ struct inline_task::loan {
   future_core resources;
   future_core returned;
 };
-
-device_guard::device_guard(device_state& device) : device_(device) {
-  if (!device.admit_caller())
-    throw shut_down_error();
-  if (const status entered = device.driver->enter(former_); !entered) {
-    device.see_caller_out();
-    throw device.fail(entered, "making the device current");
-  }
-}
-
-device_guard::~device_guard() {
-  device_.driver->leave(former_);
-  device_.see_caller_out();
-}
 
 inline_task::inline_task(stream_state& stream, std::span<const access> accesses,
                          command_options options)

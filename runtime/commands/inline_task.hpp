@@ -1,26 +1,14 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "runtime/commands/submission.hpp"
+#include "runtime/core/device_guard.hpp"
 
 #include <exception>
 #include <memory>
 #include <span>
 
 namespace troupe::detail {
-
-/// Keeps the device current on a caller's thread, and a shutdown from ending first.
-class device_guard {
-public:
-  explicit device_guard(device_state& device);
-  device_guard(const device_guard&) = delete;
-  device_guard& operator=(const device_guard&) = delete;
-  ~device_guard();
-
-private:
-  device_state& device_;
-  int former_ = 0;
-};
 
 /// A command whose body is the caller's own code. The stream's actor lends out its task, and waits
 /// to get it back as it would for any task that blocks. Meanwhile the device is current here.

@@ -92,9 +92,7 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   // forever.
   const command_id position{&timeline, take_ticket(stream, options.past_backlog)};
   work.result->command = position;
-  raise_to(stream.last_work, position.number);
-  if (options.captures)
-    raise_to(stream.last_barrier, position.number);
+  stream.note_work(position.number, /*is_barrier=*/options.captures);
   for (const command_id wait : work.waits)
     timeline.note_wait(position.number, wait);
   for (const access& each : accesses)

@@ -51,20 +51,17 @@ buffer try_stage_copy(device_state& device, std::span<const std::byte>& source) 
 class staging_share {
 public:
   staging_share(detail::stream_state& stream, std::size_t bytes) : stream_(stream), bytes_(bytes) {
-    std::size_t staged = stream.staged_bytes;
-    do {
-      if (staged >= stream.device.max_staged_bytes)
-        throw error{errc::queue_full,
-                    fmt::format("the unfinished uploads of a stream on {} already hold copies of "
-                                "{}, and its max_staging is {}",
-                                to_string(stream.device.where), format_bytes(staged),
-                                format_bytes(stream.device.max_staged_bytes))};
-    } while (!stream.staged_bytes.compare_exchange_weak(staged, staged + bytes));
+    if (!stream.try_stage(bytes))
+      throw error{errc::queue_full,
+                  fmt::format("the unfinished uploads of a stream on {} already hold copies of "
+                              "{}, and its max_staging is {}",
+                              to_string(stream.device.where), format_bytes(stream.staged_bytes()),
+                              format_bytes(stream.device.max_staged_bytes))};
   }
 
   staging_share(const staging_share&) = delete;
   staging_share& operator=(const staging_share&) = delete;
-  ~staging_share() { stream_.staged_bytes -= bytes_; }
+  ~staging_share() { stream_.unstage(bytes_); }
 
 private:
   detail::stream_state& stream_;
@@ -92,11 +89,10 @@ side side_of(const access& end) {
 
 /// Opens the direct path between two GPUs, the first time that it is needed.
 void offer_access(device_state& owner, const device_state& peer) {
-  const std::uint64_t bit = peer.where.index < 64 ? std::uint64_t{1} << peer.where.index : 0;
-  if ((owner.peers & bit) != 0)
+  if (owner.was_offered_to(peer.where.index))
     return;
   detail::ask_and_wait<detail::share_memory>(owner.actor, peer.where.index);
-  owner.peers |= bit;
+  owner.note_offered_to(peer.where.index);
 }
 
 /// A copy on a stream of one of the two GPUs.
@@ -110,7 +106,7 @@ struct peer_copy {
     offer_access(to_gpu, from_gpu);
     offer_access(from_gpu, to_gpu);
     const detail::status queued =
-        handle_access::state_of(context).stream.device.driver->copy_between(
+        handle_access::state_of(context).stream.device.driver->peers()->copy_between(
             context.native_stream(), to, to_gpu.where.index, from, from_gpu.where.index, bytes);
     if (!queued) // A fault may be either's, so neither is given up for lost here.
       throw queued.as_error(fmt::format("copying {} from {} to {}", format_bytes(bytes),

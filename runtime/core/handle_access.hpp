@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "troupe/access.hpp"
 #include "troupe/budget.hpp"
 #include "troupe/buffer.hpp"

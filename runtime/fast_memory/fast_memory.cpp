@@ -31,7 +31,10 @@ status on_reaper(device_state& device, Fn call) {
 /// A call for the reaper, since resizing a cache may wait for the whole device.
 auto keep_in_cache(stream_state& stream, extent range) {
   return [&device = stream.device, native = stream.facts.native, range] {
-    return device.driver->keep_in_cache(native, range.begin, range.size(), device.fast_bytes);
+    capability::fast_memory* cache = device.driver->fast_memory();
+    return cache != nullptr
+               ? cache->keep_in_cache(native, range.begin, range.size(), device.fast_bytes())
+               : status{};
   };
 }
 
@@ -42,7 +45,7 @@ void keep_in_cache_later(stream_state& stream, extent range) {
 
 void withdraw_from(stream_state& stream) noexcept {
   stream.fast.clear();
-  stream.fast_bytes = 0;
+  stream.published.fast_bytes.set(0);
 }
 
 } // namespace
@@ -52,7 +55,7 @@ fast_memory::fast_memory(task& first_user)
 
 std::size_t fast_memory::take_from_device(std::size_t bytes, std::size_t library_bytes) {
   if (granted_ == order{bytes, library_bytes} &&
-      quota_for(bytes, device_.fast_bytes - quota_) <= quota_)
+      quota_for(bytes, device_.fast_bytes() - quota_) <= quota_)
     return quota_;
   retire_and_await_free();
   if (bytes == 0)
@@ -89,7 +92,7 @@ std::size_t fast_memory::take_from_caller(buffer memory, std::size_t library_byt
   if (still_in_use(handle_access::block_of(memory)->memory))
     throw still_occupied(device_);
 
-  device_.fast_bytes += quota_ = memory.size();
+  quota_ = device_.claim_fast_bytes([&](std::size_t) { return memory.size(); });
   region_ = std::make_shared<fast_region>(std::move(memory), false, library_bytes);
   if (const status attached = attach(); attached.code == status::lost)
     throw device_.fail(attached, "keeping memory in the cache");
@@ -118,7 +121,7 @@ void fast_memory::inherit(fast_memory& left) {
   } else {
     retired_.push_back(left.region_->while_in_use());
     if (!device_.driver->traits().separate_fast_memory) // L3 is taken until it is freed.
-      device_.fast_bytes -= std::exchange(left.quota_, 0);
+      device_.return_fast_bytes(std::exchange(left.quota_, 0));
   }
   keep_in_cache_later(*stream_, region_->whole());
 }
@@ -137,11 +140,8 @@ std::size_t fast_memory::quota_for(std::size_t bytes, std::size_t others_bytes) 
 }
 
 std::size_t fast_memory::claim_quota(std::size_t bytes) noexcept {
-  std::size_t taken = device_.fast_bytes;
-  do
-    quota_ = quota_for(bytes, taken);
-  while (!device_.fast_bytes.compare_exchange_weak(taken, taken + quota_));
-  return quota_;
+  return quota_ =
+             device_.claim_fast_bytes([&](std::size_t taken) { return quota_for(bytes, taken); });
 }
 
 buffer fast_memory::allocate(std::size_t bytes) {
@@ -159,7 +159,7 @@ bool fast_memory::still_in_use(extent range) const {
 }
 
 void fast_memory::retire() noexcept {
-  device_.fast_bytes -= std::exchange(quota_, 0);
+  device_.return_fast_bytes(std::exchange(quota_, 0));
   granted_.reset();
   if (region_) {
     if (stream_ != nullptr)
@@ -182,7 +182,7 @@ void fast_memory::retire_and_await_free() {
 
 void fast_memory::offer() {
   stream_->fast.offer(region_);
-  stream_->fast_bytes = quota_;
+  stream_->published.fast_bytes.set(quota_);
 }
 
 status fast_memory::attach() {

@@ -5,12 +5,23 @@
 #include "runtime/core/handle_access.hpp"
 
 #include <bit>
+#include <cassert>
 
 namespace troupe::detail {
 
 /// Once dropped it never changes, and stays as the record of the work on its bytes.
-struct planned_block : block {
-  std::atomic<bool> dropped{false};
+/// It is its own owner, with the rules of the heap that it stands in for.
+struct planned_block final : block, block_owner {
+  explicit planned_block(const block_owner& heap) noexcept : block_owner(heap) { owner = this; }
+
+  void release(block&) noexcept override {
+    const auto kept_region = std::move(region);
+    const auto kept_self = std::move(self);
+    writer.reset();
+    dropped.set();
+  }
+
+  flag dropped;
 
   // Its buffer's shares.
   std::shared_ptr<planned_block> self;
@@ -58,22 +69,22 @@ fast_region::~fast_region() {
 }
 
 block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& heap) {
+  assert(bytes != 0 && offset + bytes <= plannable_.size());
   const extent range{plannable_.begin + offset, plannable_.begin + offset + block_size_for(bytes)};
   std::uint64_t ready_after = 0;
   for (auto at = std::make_reverse_iterator(stretches_.lower_bound(range.end));
        at != stretches_.rend() && at->second.end > range.begin; ++at) {
     const planned_block& former = *at->second.owner;
-    const auto follows = former.dropped ? reusable_after(former, heap) : std::nullopt;
+    const auto follows = former.dropped.is_set() ? reusable_after(former, heap) : std::nullopt;
     if (!follows)
       return nullptr;
     ready_after = std::max(ready_after, *follows);
   }
 
-  auto made = std::make_shared<planned_block>();
+  auto made = std::make_shared<planned_block>(heap);
   hand_over(range, made);
   made->memory = range;
   made->base = handle_access::block_of(memory_)->base;
-  made->owner = &heap;
   made->ready_after = ready_after;
   made->purpose = block_purpose::planned;
   made->requested_bytes = bytes;
@@ -85,7 +96,7 @@ block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& he
 std::vector<command_id> fast_region::last_uses() const {
   vector_clock latest;
   for (const auto& [begin, each] : stretches_)
-    if (each.owner->dropped)
+    if (each.owner->dropped.is_set())
       for (const command_id use : detail::last_uses(*each.owner))
         if (!has_finished(use))
           latest.raise(use);
@@ -109,14 +120,6 @@ void fast_region::hand_over(extent range, std::shared_ptr<const planned_block> o
   const auto first = stretches_.try_emplace(range.begin).first;
   first->second = {range.end, std::move(owner)};
   stretches_.erase(std::next(first), last);
-}
-
-void vacate(block& dropped) noexcept {
-  auto& planned = static_cast<planned_block&>(dropped);
-  const auto region = std::move(planned.region);
-  const auto self = std::move(planned.self);
-  planned.writer.reset();
-  planned.dropped = true;
 }
 
 } // namespace troupe::detail

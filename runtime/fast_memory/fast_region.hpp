@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "troupe/buffer.hpp"
 
 #include <cstddef>
@@ -56,8 +56,5 @@ private:
   std::span<std::byte> library_;
   std::map<std::byte*, stretch> stretches_; // By where they begin. No two overlap.
 };
-
-/// Gives up a block that `claim` made. For any thread.
-void vacate(block& dropped) noexcept;
 
 } // namespace troupe::detail

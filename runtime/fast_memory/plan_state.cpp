@@ -16,10 +16,11 @@ constexpr std::uint64_t runs_in_advance = runs_per_search * layout_cache::max_la
 } // namespace
 
 void plan_state::search_for(run_record run, std::size_t capacity) {
-  if (rationed_until >= runs + runs_in_advance || search->searching || search->result != nullptr)
+  if (rationed_until >= runs.get() + runs_in_advance || search->searching.is_set() ||
+      !search->result.is_empty())
     return;
-  search->searching = true;
-  rationed_until = std::max(rationed_until, runs.load()) + runs_per_search;
+  search->searching.set();
+  rationed_until = std::max(rationed_until, runs.get()) + runs_per_search;
 
   runtime_state& runtime = handle_access::state_of(owner).runtime;
   runtime.planner.send([&runtime, search = search, limit = options.time_limit, capacity,
@@ -28,10 +29,11 @@ void plan_state::search_for(run_record run, std::size_t capacity) {
                                          [&] { search->abandoned.request_stop(); }};
     const std::stop_token stop = search->abandoned.get_token();
     runtime.log.guard("the planner", [&] {
-      search->result = new layout{std::move(run), capacity, {.time_limit = limit, .stop = &stop}};
-      ++search->layouts_made;
+      search->result.exchange(std::make_unique<const layout>(
+          layout{std::move(run), capacity, {.time_limit = limit, .stop = &stop}}));
+      search->layouts_made.add(1);
     });
-    search->searching = false;
+    search->searching.clear();
   });
 }
 
@@ -45,14 +47,14 @@ run_state::run_state(std::shared_ptr<plan_state> plan, stream on)
   // Asked twice, since a new region is in the slot a moment before its change is complete.
   fast_slot& slot = stream_.fast;
   if (slot.about_to_change() || !region_.emplace(slot) || slot.about_to_change() ||
-      plan_->in_run.test_and_set()) {
+      !plan_->in_run.set()) {
     region_.reset();
     return;
   }
   plan_->collect();
   plan_->layouts.begin_run((*region_)->plannable_bytes());
   for (const auto& last : plan_->last_usages)
-    held_over_.push_back(last->dropped_at == block_usage::still_live);
+    held_over_.push_back(last->dropped_at.get() == block_usage::still_live);
 }
 
 run_state::~run_state() {
@@ -62,13 +64,13 @@ run_state::~run_state() {
     stream_.device.runtime.log.guard("a memory plan", [this] { learn(); });
     plan_->in_run.clear();
   } else {
-    ++plan_->unplanned_runs;
+    plan_->unplanned_runs.add(1);
   }
-  plan_->requested_bytes += figures_.requested_bytes;
-  plan_->fast_bytes += figures_.fast_bytes;
-  plan_->outgrown_bytes += figures_.outgrown_bytes;
-  plan_->blocked_bytes += figures_.blocked_bytes;
-  ++plan_->runs;
+  plan_->requested_bytes.add(figures_.requested_bytes);
+  plan_->fast_bytes.add(figures_.fast_bytes);
+  plan_->outgrown_bytes.add(figures_.outgrown_bytes);
+  plan_->blocked_bytes.add(figures_.blocked_bytes);
+  plan_->runs.add(1);
 }
 
 buffer run_state::allocate(std::size_t bytes) {
@@ -77,7 +79,7 @@ buffer run_state::allocate(std::size_t bytes) {
 
   // A graph's blocks belong in its pool, and it is the heap that reports the device's end.
   const bool usual = (running_task == nullptr || running_task->capture == nullptr) &&
-                     device.lost.get() == nullptr && !device.memory_closed;
+                     device.lost.get() == nullptr && !device.memory_closed.is_set();
   if (!region_ || !usual || record_.size() == max_blocks) {
     buffer made = allocate_buffer(stream_, bytes);
     figures_.requested_bytes += bytes;
@@ -85,7 +87,7 @@ buffer run_state::allocate(std::size_t bytes) {
   }
 
   const task_state* task = device.driver->traits().asynchronous ? task_on(stream_) : nullptr;
-  block_owner& heap = task != nullptr ? *stream_.scratch : stream_.heap_for_buffers();
+  shared_heap& heap = task != nullptr ? *stream_.scratch : stream_.heap_for_buffers();
   const auto usage = std::make_shared<block_usage>(
       clock_, heap, task != nullptr ? task->work.result->command : command_id{});
   std::uint64_t* missed = nullptr;
@@ -99,15 +101,15 @@ buffer run_state::allocate(std::size_t bytes) {
     note_written_by(*task, *slot);
 
   figures_.requested_bytes += bytes;
-  if (std::uint64_t* figure = slot != nullptr ? &figures_.fast_bytes : missed)
-    *figure += bytes;
-  record_.push_back({.lower = (*clock_)++, .bytes = bytes});
+  if (std::uint64_t* total = slot != nullptr ? &figures_.fast_bytes : missed)
+    *total += bytes;
+  record_.push_back({.lower = clock_->add(1) - 1, .bytes = bytes});
   usages_.push_back(usage);
   served_.push_back(slot != nullptr);
   return made;
 }
 
-block* run_state::try_slot(std::size_t bytes, block_owner& heap, std::uint64_t*& missed) {
+block* run_state::try_slot(std::size_t bytes, shared_heap& heap, std::uint64_t*& missed) {
   const std::size_t index = record_.size();
   const layout* plan = plan_->layouts.choose(index, bytes);
   if (plan == nullptr || index >= plan->offsets.size() || !plan->offsets[index] || bytes == 0)
@@ -120,11 +122,11 @@ block* run_state::try_slot(std::size_t bytes, block_owner& heap, std::uint64_t*&
 void run_state::learn() {
   const auto end = static_cast<std::uint32_t>(record_.size());
   for (std::size_t index = 0; index < record_.size(); ++index) {
-    const std::uint32_t dropped_at = usages_[index]->dropped_at;
+    const std::uint32_t dropped_at = usages_[index]->dropped_at.get();
     const bool lives_on =
         dropped_at == block_usage::still_live && index < held_over_.size() && held_over_[index];
     record_[index].upper = std::min(dropped_at, end);
-    record_[index].accesses = lives_on ? 0 : std::max(usages_[index]->accesses.load(), 1U);
+    record_[index].accesses = lives_on ? 0 : std::max(usages_[index]->accesses.get(), 1U);
   }
   plan_->last_usages = std::move(usages_);
 

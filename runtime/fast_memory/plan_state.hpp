@@ -1,11 +1,10 @@
 #pragma once
 
 #include "actors/shared/block_usage.hpp"
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "runtime/fast_memory/layout.hpp"
 #include "troupe/device.hpp"
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -15,15 +14,10 @@ namespace troupe::detail {
 
 /// What a plan shares with the planner. It has one search under way at most.
 struct pending_search {
-  pending_search() = default;
-  pending_search(const pending_search&) = delete;
-  pending_search& operator=(const pending_search&) = delete;
-  ~pending_search() { delete result.load(); }
-
   std::stop_source abandoned;
-  std::atomic<bool> searching{false};
-  std::atomic<const layout*> result{nullptr}; ///< Whoever takes it out owns it.
-  std::atomic<std::uint64_t> layouts_made{0};
+  flag searching; ///< A run sets it, and the planner clears it after leaving its result.
+  handoff<const layout> result;
+  figure<std::uint64_t> layouts_made;
 };
 
 /// What is behind a `memory_plan`.
@@ -44,15 +38,15 @@ struct plan_state {
   const plan_options options;
   const std::shared_ptr<pending_search> search = std::make_shared<pending_search>();
 
-  std::atomic<std::uint64_t> runs{0};
-  std::atomic<std::uint64_t> unplanned_runs{0};
-  std::atomic<std::uint64_t> requested_bytes{0};
-  std::atomic<std::uint64_t> fast_bytes{0};
-  std::atomic<std::uint64_t> outgrown_bytes{0};
-  std::atomic<std::uint64_t> blocked_bytes{0};
+  figure<std::uint64_t> runs;
+  figure<std::uint64_t> unplanned_runs;
+  figure<std::uint64_t> requested_bytes;
+  figure<std::uint64_t> fast_bytes;
+  figure<std::uint64_t> outgrown_bytes;
+  figure<std::uint64_t> blocked_bytes;
 
   // The rest is for the one run that has set this.
-  std::atomic_flag in_run;
+  flag in_run;
   layout_cache layouts;
   std::vector<std::shared_ptr<const block_usage>> last_usages;
   std::uint64_t rationed_until = 0; ///< In runs.
@@ -73,7 +67,7 @@ public:
 
 private:
   /// The block's slot, or else the figure that its bytes count towards, if any.
-  block* try_slot(std::size_t bytes, block_owner& heap, std::uint64_t*& missed);
+  block* try_slot(std::size_t bytes, shared_heap& heap, std::uint64_t*& missed);
   void learn();
 
   std::shared_ptr<plan_state> plan_;

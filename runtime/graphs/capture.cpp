@@ -1,61 +1,8 @@
 #include "runtime/graphs/capture.hpp"
 
-#include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 
 namespace troupe::detail {
-namespace {
-
-buffer share(block& owned) noexcept {
-  ++owned.graphs;
-  return handle_access::make_buffer(owned);
-}
-
-} // namespace
-
-graph_state::graph_state(stream on, const graph_pool& into, std::span<const access> declared)
-    : origin(std::move(on)),
-      pool(handle_access::state_of(into ? into : origin.device().make_graph_pool())) {
-  const device_state& device = handle_access::state_of(origin).device;
-  if (&pool->whole.owner->device != &device)
-    throw error{errc::invalid_argument, "cannot capture on " + to_string(device.where) +
-                                            ": the pool belongs to another device or runtime"};
-  for (const access& each : declared)
-    add(each);
-}
-
-graph_state::~graph_state() {
-  for (native_graph piece : pieces)
-    handle_access::state_of(origin).device.reaper.send(drop_graph{piece});
-}
-
-void graph_state::add(const access& repeated) {
-  block& touched = handle_access::block_of(repeated);
-  check_reach(handle_access::state_of(origin), touched);
-  const auto [entry, is_new] = declared_.emplace(&touched, accesses.size());
-  if (is_new) {
-    shares.push_back(share(touched));
-    accesses.push_back(repeated);
-    return;
-  }
-
-  // What a replay overwrites and then reads is not one of its inputs.
-  access& merged = accesses[entry->second];
-  if (merged.mode() == access_mode::use)
-    merged = repeated;
-  else if (merged.mode() == access_mode::read && writes(repeated.mode()))
-    merged = write(shares[entry->second]);
-}
-
-const graph_state& replayable_on(const stream_state& stream, const graph_state* graph) {
-  if (graph == nullptr)
-    throw error{errc::invalid_argument, "the graph handle is empty"};
-  if (&handle_access::state_of(graph->origin).device != &stream.device)
-    throw error{errc::invalid_argument, "cannot replay a graph on " +
-                                            to_string(stream.device.where) +
-                                            ": it belongs to another device or runtime"};
-  return *graph;
-}
 
 open_capture* capture_joined_by(const stream_state& stream) {
   const task_state* task = running_task;
@@ -77,7 +24,7 @@ open_capture::open_capture(task_state& task, graph_state& graph)
   await(task.stream.timeline.finished, task.work.result->command.number - 1);
   ask_and_wait<capture_begins>(device_.reaper);
   task.stream.captured.reopen();
-  ++task.stream.captures_begun;
+  task.stream.captures_begun.add(1);
   task.capture = this;
 
   // The device actor may be asking the driver about this stream. It will not from now on.
@@ -153,14 +100,15 @@ void open_capture::dropping(block& doomed) noexcept {
 }
 
 void open_capture::begin_piece() {
-  if (const status begun = device_.driver->begin_capture(task_.stream.facts.native); !begun)
+  if (const status begun = device_.driver->graphs()->begin_capture(task_.stream.facts.native);
+      !begun)
     throw error{failure_.emplace(device_.fail(begun, "beginning a capture"))};
   capturing_ = true;
 }
 
 void open_capture::end_piece() {
   native_graph piece = nullptr;
-  const status ended = device_.driver->end_capture(task_.stream.facts.native, piece);
+  const status ended = device_.driver->graphs()->end_capture(task_.stream.facts.native, piece);
   capturing_ = !ended;
   if (!ended && !failure_)
     failure_ = device_.fail(ended, "ending a capture");

@@ -1,8 +1,11 @@
-// How a runtime ends: by request, at the exit of the process, or not at all in a child of fork.
+// How a runtime starts, and how it ends: by request, at the exit of the process, or not at all in a
+// child of fork.
 
 #include "runtime/lifecycle/lifecycle.hpp"
 
-#include "runtime/commands/inline_task.hpp"
+#include "actors/directory/directory.hpp"
+#include "runtime/core/device_guard.hpp"
+#include "runtime/lifecycle/settings.hpp"
 #include "runtime/reports/reports.hpp"
 
 #include <pthread.h>
@@ -13,38 +16,10 @@
 namespace troupe::detail {
 namespace {
 
-/// A list that any thread may add to. It is never freed, since exit handlers walk it.
-template <class T>
-class roster {
-public:
-  template <class... Args>
-  void add(Args&&... args) {
-    auto* added = new node{{std::forward<Args>(args)...}, newest_};
-    while (!newest_.compare_exchange_weak(added->older, added)) {
-    }
-  }
-
-  template <class Predicate>
-  bool any(Predicate wanted) const {
-    node* at = newest_;
-    while (at != nullptr && !wanted(at->value))
-      at = at->older;
-    return at != nullptr;
-  }
-
-private:
-  struct node {
-    T value;
-    node* older;
-  };
-
-  std::atomic<node*> newest_{nullptr};
-};
-
 /// Knows one runtime, and another when that has gone. Whoever finds it in use passes it by.
-struct seat {
+struct registry_slot {
   bool offer_to(const std::shared_ptr<runtime_state>& newcomer) {
-    if (in_use.test_and_set())
+    if (!in_use.set())
       return false;
     const bool vacant = runtime.expired();
     if (vacant)
@@ -54,7 +29,7 @@ struct seat {
   }
 
   std::shared_ptr<runtime_state> occupant() {
-    if (in_use.test_and_set())
+    if (!in_use.set())
       return nullptr;
     auto found = runtime.lock();
     in_use.clear();
@@ -62,11 +37,14 @@ struct seat {
   }
 
   std::weak_ptr<runtime_state> runtime;
-  std::atomic_flag in_use{};
+  flag in_use{};
 };
 
-constinit roster<seat> seats;
-constinit roster<std::size_t> exit_keys;
+/// It is never destroyed, since exit handlers walk it.
+append_only_list<registry_slot>& registry() {
+  static auto* const slots = new append_only_list<registry_slot>;
+  return *slots;
+}
 
 void save_any_recording(runtime_state& state) noexcept {
   if (state.recorder)
@@ -129,11 +107,11 @@ bool is_left_capturing(runtime_state& runtime) {
   bool found = false;
   runtime.devices.for_each([&](device_state& device) {
     device.streams.for_each([&](stream_state& stream) {
-      if (found || !stream.direct || stream.handle_count() == 0)
+      if (found || !stream.has_host_launches() || stream.handle_count() == 0)
         return;
       try {
         const device_guard here{device};
-        found = device.driver->is_capturing(stream.published_native);
+        found = device.driver->is_capturing(stream.current_native());
       } catch (const error&) { // The device is lost or shut down, and its captures with it.
       }
     });
@@ -144,30 +122,41 @@ bool is_left_capturing(runtime_state& runtime) {
 void shut_down_at_exit() {
   if (must_not_wait())
     return; // A task has called `exit`, and a shutdown would wait for that task.
-  seats.any([](seat& each) {
+  registry().for_each([](registry_slot& each) {
     const auto runtime = each.occupant();
-    if (runtime && (runtime->stopping.test() || has_gpu(*runtime)))
+    if (runtime && (runtime->stopping.is_set() || has_gpu(*runtime)))
       shut_down_for_exit(runtime);
     else if (runtime && !runtime->is_inherited())
       save_any_recording(*runtime);
-    return false;
   });
 }
 
 } // namespace
 
-void enrol(const std::shared_ptr<runtime_state>& runtime) {
+std::shared_ptr<runtime_state> start_runtime(config settings, caf::actor_system* hosts) {
   [[maybe_unused]] static const int counting_forks =
-      pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
-  if (!seats.any([&](seat& each) { return each.offer_to(runtime); }))
-    seats.add(runtime);
+      pthread_atfork(nullptr, nullptr, fork_epoch::note_fork);
+  validate(settings);
+  auto runtime = std::make_shared<runtime_state>(std::move(settings), hosts);
+  start_recording(*runtime);
+  while (registry().find([&](registry_slot& each) { return each.offer_to(runtime); }) == nullptr)
+    registry().emplace();
+  if (runtime->recorder)
+    shut_down_before_exit_of(typeid(recorder).hash_code());
+
+  actor_host& actors = *runtime->actors;
+  runtime->continuations->open(
+      actors.spawn<job>("troupe-callback", std::make_unique<job_runner>()));
+  runtime->directory.open(actors.spawn<directory_message>(
+      "troupe-open", std::make_unique<directory>(*runtime, shut_down_before_exit_of)));
+  return runtime;
 }
 
 void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept {
   if (runtime->born.inherited())
     return runtime->outlive_orphans(false); // Its destructor would wait for the parent's threads.
 
-  const bool first = !runtime->stopping.test_and_set();
+  const bool first = runtime->stopping.set();
   if (!must_not_wait())
     return first ? stop(*runtime) : runtime->stopped.await_answer();
 
@@ -179,17 +168,18 @@ void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept {
 }
 
 void shut_down_for_exit(const std::shared_ptr<runtime_state>& runtime) noexcept {
-  if (runtime->is_inherited() || runtime->stopping.test() || !is_left_capturing(*runtime))
+  if (runtime->is_inherited() || runtime->stopping.is_set() || !is_left_capturing(*runtime))
     shut_down(runtime);
   else
     save_any_recording(*runtime);
 }
 
 void shut_down_before_exit_of(std::size_t key) {
-  if (exit_keys.any([key](std::size_t known) { return known == key; }))
+  static auto* const keys = new append_only_list<std::size_t>;
+  if (keys->find([key](std::size_t known) { return known == key; }) != nullptr)
     return;
   std::atexit(shut_down_at_exit);
-  exit_keys.add(key);
+  keys->emplace(key);
 }
 
 } // namespace troupe::detail

@@ -1,14 +1,15 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <cstddef>
 #include <memory>
 
 namespace troupe::detail {
 
-/// Makes a new runtime known to the handlers for `fork` and `exit`.
-void enrol(const std::shared_ptr<runtime_state>& runtime);
+/// Checks the settings, starts the first actors, and makes the runtime known to the handlers for
+/// `fork` and `exit`. `hosts` may be null.
+std::shared_ptr<runtime_state> start_runtime(config settings, caf::actor_system* hosts);
 
 /// What `runtime::shutdown` does.
 void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept;

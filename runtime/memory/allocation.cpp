@@ -1,6 +1,5 @@
 #include "runtime/memory/allocation.hpp"
 
-#include "actors/release/release_actor.hpp"
 #include "actors/shared/shared_heap.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
@@ -13,21 +12,21 @@ namespace {
 template <class Request>
 void send_after_releases(device_state& device, Request request, bool charged = false) {
   const auto is_quiet = [](const memory_account& account) {
-    return account.pending_blocks == 0 && account.shortcut_blockers == 0;
+    return !account.has_pending_blocks() && !account.shortcut_is_blocked();
   };
   const bool direct = !charged && is_quiet(device.main_memory) && is_quiet(device.pinned_memory);
-  if (direct || release_actor::is_this_thread())
+  if (direct || this_thread_role == thread_role::release_actor)
     device.actor.send(std::move(request));
   else
     device.release.send(std::move(request));
 }
 
-[[gnu::noinline]] block* ask_for_block(block_owner& heap, std::size_t bytes,
+[[gnu::noinline]] block* ask_for_block(shared_heap& heap, std::size_t bytes,
                                        const allocation_options& options) {
   // A task may wait for the reaper, unless the reaper is waiting for the task's capture.
   const bool from_task = running_task != nullptr && !running_task->stream.captured.is_open();
   constexpr std::string_view waiting = "waiting for the device actor";
-  const std::uint64_t number = heap.recorder != nullptr ? ++heap.device.requests : 0;
+  const std::uint64_t number = heap.recorder != nullptr ? heap.device.next_request_number() : 0;
   heap.device.runtime.record(event::wait_began{&heap.device, number, bytes}, waiting);
   future<block*> answer = ask<block*>([&](promise<block*> granted) {
     send_after_releases(heap.device,
@@ -117,18 +116,17 @@ allocation_options for_work_of(task_state& task) {
   return options;
 }
 
-block* try_shortcut(block_owner& heap, std::size_t bytes, const allocation_options& options) {
+block* try_shortcut(shared_heap& heap, std::size_t bytes, const allocation_options& options) {
   const budget_state* budget = options.charged.budget;
-  const bool others_go_first = heap.device.account(heap.kind).shortcut_blockers != 0 ||
-                               (budget != nullptr && budget->waiters.unanswered != 0);
+  const bool others_go_first = heap.device.account(heap.kind).shortcut_is_blocked() ||
+                               (budget != nullptr && budget->waiters.unanswered() != 0);
   if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
       options.freed_through != nullptr)
     return nullptr;
-  return shared_heap::of(heap).try_allocate(bytes, options.purpose, options.charged,
-                                            options.padding);
+  return heap.try_allocate(bytes, options.purpose, options.charged, options.padding);
 }
 
-block* allocate(block_owner& heap, std::size_t bytes, const allocation_options& options) {
+block* allocate(shared_heap& heap, std::size_t bytes, const allocation_options& options) {
   block* allocated = try_shortcut(heap, bytes, options);
   if (allocated == nullptr)
     allocated = ask_for_block(heap, bytes, options);
@@ -141,7 +139,7 @@ buffer buffer_on(stream_state& stream, block& allocated) {
   allocated.stream = &stream;
   allocated.stream_generation = stream.generation();
   buffer made = handle_access::make_buffer(allocated);
-  if (stream.direct.load(std::memory_order_relaxed))
+  if (stream.has_host_launches())
     allocated.host_uses.declare(stream.timeline, host_use::writes);
   return made;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "troupe/buffer.hpp"
 
 #include <cstddef>
@@ -20,10 +20,10 @@ budget_state* tasks_budget(const device_state& device) noexcept;
 allocation_options for_work_of(task_state& task);
 
 /// A cached block, if the heap can be borrowed and nobody is ahead. Otherwise null.
-block* try_shortcut(block_owner& heap, std::size_t bytes, const allocation_options& options);
+block* try_shortcut(shared_heap& heap, std::size_t bytes, const allocation_options& options);
 
 /// A block from `heap`, by the shortcut if that serves and from the device actor otherwise.
-block* allocate(block_owner& heap, std::size_t bytes, const allocation_options& options = {});
+block* allocate(shared_heap& heap, std::size_t bytes, const allocation_options& options = {});
 
 /// Makes a buffer of a block from `stream.heap_for_buffers()` or from its scratch heap.
 buffer buffer_on(stream_state& stream, block& allocated);

@@ -7,6 +7,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <cassert>
 #include <limits>
 
 namespace troupe {
@@ -19,9 +20,6 @@ using detail::instant;
 
 /// A longer timeout is as good as none, and might overflow a clock.
 constexpr std::chrono::years longest_timeout{50};
-
-/// How many requests of one queue may have been cancelled and not yet reached the device actor.
-constexpr std::size_t most_in_mailboxes = 16384;
 
 std::size_t total_of(std::span<const std::size_t> sizes) noexcept {
   std::size_t total = 0;
@@ -39,7 +37,7 @@ struct source {
               : handle_access::make_buffer(allocated);
   }
 
-  detail::block_owner& heap;
+  detail::shared_heap& heap;
   stream on;
 };
 
@@ -100,6 +98,7 @@ detail::budget_state* detail::budget_on(const device_state& device, const budget
 
 void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
                             const wait_options& options) {
+  assert(request->answer && request->grant);
   memory_account& account = device.account(kind);
   future_core& answer = *request->answer;
 
@@ -108,18 +107,17 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
       request->budget ? request->budget->waiters : account.waiters_without_budget;
   request->counted_in = &length;
   const std::size_t most = device.runtime.settings.max_waiters;
-  const bool mailboxes_are_full = length.records++ >= most + most_in_mailboxes;
-  if (length.unanswered++ >= most || mailboxes_are_full) {
-    --length.unanswered;
+  if (!length.try_join(most)) {
     answer.fail({errc::queue_full,
                  fmt::format("{} requests{} are already waiting for memory on {}, its max_waiters",
                              most, request->budget ? " of \"" + request->budget->name + '"' : "",
                              to_string(device.place_of(kind)))});
     return;
   }
-  ++account.waiters;
+  account.published.waiters.add(1);
 
-  request->number = ++device.requests;
+  request->number = device.next_request_number();
+  request->admitted = request->budget && request->budget->is_reservation();
   request->priority = options.priority;
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
@@ -129,8 +127,8 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
   answer.before_answering([&device, &account, &length, kind, number = request->number,
                            budget = request->budget,
                            alive = device.runtime.shared_from_this()](bool cancelled) {
-    --length.unanswered;
-    --account.waiters;
+    length.waiter_answered();
+    account.published.waiters.subtract(1);
     device.runtime.record(event::wait_ended{&device, number}, "waiting for memory");
     if (cancelled)
       device.actor.send(withdraw{kind, number});
@@ -139,7 +137,7 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
     request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
 
   // Always by way of the release actor, so that requests arrive in the order that they were made.
-  ++account.shortcut_blockers;
+  account.waiter_sent();
   device.release.send(wait_for_memory{kind, std::move(request)});
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/reports/formats.hpp"
-#include "runtime/reports/json_string.hpp"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <deque>
@@ -20,6 +21,11 @@ constexpr nanoseconds least_gap{10};
 
 /// A counter keeps two samples from each of this many parts of the run: the highest and the last.
 constexpr int counter_parts = 20'000;
+
+/// In quotes. Bytes that are not UTF-8 become the replacement character.
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 std::string microseconds(nanoseconds time) {
   return fmt::format("{}.{:03}", time.count() / 1000, time.count() % 1000);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "runtime/reports/output_file.hpp"
 
 #include <cstddef>

@@ -3,6 +3,7 @@
 #include "devices/cpu/cpu.hpp"
 #include "runtime/reports/formats.hpp"
 
+#include <cassert>
 #include <filesystem>
 
 namespace troupe::detail {
@@ -54,11 +55,12 @@ void start_recording(runtime_state& runtime) {
 }
 
 void save_recording(runtime_state& runtime) {
+  assert(runtime.recorder);
   const recorder& recording = *runtime.recorder;
 
   const std::size_t position = recording.position();
   runtime.devices.for_each([&](device_state& device) {
-    if (!device.is_open)
+    if (!device.is_open.is_set())
       return;
     const std::string stem = recording.folder + '/' + file_name_of(device);
     save_snapshot(device, stem + ".pickle");

@@ -123,7 +123,7 @@ private:
     if (is_main_memory_of(device_, event.asked_of) && event.code == errc::out_of_memory)
       put("oom",
           {"device_free",
-           std::max(device_.main_memory.limit_bytes.load(), reserved_bytes_) - reserved_bytes_},
+           std::max(device_.main_memory.limit_bytes(), reserved_bytes_) - reserved_bytes_},
           event.bytes, event.asked_of);
   }
 

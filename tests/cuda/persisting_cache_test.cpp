@@ -29,7 +29,7 @@ protected:
   }
 
   status::code_type keep(void* stream, std::size_t mebibytes, std::size_t total) {
-    return gpu->keep_in_cache(stream, block, mebibytes * mib, total * mib).code;
+    return gpu->fast_memory()->keep_in_cache(stream, block, mebibytes * mib, total * mib).code;
   }
 
   [[nodiscard]] sim::cache_window window(std::size_t mebibytes, float hit_ratio = 1) const {

@@ -1,6 +1,6 @@
 #include "actors/shared/shared_heap.hpp"
 
-#include "actors/shared/state.hpp"
+#include "actors/shared/runtime_state.hpp"
 #include "devices/cpu/cpu.hpp"
 
 #include <gtest/gtest.h>
@@ -27,7 +27,7 @@ TEST(shared_heap_test, a_lent_heap_serves_callers_until_it_is_short) {
   EXPECT_NE(on.slot.try_allocate(2048, block_purpose::buffer), nullptr);
   EXPECT_NE(on.slot.try_allocate(2000, block_purpose::buffer), nullptr);
   EXPECT_EQ(on.slot.try_allocate(1, block_purpose::buffer), nullptr);
-  EXPECT_EQ(on.slot.used_bytes, 4096U);
+  EXPECT_EQ(on.slot.used_bytes(), 4096U);
 }
 
 TEST(shared_heap_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
@@ -37,9 +37,9 @@ TEST(shared_heap_test, a_recalled_heap_refuses_callers_but_still_gets_their_bloc
   EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer), nullptr);
   on.slot.free(*taken);
   EXPECT_EQ(held->used_bytes(), granule);
-  EXPECT_EQ(on.slot.dropped_bytes, granule);
+  EXPECT_EQ(on.slot.dropped_bytes(), granule);
   EXPECT_EQ(on.slot.recall()->used_bytes(), 0U);
-  EXPECT_EQ(on.slot.dropped_bytes, 0U);
+  EXPECT_EQ(on.slot.dropped_bytes(), 0U);
 }
 
 TEST(shared_heap_test, a_watched_heap_sends_one_message_for_any_number_of_returns) {

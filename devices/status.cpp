@@ -1,4 +1,4 @@
-#include "devices/driver.hpp"
+#include "devices/status.hpp"
 
 #include <spdlog/fmt/fmt.h>
 

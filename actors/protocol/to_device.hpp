@@ -1,0 +1,187 @@
+#pragma once
+
+// What the device actor is told.
+
+#include "actors/heap/block.hpp"
+#include "actors/heap/snapshot.hpp"
+#include "actors/mail/promise.hpp"
+#include "actors/protocol/command.hpp"
+#include "actors/protocol/waiter.hpp"
+#include "devices/driver.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace troupe::detail {
+
+/// Whom an allocation is charged to, if anyone.
+struct charge_target {
+  budget_state* budget = nullptr;
+  task_credit* credit = nullptr; ///< One of that budget's, to draw on first.
+};
+
+struct allocation_options {
+  block_purpose purpose = block_purpose::buffer;
+  bool or_null = false;  ///< For want of memory, answer null rather than an error.
+  bool admitted = false; ///< It is for work that is under way, and passes the waiters.
+  shared_heap* freed_through =
+      nullptr; ///< Where a pointer will be looked up, if not in its own heap.
+  charge_target charged{};
+  bool has_waited = false; ///< For its task's stream to finish all earlier work.
+  std::size_t padding = 0; ///< The part of the bytes that the caller added, and will not use.
+};
+
+// The first three go by way of the release actor.
+
+struct allocate_block {
+  shared_heap* heap;
+  std::size_t bytes;
+  allocation_options options;
+  bool from_task;
+  promise<block*> answer;
+  thread_id asker = this_thread_id();
+};
+
+struct wait_for_memory {
+  memory_kind kind;
+  std::unique_ptr<waiter> request;
+};
+
+struct trim_heaps {
+  stream_state* only; ///< Null for the whole device.
+  promise<std::size_t> answer;
+};
+
+struct free_pointer {
+  shared_heap* heap;
+  void* pointer;
+  std::uint64_t queued = 0;   ///< The last command of the heap's stream that may yet launch on it.
+  std::uint64_t launched = 0; ///< One that comes after the launches on it so far.
+  graph_pool_state* captured_into = nullptr;     ///< Of the capture that frees it, if one does.
+  std::shared_ptr<detail::task_credit> credit{}; ///< Of the task that frees it, if that has one.
+};
+
+/// The future of that waiter, or of that `watch_health`, was cancelled.
+struct withdraw {
+  memory_kind kind;
+  std::uint64_t number;
+};
+
+/// A block has come back, or a command has finished, that the next waiter may have been waiting
+/// for.
+struct memory_freed {
+  memory_kind kind;
+};
+
+/// To itself, at a waiter's deadline.
+struct alarm {
+  memory_kind kind;
+  instant set_for;
+};
+
+struct budget_made {
+  std::weak_ptr<budget_state> budget;
+};
+
+struct budget_refunded {
+  const budget_state* budget; ///< Only to look up, since it may be gone.
+};
+
+struct reservation_ended {
+  std::shared_ptr<budget_state> reservation;
+};
+
+struct watch_health {
+  std::uint64_t number;
+  promise<error> answer;
+};
+
+struct device_faulted {};
+
+/// Answered when the messages before it have been dealt with.
+struct flush {
+  promise<void> answer;
+};
+
+struct take_snapshot {
+  promise<snapshot> answer;
+};
+
+/// Lets another device reach this one's memory directly, and answers whether it now can.
+struct share_memory {
+  int peer;
+  promise<bool> answer;
+};
+
+struct change_limit {
+  std::size_t bytes;
+  promise<void> answer;
+};
+
+/// The host is about to capture, on any of the adopted streams. Until each such request has its
+/// `resume_adopted`, they issue no command after those in the answer.
+/// @pre The reaper has answered a `capture_begins`, which `resume_adopted` will end.
+struct pause_adopted {
+  promise<std::vector<command_id>> answer;
+};
+
+struct resume_adopted {};
+
+struct open_graph_pool {
+  promise<graph_pool_state*> answer;
+};
+
+/// Its handles and graphs have gone, and their replays have finished.
+struct close_graph_pool {
+  graph_pool_state* pool;
+};
+
+/// From a borrower that found its heap recalled.
+struct heap_returned {};
+
+/// From the reaper.
+struct segments_freed {
+  memory_kind kind;
+  std::size_t bytes;
+};
+
+struct open_stream {
+  int priority;
+  std::string name;
+  promise<stream_state*> answer;
+};
+
+/// Answered with a counted stream, or with null if there is none and `adopt` is false.
+struct look_up_stream {
+  native_stream native;
+  bool adopt;
+  promise<stream_state*> answer;
+};
+
+/// From the reaper: the stream is drained and its resources are gone.
+struct stream_closed {
+  stream_state* stream;
+};
+
+/// The first step of a shutdown.
+struct close_streams {
+  promise<void> answer;
+};
+
+/// The last step of a shutdown, to the release actor and then to the device actor.
+struct close_memory {
+  promise<void> answer;
+};
+
+using device_message =
+    std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
+                 alarm, budget_made, budget_refunded, reservation_ended, watch_health,
+                 device_faulted, flush, take_snapshot, share_memory, change_limit, pause_adopted,
+                 resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
+                 open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
+
+} // namespace troupe::detail

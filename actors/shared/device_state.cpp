@@ -1,0 +1,59 @@
+#include "actors/shared/device_state.hpp"
+
+#include "actors/shared/runtime_state.hpp"
+
+namespace troupe::detail {
+
+device_state::device_state(runtime_state& runtime, place where,
+                           std::unique_ptr<detail::driver> driver)
+    : runtime(runtime), where(where), driver(std::move(driver)) {}
+
+void device_state::activate() {
+  const status active = driver->activate();
+  if (active)
+    return;
+  lose(active);
+  (void)driver->activate(); // Its last calls would otherwise go to whichever device is the default.
+}
+
+error device_state::fail(const status& result, std::string_view doing) {
+  if (result.code != status::lost)
+    return result.as_error(std::string{doing} + " on " + to_string(where));
+  lose(result);
+  return *lost.get();
+}
+
+void device_state::gave_back(const status& result, std::string_view what) {
+  if (!result && lost.get() == nullptr)
+    runtime.log.write(log_level::warning, fail(result, "freeing " + std::string{what}).what());
+}
+
+void device_state::lose(const status& result) {
+  lose(result.text());
+}
+
+void device_state::lose(const std::string& cause) {
+  if (lost.get() != nullptr)
+    return;
+  main_memory.device_lost(); // First, so that nobody who has heard of the loss gets a cached block.
+  pinned_memory.device_lost();
+  const error why{errc::device_lost, to_string(where) + " is lost: " + cause};
+  if (!lost.set(why))
+    return;
+  runtime.log.write(log_level::error, why.what());
+  actor.send(device_faulted{});
+}
+
+void device_state::lose_with_actor(const std::string& cause) {
+  lose(cause);
+  runtime.log.guard("the driver", [this] { activate(); });
+}
+
+bool device_state::host_capture_ended() noexcept {
+  std::size_t open = host_captures_;
+  while (open != 0 && !host_captures_.compare_exchange_weak(open, open - 1)) {
+  }
+  return open != 0;
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,124 @@
+#include "actors/shared/stream_state.hpp"
+
+#include "actors/shared/device_state.hpp"
+
+#include <cassert>
+#include <limits>
+
+namespace troupe::detail {
+namespace {
+
+/// Devices that share their events go by the first of their kind.
+std::optional<place> event_domain_of(const device_state& device) noexcept {
+  if (device.driver->events() == nullptr)
+    return std::nullopt;
+  return device.driver->traits().events_cross_devices ? place{device.where.kind} : device.where;
+}
+
+} // namespace
+
+stream_state::stream_state(device_state& device, std::size_t index)
+    : device(device), index(index), timeline(this, event_domain_of(device)) {
+  timeline.close(); // Others can find this place before it has an actor.
+}
+
+void stream_state::open(std::shared_ptr<address<stream_message>> new_actor, bool paused) noexcept {
+  assert(handle_count() == 0 && timeline.finished.reached(timeline.submitted()));
+  actor = std::move(new_actor);
+  native_ = facts.native;
+  host_launches_ = !owned;
+  issue_limit_ = paused ? timeline.submitted() : UINT64_MAX;
+  timeline.reopen();
+  handles_ = (std::uint64_t{generation()} << 32) + 1;
+}
+
+bool stream_state::retain(std::uint32_t wanted_generation) noexcept {
+  std::uint64_t word = handles_;
+  do {
+    if (word >> 32 != wanted_generation || (word & count_mask) == 0)
+      return false;
+  } while (!handles_.compare_exchange_weak(word, word + 1));
+  return true;
+}
+
+std::uint64_t stream_state::release() noexcept {
+  assert(handle_count() != 0);
+  return (--handles_ & count_mask) == 0 ? close() : 0;
+}
+
+std::uint64_t stream_state::close() noexcept {
+  // A copy, since the next generation may begin before `send` returns.
+  const auto closing = actor;
+  if (has_host_launches())
+    fence(); // Its last: later fences of this generation answer with it.
+  const std::uint64_t last = timeline.close();
+  closing->send(finish_stream{last});
+  return last;
+}
+
+std::uint64_t stream_state::fence() noexcept {
+  if (const std::uint64_t next = timeline.events.next_to_record(); next <= timeline.submitted())
+    return next;
+
+  // It cannot be refused, but none is added while one is queued, so they stay bounded.
+  const std::uint64_t number = submit_empty({});
+  return number != 0 ? number : timeline.submitted();
+}
+
+std::uint64_t stream_state::submit_empty(std::vector<command_id> waits) noexcept {
+  const timeline::ticket ticket = timeline.take_ticket(std::numeric_limits<std::uint32_t>::max());
+  if (ticket.verdict != timeline::ticket::granted)
+    return 0;
+  command empty{std::make_shared<outcome>(), std::move(waits), {}, {}};
+  empty.result->command = {&timeline, ticket.number};
+  const auto own = actor;
+  own->send(std::move(empty));
+  return ticket.number;
+}
+
+command_id stream_state::work_so_far() noexcept {
+  if (has_host_launches())
+    fence();
+  return {&timeline, timeline.submitted()};
+}
+
+void stream_state::note_work(std::uint64_t number, bool is_barrier) noexcept {
+  last_work_.raise_to(number);
+  if (is_barrier)
+    last_barrier_.raise_to(number);
+}
+
+// Zero first: any command that the actor took up before then is among those submitted by now.
+void stream_state::pause_issue() noexcept {
+  issue_limit_ = 0;
+  issue_limit_ = timeline.submitted();
+  actor->send(dependency_ready{});
+}
+
+void stream_state::resume_issue() noexcept {
+  issue_limit_ = UINT64_MAX;
+  actor->send(dependency_ready{});
+}
+
+bool stream_state::try_stage(std::size_t bytes) noexcept {
+  std::size_t staged = staged_bytes_;
+  while (staged < device.max_staged_bytes)
+    if (staged_bytes_.compare_exchange_weak(staged, staged + bytes))
+      return true;
+  return false;
+}
+
+std::size_t stream_state::held_bytes() const noexcept {
+  const auto of = [](const shared_heap& heap) {
+    return static_cast<std::ptrdiff_t>(heap.live_bytes()) + heap.borrowed_bytes.get();
+  };
+  const std::ptrdiff_t bytes = of(*buffers) + (scratch != buffers ? of(*scratch) : 0);
+  return static_cast<std::size_t>(std::max<std::ptrdiff_t>(bytes, 0));
+}
+
+void stream_state::publish(const stream_resources& held) noexcept {
+  published.resources.set(held.objects.size());
+  published.workspace_bytes.set(held.workspace.size());
+}
+
+} // namespace troupe::detail

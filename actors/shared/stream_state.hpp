@@ -1,0 +1,128 @@
+#pragma once
+
+#include "actors/mail/address.hpp"
+#include "actors/order/timeline.hpp"
+#include "actors/protocol/to_stream.hpp"
+#include "actors/shared/fast_slot.hpp"
+#include "actors/shared/shared_heap.hpp"
+#include "actors/shared/task_state.hpp"
+#include "actors/sync/figure.hpp"
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+namespace troupe::detail {
+
+/// What all threads may know of a stream. The record lasts as long as the runtime's state, and
+/// serves one stream after another; each is a new generation.
+struct stream_state {
+  stream_state(device_state& device, std::size_t index);
+
+  // The device actor sets these before it calls `open`, and they are fixed for the generation.
+
+  device_state& device;
+  const std::size_t index; ///< Among the device's records.
+  detail::timeline timeline;
+  shared_heap* buffers = nullptr;
+  shared_heap* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
+  std::shared_ptr<address<stream_message>> actor;
+  stream_facts facts;
+  bool owned = true; ///< Whether troupe made the native stream, and so destroys it.
+  std::string label;
+  bool holds_older_buffers = false; ///< Whether earlier generations left live buffers in its heaps.
+
+  // Handles. One word has the generation and the count, so `retain` can never revive a stream that
+  // has closed, or count towards its successor. A handle keeps the fields above as they are.
+
+  /// Begins a generation with one handle. For the device actor.
+  void open(std::shared_ptr<address<stream_message>> new_actor, bool paused) noexcept;
+
+  [[nodiscard]] std::uint32_t generation() const noexcept { return timeline.generation(); }
+  [[nodiscard]] std::size_t handle_count() const noexcept { return handles_ & count_mask; }
+
+  /// Counts another handle, unless that generation has closed.
+  bool retain(std::uint32_t wanted_generation) noexcept;
+
+  /// Closes the stream with its last handle, and then returns its last command. Otherwise zero.
+  std::uint64_t release() noexcept;
+
+  /// Refuses new commands, and lets the actor stop once it has issued the rest. Returns the last.
+  std::uint64_t close() noexcept;
+
+  /// `facts.native`, for a thread that has no handle. It may be a later generation's.
+  [[nodiscard]] native_stream current_native() const noexcept { return native_; }
+
+  // The host's own launches, which have no numbers. Whoever is about to launch says so first. From
+  // then until the stream closes, whatever must follow its work takes a fence.
+
+  void note_host_launches() noexcept {
+    if (!host_launches_) // A store would take its cache line from the stream's actor each time.
+      host_launches_ = true;
+  }
+  [[nodiscard]] bool has_host_launches() const noexcept { return host_launches_; }
+
+  /// The number of a command that finishes after all that the host has launched on the stream so
+  /// far. It submits an empty one unless some other will do. For any thread, even with no handle.
+  std::uint64_t fence() noexcept;
+
+  /// Submits a command that only waits, and returns its number. Zero once the stream has closed.
+  std::uint64_t submit_empty(std::vector<command_id> waits) noexcept;
+
+  /// The command to wait for to see the stream's work so far finished.
+  command_id work_so_far() noexcept;
+
+  /// Notes a command that is not a fence, before it is sent. A barrier is one that the host's
+  /// launches must never get ahead of: a capture, or the wait for an earlier adopter's work.
+  void note_work(std::uint64_t number, bool is_barrier) noexcept;
+  [[nodiscard]] std::uint64_t last_work() const noexcept { return last_work_.get(); }
+  [[nodiscard]] std::uint64_t last_barrier() const noexcept { return last_barrier_.get(); }
+
+  // While the host captures, the device actor keeps the stream's actor from issuing later commands.
+
+  void pause_issue() noexcept;
+  void resume_issue() noexcept;
+  [[nodiscard]] std::uint64_t issue_limit() const noexcept { return issue_limit_; }
+
+  /// Counts a copy of an upload's source, of any size, unless the copies have reached their bound.
+  [[nodiscard]] bool try_stage(std::size_t bytes) noexcept;
+  void unstage(std::size_t bytes) noexcept { staged_bytes_ -= bytes; }
+  [[nodiscard]] std::size_t staged_bytes() const noexcept { return staged_bytes_; }
+
+  /// Where a buffer comes from, unless the stream's running task asks.
+  [[nodiscard]] shared_heap& heap_for_buffers() const noexcept {
+    return has_host_launches() ? *scratch : *buffers;
+  }
+
+  /// The live bytes that were allocated here, in this generation or an earlier one.
+  [[nodiscard]] std::size_t held_bytes() const noexcept;
+
+  /// For `stream::stats`. The stream's running task writes them.
+  struct {
+    figure<std::size_t> resources;
+    figure<std::size_t> workspace_bytes;
+    figure<std::size_t> fast_bytes;
+  } published;
+
+  void publish(const stream_resources& held) noexcept;
+
+  fast_slot fast;
+  progress released; ///< The last generation that is done with its native stream.
+
+  /// Open during a capture, for blocks that are dropped while it may be using them.
+  return_list captured{false};
+  figure<std::uint32_t> captures_begun;
+
+private:
+  static constexpr std::uint64_t count_mask = 0xffff'ffff;
+
+  std::atomic<std::uint64_t> handles_{0}; // The generation, above the count.
+  std::atomic<native_stream> native_{nullptr};
+  std::atomic<bool> host_launches_{false};
+  std::atomic<std::uint64_t> issue_limit_{UINT64_MAX};
+  std::atomic<std::size_t> staged_bytes_{0};
+  figure<std::uint64_t> last_work_;
+  figure<std::uint64_t> last_barrier_;
+};
+
+} // namespace troupe::detail
