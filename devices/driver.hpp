@@ -37,6 +37,10 @@ struct stream_facts {
   bool foreign = false;        ///< It belongs to another device, or to another context of this one.
   bool may_be_foreign = false; ///< The driver cannot tell.
   bool can_capture = false;
+
+  /// Its owner may destroy it unannounced, so the driver is never asked about it. Only a wait for
+  /// the whole device shows that its work has finished.
+  bool transient = false;
 };
 
 /// The seam between troupe and one open device. Any thread may call it once the device is current

@@ -9,7 +9,7 @@ namespace troupe::detail {
 
 /// What a driver call came to.
 struct [[nodiscard]] status {
-  enum code_type { ok, out_of_memory, unsupported, lost, failed };
+  enum code_type { ok, out_of_memory, unsupported, lost, in_capture, failed };
 
   code_type code = ok;
   int native_code = 0;

@@ -82,8 +82,10 @@ void device_actor::handle(open_stream wanted) {
 
 void device_actor::handle(look_up_stream wanted) {
   try {
-    wanted.answer.succeed(wanted.adopt ? &streams_.adopt(wanted.native)
-                                       : streams_.find(wanted.native));
+    wanted.answer.succeed(
+        wanted.how == look_up_stream::find
+            ? streams_.find(wanted.native)
+            : &streams_.adopt(wanted.native, wanted.how == look_up_stream::adopt_transient));
   } catch (const error& why) {
     wanted.answer.fail(why);
   }

@@ -44,7 +44,7 @@ stream_state& stream_table::open(int priority, const std::string& name) {
   }
 }
 
-stream_state& stream_table::adopt(native_stream native) {
+stream_state& stream_table::adopt(native_stream native, bool transient) {
   const auto refuse = [this](errc code, const std::string& reason) {
     throw error{code, "cannot adopt a stream on " + to_string(device_.where) + ": " + reason};
   };
@@ -52,7 +52,7 @@ stream_state& stream_table::adopt(native_stream native) {
   if (!device_.driver->traits().asynchronous)
     refuse(errc::not_supported, "it has no native streams");
 
-  stream_facts facts;
+  stream_facts facts{.native = native, .transient = transient};
   if (stream_state* known = find(native, facts)) {
     known->note_host_launches();
     return *known;
@@ -169,11 +169,15 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
   };
 
   // The driver gives the handle of a destroyed stream to a new one, so only its id tells them
-  // apart. But troupe's own streams need no such proof, and one that is capturing cannot give it.
+  // apart. But troupe's own streams need no such proof, and one that is capturing or transient
+  // cannot give it.
   if (stream_state* found = retain_if([&](stream_state& stream) {
-        return stream.facts.native == native && (stream.owned || stream.captured.is_open());
+        return stream.facts.native == native && (stream.owned || stream.facts.transient ||
+                                                 facts.transient || stream.captured.is_open());
       }))
     return found;
+  if (facts.transient)
+    return nullptr;
   if (const status asked = device_.driver->describe_stream(native, facts); !asked)
     throw device_.fail(asked, "looking up a stream");
   return retain_if([&](const stream_state& stream) { return may_be_same(stream.facts, facts); });

@@ -27,7 +27,7 @@ public:
   stream_state& open(int priority, const std::string& name);
 
   /// Each counts one more handle. `find` gives null where `adopt` would open a stream or throw.
-  stream_state& adopt(native_stream native);
+  stream_state& adopt(native_stream native, bool transient);
   stream_state* find(native_stream native);
 
   /// See the messages of the same names.

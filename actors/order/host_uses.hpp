@@ -25,6 +25,11 @@ public:
     levels_.lower({&timeline, number_of(timeline, from)}, number_of(timeline, to));
   }
 
+  /// @pre The stream has been declared.
+  void forget(timeline& timeline) noexcept {
+    levels_.lower({&timeline, levels_.number_on(&timeline)}, 0);
+  }
+
   /// Leaves out those of a stream that has drained and passed its timeline on.
   template <class Fn>
   void for_each(Fn fn) const {

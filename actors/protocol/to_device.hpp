@@ -155,10 +155,10 @@ struct open_stream {
   promise<stream_state*> answer;
 };
 
-/// Answered with a counted stream, or with null if there is none and `adopt` is false.
+/// Answered with a counted stream, or with null if there is none and it is only to be found.
 struct look_up_stream {
   native_stream native;
-  bool adopt;
+  enum how_type { find, adopt, adopt_transient } how;
   promise<stream_state*> answer;
 };
 

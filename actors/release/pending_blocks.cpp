@@ -59,9 +59,10 @@ void pending_blocks::reuse_early(const block_owner& heap) {
     });
     next = next->second.empty() ? files_.erase(next) : std::next(next);
   }
+  // A fence that is only owed may never come, so no charge waits for one.
   for (std::size_t index = ready_before; index < ready_.size(); ++index)
     if (block& settled = *ready_[index]; settled.budget)
-      file({heap.timeline, settled.ready_after}, take_charge(settled));
+      file({heap.timeline, std::min(settled.ready_after, now.first)}, take_charge(settled));
 }
 
 std::vector<command_id> pending_blocks::last_commands() const {

@@ -25,7 +25,13 @@ public:
   // there.
 
   [[nodiscard]] std::size_t limit_bytes() const noexcept { return limit_bytes_.get(); }
-  void set_limit(std::size_t bytes) noexcept { limit_bytes_.set(bytes); }
+  void set_limit(std::size_t bytes) noexcept {
+    limit_bytes_.set(bytes);
+    highest_limit_bytes_.raise_to(bytes);
+  }
+  [[nodiscard]] std::size_t highest_limit_bytes() const noexcept {
+    return highest_limit_bytes_.get();
+  }
 
   [[nodiscard]] std::size_t reserved_bytes() const noexcept { return reserved_bytes_.get(); }
   void taken_from_driver(std::size_t bytes) noexcept {
@@ -65,6 +71,7 @@ public:
 
 private:
   figure<std::size_t> limit_bytes_;
+  figure<std::size_t> highest_limit_bytes_;
   std::atomic<std::size_t> shortcut_blockers_{0};
   std::atomic<bool> has_waiters_{false};
 

@@ -65,6 +65,20 @@ std::uint64_t stream_state::fence() noexcept {
   return number != 0 ? number : timeline.submitted();
 }
 
+// The number first: if a handle is still out after that, the closing fence is yet to be taken.
+std::uint64_t stream_state::owe_fence(std::uint32_t of_generation) noexcept {
+  const std::uint64_t number = timeline.events.next_to_record();
+  const std::uint64_t word = handles_;
+  if (word >> 32 != of_generation || (word & count_mask) == 0)
+    return 0;
+  owed_fence_.raise_to(number);
+  return number;
+}
+
+bool stream_state::is_capturing() const {
+  return !facts.transient && device.driver->is_capturing(facts.native);
+}
+
 std::uint64_t stream_state::submit_empty(std::vector<command_id> waits) noexcept {
   const timeline::ticket ticket = timeline.take_ticket(std::numeric_limits<std::uint32_t>::max());
   if (ticket.verdict != timeline::ticket::granted)

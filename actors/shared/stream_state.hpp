@@ -50,6 +50,9 @@ struct stream_state {
   /// Refuses new commands, and lets the actor stop once it has issued the rest. Returns the last.
   std::uint64_t close() noexcept;
 
+  /// Whether the host is capturing on it, as far as may be asked. @pre The device is current.
+  [[nodiscard]] bool is_capturing() const;
+
   /// `facts.native`, for a thread that has no handle. It may be a later generation's.
   [[nodiscard]] native_stream current_native() const noexcept { return native_; }
 
@@ -65,6 +68,17 @@ struct stream_state {
   /// The number of a command that finishes after all that the host has launched on the stream so
   /// far. It submits an empty one unless some other will do. For any thread, even with no handle.
   std::uint64_t fence() noexcept;
+
+  /// Gives the number that `fence` would, and submits nothing. Whoever later takes a fence, or
+  /// closes the stream, makes that number good, so nobody may wait for it without taking one. Zero
+  /// if that generation has closed.
+  std::uint64_t owe_fence(std::uint32_t of_generation) noexcept;
+
+  /// Takes a fence if one is owed.
+  void pay_owed_fence() noexcept {
+    if (owed_fence_.get() > timeline.submitted())
+      fence();
+  }
 
   /// Submits a command that only waits, and returns its number. Zero once the stream has closed.
   std::uint64_t submit_empty(std::vector<command_id> waits) noexcept;
@@ -121,6 +135,7 @@ private:
   std::atomic<bool> host_launches_{false};
   std::atomic<std::uint64_t> issue_limit_{UINT64_MAX};
   std::atomic<std::size_t> staged_bytes_{0};
+  figure<std::uint64_t> owed_fence_;
   figure<std::uint64_t> last_work_;
   figure<std::uint64_t> last_barrier_;
 };

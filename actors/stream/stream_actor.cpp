@@ -44,7 +44,7 @@ void stream_actor::died(const std::string& cause) {
   in_hand_->result->failure.set(*device_.lost.get());
   stream_.timeline.events.skip(next_); // First, so that it is no fence for launches after the wait.
   if (driver_.traits().asynchronous)
-    device_.runtime.log.guard("a stream", [this] { (void)driver_.wait_for_stream(native_); });
+    device_.runtime.log.guard("a stream", [this] { (void)wait_for_work(); });
   pass_on(nullptr);
 }
 
@@ -173,28 +173,34 @@ std::optional<error> stream_actor::run_body(command& head) {
 
 native_event stream_actor::record_event(const command& head) {
   native_event event = nullptr;
-  if (stream_.timeline.events.record(driver_, native_, next_, event))
+  if (stream_.facts.transient)
+    stream_.timeline.events.skip(next_);
+  else if (stream_.timeline.events.record(driver_, native_, next_, event))
     return event;
 
   // With no event to hand out, the command must be done before anyone hears that it was issued.
-  if (const status drained = driver_.wait_for_stream(native_); !drained) {
+  if (const status drained = wait_for_work(); !drained) {
     device_.lose(drained);
     head.result->failure.set(*device_.lost.get());
-    (void)driver_.wait_for_stream(native_); // Unless it has really faulted, it is still at work.
+    (void)wait_for_work(); // Unless it has really faulted, it is still at work.
   }
   return nullptr;
+}
+
+status stream_actor::wait_for_work() {
+  return stream_.facts.transient ? driver_.wait_for_device() : driver_.wait_for_stream(native_);
 }
 
 /// The host may draw a stream into a capture without telling troupe. Whatever was issued meanwhile
 /// would end up in the host's graph, and no event says when a capture ends, so this has to poll.
 /// Returns whether there was one.
 bool stream_actor::sit_out_capture() {
-  if (!stream_.has_host_launches() || !driver_.is_capturing(native_))
+  if (!stream_.has_host_launches() || !stream_.is_capturing())
     return false;
   device_.runtime.log.write(
       log_level::warning, "a stream on " + to_string(device_.where) +
                               " is capturing outside a capture_scope; its commands wait for that");
-  while (driver_.is_capturing(native_))
+  while (stream_.is_capturing())
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   return true;
 }

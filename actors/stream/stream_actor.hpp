@@ -35,6 +35,7 @@ private:
   std::optional<error> run(command& head);
   std::optional<error> run_body(command& head);
   native_event record_event(const command& head);
+  status wait_for_work();
   bool sit_out_capture();
   void retire();
 

@@ -2,6 +2,9 @@
 
 #include <cassert>
 
+#include <chrono>
+#include <thread>
+
 namespace troupe::detail {
 
 std::unique_ptr<receiver<watcher_message>> watcher::spawn(stream_state& stream) {
@@ -31,12 +34,23 @@ void watcher::died(const std::string& cause) {
 void watcher::watch(watch_command watched) {
   in_hand_ = std::move(watched.issued);
   event_ = watched.event;
-  const status done =
+  status done =
       event_ != nullptr ? stream_.device.driver->events()->wait_for_event(event_) : status{};
+  while (done.code == status::in_capture && stream_.has_host_launches())
+    done = wait_after_capture();
   if (done)
     return finish_in_hand();
   stream_.device.lose(done);
   fail_in_hand();
+}
+
+// The host has begun a capture unannounced, so the event is of no use. Nothing says when a capture
+// ends, so this has to poll.
+status watcher::wait_after_capture() {
+  do
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  while (stream_.is_capturing());
+  return stream_.device.driver->wait_for_stream(stream_.facts.native);
 }
 
 // Unless the device has really faulted, it is still running the command and needs its memory.

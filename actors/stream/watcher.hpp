@@ -22,6 +22,7 @@ public:
 
 private:
   void watch(watch_command watched);
+  status wait_after_capture();
   void fail_in_hand();
   void finish_in_hand();
 

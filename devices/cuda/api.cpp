@@ -23,6 +23,8 @@ status::code_type classify(int code) {
     return status::out_of_memory;
   if (code == cudaErrorNotSupported)
     return status::unsupported;
+  if (code == cudaErrorStreamCaptureUnsupported || code == cudaErrorCapturedEvent)
+    return status::in_capture;
   const bool sticky = std::ranges::find(sticky_codes, code) != sticky_codes.end();
   return sticky || code == cudaErrorCudartUnloading ? status::lost : status::failed;
 }

@@ -138,8 +138,9 @@ public:
 
   /// Replaces `config::limit` on this device; a share is of its memory. Idle memory above a lower
   /// limit goes back to the driver, and waiters that can no longer fit fail. Live buffers stay, and
-  /// the heaps do not grow while they hold more than the limit. Budgets keep their sizes.
-  /// May wait for the driver. Throws `would_block` if an open reservation might not fit any more.
+  /// the heaps do not grow while they hold more than the limit. Budgets keep their sizes, and new
+  /// ones go by the highest limit so far. May wait for the driver. Throws `would_block` if an open
+  /// reservation might not fit any more.
   void set_limit(memory_size limit) const;
 
   /// Lets the host's own kernels and plain copies on either device reach all the other's memory,

@@ -63,6 +63,10 @@ typedef struct troupe_budget_stats {
 typedef struct troupe_allocation_options {
   size_t alignment;            /* A power of two up to 2 MiB. The size is rounded up to it. */
   const troupe_budget* budget; /* Charged until the free, or until recorded streams are through. */
+
+  /* Says that the stream may be destroyed with no troupe_forget_stream. If troupe sees it first
+   * here, it never uses the handle in a later call, and waits for the whole device instead. */
+  int transient_stream;
 } troupe_allocation_options;
 
 typedef struct troupe_allocation {
@@ -134,7 +138,7 @@ troupe_status troupe_forget_stream(troupe_device* device, void* stream);
  * ended, however it ends. Several pairs may overlap. In between, troupe stays off the streams that
  * it has seen, so any thread may free and record, even with a stream that is capturing.
  *
- * The first waits for the work that earlier frees are waiting for. Until the second, freed memory
+ * The first waits for the streams that have freed memory. Until the second, freed memory
  * serves only the stream that it was allocated for, recorded memory stays pending, an allocation
  * that would have to wait fails, and troupe_trim and troupe_forget_stream are refused. */
 troupe_status troupe_before_capture(troupe_device* device);
@@ -148,7 +152,7 @@ troupe_status troupe_grant_peer(troupe_device* device, troupe_device* peer);
  * `bytes`, which may be null, gets how much. Refused while one of them is capturing. */
 troupe_status troupe_trim(troupe_device* device, size_t* bytes);
 
-/* Replaces the limit. Idle memory above a lower one goes back to the driver. Live allocations stay,
+/* Replaces the limit. Memory above a lower one that is known to be idle goes back to the driver. Live allocations stay,
  * and no more is reserved while they hold more than the limit. */
 troupe_status troupe_set_limit(troupe_device* device, size_t bytes);
 
@@ -165,7 +169,7 @@ troupe_status troupe_walk_blocks(troupe_device* device, troupe_block_visitor vis
 /* Reads a size as TROUPE_LIMIT is read: "4096", "512MiB", "1.5 GB", or "80%" of `whole`. */
 troupe_status troupe_parse_size(const char* text, size_t whole, size_t* bytes);
 
-/* The device's limit caps `bytes`. `name` is for errors to use, in up to 256 bytes. */
+/* The highest limit that the device has had caps `bytes`. `name` is for errors to use, in up to 256 bytes. */
 troupe_status troupe_make_budget(troupe_device* device, const char* name, size_t bytes,
                                  troupe_budget** budget);
 

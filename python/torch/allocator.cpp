@@ -98,33 +98,40 @@ void* allocator::allocate_on(gpu& on, std::size_t bytes, cudaStream_t stream, bo
   const bool pooled = on.pools.want(stream);
   shortage why;
   for (bool retried = false;; retried = true) {
-    if (void* pointer = pooled || external ? try_pool(on, bytes, stream, !pooled, why)
-                                           : try_own_block(on, bytes, stream, why))
+    if (void* pointer = pooled ? try_pool(on, bytes, stream, why)
+                               : try_own_block(on, bytes, stream, external, why))
       return pointer;
-    if (retried || !free_unused_pools(on))
-      fail(on, bytes, stream, why);
+    if (retried || exceeds_budget(on.index, on.device, bytes) || !free_unused_pools(on))
+      break;
     ++on.figures.retries;
   }
+  if (void* pointer =
+          !pooled && tenant::current == nullptr ? try_spare_pools(on, bytes, stream) : nullptr)
+    return pointer;
+  fail(on, bytes, stream, why);
 }
 
-void* allocator::try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why) {
+void* allocator::try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, bool external,
+                               shortage& why) {
   void* pointer = nullptr;
-  const troupe_status status = allocate_block(on.index, on.device, bytes, stream, pointer);
+  const troupe_status status =
+      allocate_block(on.index, on.device, bytes, stream, external, pointer);
   if (is_shortage(status)) {
     why = {troupe_last_error()};
     return nullptr;
   }
+  TORCH_CHECK(status != TROUPE_NOT_SUPPORTED || !is_capturing(stream),
+              "troupe: cannot allocate in a capture that PyTorch did not begin, since the graph "
+              "would not keep the memory. Use torch.cuda.graph, or allocate before the capture.");
   check(status);
   report(TraceEntry::ALLOC, on, pointer, bytes, stream);
   return pointer;
 }
 
-void* allocator::try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, bool external,
-                          shortage& why) {
+void* allocator::try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why) {
   segment_source::refusal.clear();
   try {
-    return external ? on.external.allocate(bytes, stream)
-                    : native_.raw_alloc_with_stream(bytes, stream);
+    return native_.raw_alloc_with_stream(bytes, stream);
   } catch (const c10::OutOfMemoryError&) {
     if (segment_source::refusal.empty()) { // The pool has a source of its own.
       ++on.figures.shortages;
@@ -133,6 +140,21 @@ void* allocator::try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, bool 
     why = {segment_source::refusal, true};
     return nullptr;
   }
+}
+
+/// Tries the `MemPool`s that have `use_on_oom`.
+void* allocator::try_spare_pools(gpu& on, std::size_t bytes, cudaStream_t stream) {
+  for (const MempoolId_t& id : on.pools.spare()) {
+    if (!on.pools.try_begin_for_this_thread(id))
+      continue;
+    const auto close = c10::make_scope_exit([&] {
+      on.pools.end(id);
+      on.pools.release(id);
+    });
+    if (shortage ignored; void* pointer = try_pool(on, bytes, stream, ignored))
+      return pointer;
+  }
+  return nullptr;
 }
 
 void allocator::raw_delete(void* pointer) {

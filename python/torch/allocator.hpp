@@ -1,5 +1,6 @@
 #pragma once
 
+#include "external_streams.hpp"
 #include "forwarding_allocator.hpp"
 #include "gpu.hpp"
 #include "history.hpp"
@@ -14,7 +15,8 @@ namespace troupe_torch {
 /// PyTorch's CUDA allocator, over troupe. A tensor is a block of troupe's, unless a pool wants it.
 ///
 /// There is one, which is never destroyed. Any thread may call it. Allocating and freeing take no
-/// lock while no pool is open, no history is recorded and no external stream is in use.
+/// lock while no pool is open, no history is recorded and no tensor is recorded on an external
+/// stream.
 class allocator final : public forwarding_allocator {
 public:
   /// Puts the one allocator in place of PyTorch's. Throws, with nothing changed, if it is too late.
@@ -43,6 +45,7 @@ public:
                           std::shared_ptr<CUDAAllocator> source) override;
   void beginAllocateToPool(DeviceIndex index, MempoolId_t id, pools::filter wants) override;
   void endAllocateToPool(DeviceIndex index, MempoolId_t id) override;
+  void setUseOnOOM(DeviceIndex index, MempoolId_t id, bool on) override;
   void releasePool(DeviceIndex index, MempoolId_t id) override;
   caching::CheckpointDelta
   setCheckpointPoolState(DeviceIndex index,
@@ -67,6 +70,7 @@ public:
   void recordHistory(bool on, caching::CreateContextFn gather, std::size_t most_entries,
                      caching::RecordContext when, bool clear,
                      const std::vector<std::string>& skipped) override;
+  void setUserMetadata(const std::string& text) override;
   void pushCompileContext(std::string& text) override;
   void popCompileContext() override;
 #if TROUPE_TORCH_RELEASE >= 216
@@ -91,8 +95,10 @@ private:
     std::string text;
     bool observed = false; ///< PyTorch's allocator has told the observers and the history.
   };
-  void* try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why);
-  void* try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, bool external, shortage& why);
+  void* try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, bool external,
+                      shortage& why);
+  void* try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why);
+  void* try_spare_pools(gpu& on, std::size_t bytes, cudaStream_t stream);
 
   void* allocate_on(gpu& on, std::size_t bytes, cudaStream_t stream, bool external);
   bool free_own_block(void* pointer); ///< False if it is not one.
@@ -108,7 +114,7 @@ private:
 
   std::array<std::atomic<gpu*>, C10_COMPILE_TIME_MAX_GPUS> gpus_{};
   c10::DeleterFnPtr native_deleter_ = native_.raw_deleter();
-  history history_{native_};
+  history history_;
   external_uses external_uses_;
   std::once_flag tracking_pools_;
   std::mutex mutex_; // For opening a GPU, and for the observers.

@@ -15,8 +15,6 @@ void allocator::emptyCache(MempoolId_t id) {
   for (gpu* each : open_gpus()) {
     lent_before.emplace_back(each, each->source->lent_bytes());
     (void)getDeviceStats(each->index); // Notes the peaks before they fall.
-    if (id == no_pool)
-      each->external.retire();
   }
   native_.emptyCache(id);
 
@@ -41,7 +39,7 @@ double allocator::getMemoryFraction(DeviceIndex index) {
 }
 
 void allocator::setMemoryFraction(double share, DeviceIndex index) {
-  native_.setMemoryFraction(share, index); // It checks the arguments.
+  TORCH_CHECK(share >= 0 && share <= 1, "a memory fraction is from 0 to 1, not ", share);
   const gpu& on = gpu_at(index);
   const auto bytes = share * static_cast<double>(getMemoryInfo(index).second);
   check(troupe_set_limit(on.device, std::min(static_cast<std::size_t>(bytes), on.highest_limit)));
@@ -75,7 +73,6 @@ bool allocator::free_unused_pools(gpu& on) {
   const auto is_capturing = [](gpu* each) { return each->pools.is_capture_open(); };
   if (before == 0 || std::ranges::any_of(open_gpus(), is_capturing))
     return false;
-  on.external.retire();
   native_.emptyCache(no_pool);
   return pools_bytes() < before;
 }

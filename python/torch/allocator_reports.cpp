@@ -108,6 +108,11 @@ void allocator::recordHistory(bool on, caching::CreateContextFn gather, std::siz
   history_.configure(on, gather, most_entries, when, clear, skipped);
 }
 
+void allocator::setUserMetadata(const std::string& text) {
+  native_.setUserMetadata(text);
+  history::user_metadata = text;
+}
+
 void allocator::pushCompileContext(std::string& text) {
   native_.pushCompileContext(text);
   history::compile_contexts.push_back(text);

@@ -18,6 +18,10 @@ void allocator::endAllocateToPool(DeviceIndex index, MempoolId_t id) {
   external_uses_.retry_frees();
 }
 
+void allocator::setUseOnOOM(DeviceIndex index, MempoolId_t id, bool on) {
+  gpu_at(index).pools.set_spare(id, on);
+}
+
 void allocator::releasePool(DeviceIndex index, MempoolId_t id) {
   gpu_at(index).pools.release(id);
 }

@@ -1,36 +1,8 @@
 #include "external_streams.hpp"
 
-#include <c10/util/ScopeExit.h>
-
 #include <algorithm>
 
 namespace troupe_torch {
-
-void* external_pool::allocate(std::size_t bytes, cudaStream_t stream) {
-  // PyTorch counts its own ids up from one.
-  static std::atomic<c10::CaptureId_t> next_id{c10::CaptureId_t{1} << 62U};
-
-  const std::lock_guard held{mutex_};
-  if (!id_) {
-    const MempoolId_t made{0, next_id++};
-    pools_.retain(made, nullptr);
-    id_ = made;
-  }
-  pools_.begin(*id_, [thread = std::this_thread::get_id()](cudaStream_t) {
-    return std::this_thread::get_id() == thread;
-  });
-  const auto close = c10::make_scope_exit([this] {
-    pools_.end(*id_);
-    pools_.release(*id_);
-  });
-  return native_.raw_alloc_with_stream(bytes, stream);
-}
-
-void external_pool::retire() {
-  const std::lock_guard held{mutex_};
-  if (id_)
-    pools_.release(*std::exchange(id_, std::nullopt));
-}
 
 void external_uses::add(void* pointer, cudaStream_t external, DeviceIndex gpu, cudaStream_t relay) {
   const std::lock_guard held{mutex_};

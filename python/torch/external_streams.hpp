@@ -1,39 +1,20 @@
 #pragma once
 
-#include "pools.hpp"
+#include "c10_names.hpp"
 
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <optional>
 #include <vector>
 
 namespace troupe_torch {
 
 /// Whether it is a `torch.cuda.ExternalStream`, whose id is its handle. PyTorch's own streams last
 /// as long as the process. The owner of an external one may destroy it at any time, and tells no
-/// allocator, so troupe must never see it.
+/// allocator, so troupe must never touch it.
 inline bool is_external(c10::cuda::CUDAStream stream) {
   return stream.id() != 0 && stream.id() == reinterpret_cast<c10::StreamId>(stream.stream());
 }
-
-/// Serves the external streams of one GPU from a pool, since PyTorch's allocator leaves a block's
-/// stream alone when it frees the block. Thread-safe.
-class external_pool {
-public:
-  external_pool(CUDAAllocator& native, pools& all) : native_(native), pools_(all) {}
-
-  void* allocate(std::size_t bytes, cudaStream_t stream);
-
-  /// Gives up the pool, without which PyTorch would never free its cache. A new one follows it.
-  void retire();
-
-private:
-  CUDAAllocator& native_;
-  pools& pools_;
-  std::mutex mutex_;
-  std::optional<MempoolId_t> id_;
-};
 
 /// Which of troupe's tensors were recorded on external streams. As under PyTorch's allocator, such
 /// a stream must last until the tensor is freed, and no longer. Thread-safe, and takes no lock

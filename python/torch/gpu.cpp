@@ -26,7 +26,7 @@ cudaStream_t make_stream(DeviceIndex index) {
 gpu::gpu(CUDAAllocator& native, DeviceIndex index)
     : index(index), device(open_device(index)), highest_limit(stats().limit_bytes),
       source(std::make_shared<segment_source>(native, index, device, make_stream(index))),
-      relay(make_stream(index)), pools(native, index, device, source), external(native, pools) {}
+      relay(make_stream(index)), pools(native, index, device, source) {}
 
 troupe_stats gpu::stats() const {
   troupe_stats now{};

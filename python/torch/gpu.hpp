@@ -1,6 +1,5 @@
 #pragma once
 
-#include "external_streams.hpp"
 #include "pools.hpp"
 #include "segment_source.hpp"
 #include "statistics.hpp"
@@ -26,7 +25,6 @@ struct gpu {
   CUstream_st* const relay; ///< Follows external streams, for troupe to wait for in their place.
 
   troupe_torch::pools pools;
-  external_pool external;
   statistics figures{device};
 
   /// troupe's count of driver calls when the history last looked at the segments.

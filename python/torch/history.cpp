@@ -71,7 +71,7 @@ void history::record(TraceEntry::Action action, DeviceIndex gpu, const void* poi
                    0,
                    when >= RecordContext::ALLOC ? std::move(here) : nullptr,
                    compile_contexts.empty() ? "N/A" : compile_contexts.back(),
-                   annotation != nullptr ? *annotation : native_.getUserMetadata()};
+                   annotation != nullptr ? *annotation : user_metadata};
   append(entry);
   if (is_free) { // troupe does not say when the recorded streams are through.
     entry.action_ = TraceEntry::FREE_COMPLETED;

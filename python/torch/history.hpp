@@ -22,8 +22,6 @@ class history {
 public:
   using stack = std::shared_ptr<c10::GatheredContext>;
 
-  explicit history(CUDAAllocator& native) : native_(native) {}
-
   /// Takes the arguments of `recordHistory`.
   void configure(bool on, caching::CreateContextFn gather, std::size_t most_entries,
                  caching::RecordContext when, bool clear, const std::vector<std::string>& skipped);
@@ -46,6 +44,7 @@ public:
 
   /// The graphs that `torch.compile` is in on this thread, innermost last.
   static inline thread_local std::vector<std::string> compile_contexts;
+  static inline thread_local std::string user_metadata;
 
 private:
   struct timeline {
@@ -55,7 +54,6 @@ private:
 
   void append(TraceEntry entry);
 
-  CUDAAllocator& native_;
   std::atomic<bool> on_{false};
   std::atomic<caching::CreateContextFn> gather_{nullptr};
   std::atomic<caching::RecordContext> when_{caching::RecordContext::NEVER};

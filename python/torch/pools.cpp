@@ -21,8 +21,34 @@ void pools::begin(MempoolId_t id, filter wants) {
   forget_ended_captures();
   if (will_capture)
     captures_.push_back({id, stream, std::this_thread::get_id()});
+  begin_locked(id, std::move(wants));
+}
 
-  // Beginning takes a reference, but no source. So a first reference is taken for that alone.
+bool pools::try_begin_for_this_thread(MempoolId_t id) {
+  const std::lock_guard held{mutex_};
+  if (open_.contains(id) || !spare_.contains(id))
+    return false;
+  begin_locked(id, [own = std::this_thread::get_id()](cudaStream_t) {
+    return std::this_thread::get_id() == own;
+  });
+  return true;
+}
+
+void pools::set_spare(MempoolId_t id, bool on) {
+  const std::lock_guard held{mutex_};
+  if (on)
+    spare_.insert(id);
+  else
+    spare_.erase(id);
+}
+
+std::set<MempoolId_t> pools::spare() {
+  const std::lock_guard held{mutex_};
+  return spare_;
+}
+
+// Beginning takes a reference, but no source. So a first reference is taken for that alone.
+void pools::begin_locked(MempoolId_t id, filter wants) {
   retain_locked(id, nullptr);
   native_.beginAllocateToPool(index_, id, wants);
   native_.releasePool(index_, id);
@@ -54,10 +80,8 @@ bool pools::is_capture_open() {
 
 bool pools::ask_filters(cudaStream_t stream) {
   const std::lock_guard held{mutex_};
-  if (std::ranges::any_of(open_, [&](const auto& each) { return each.second(stream); }))
-    return true;
   forget_ended_captures();
-  return false;
+  return std::ranges::any_of(open_, [&](const auto& each) { return each.second(stream); });
 }
 
 void pools::retain_locked(MempoolId_t id, std::shared_ptr<CUDAAllocator> own_source) {
@@ -70,9 +94,12 @@ void pools::retain_locked(MempoolId_t id, std::shared_ptr<CUDAAllocator> own_sou
 // The stream has the last word, because a capture that fails may never end its pool, and one with
 // a conditional node ends it midway. Another thread's capture may not have begun yet.
 void pools::forget_ended_captures(MempoolId_t ending) {
+  for (capture& each : captures_)
+    each.seen_to_begin = each.seen_to_begin || is_capturing(each.stream);
   std::erase_if(captures_, [&](const capture& each) {
-    if ((each.thread != std::this_thread::get_id() && each.id != ending) ||
-        is_capturing(each.stream))
+    const bool has_begun =
+        each.seen_to_begin || each.thread == std::this_thread::get_id() || each.id == ending;
+    if (!has_begun || is_capturing(each.stream))
       return false;
     check(troupe_after_capture(device_));
     return true;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -32,6 +33,13 @@ public:
   void end(MempoolId_t id);
   void release(MempoolId_t id);
 
+  /// The pools that may serve other requests in a shortage.
+  void set_spare(MempoolId_t id, bool on);
+  [[nodiscard]] std::set<MempoolId_t> spare();
+
+  /// As `begin`, for all that this thread allocates. False if the pool is open already, or gone.
+  [[nodiscard]] bool try_begin_for_this_thread(MempoolId_t id);
+
   /// Whether an open pool wants what this thread allocates on `stream`.
   [[nodiscard]] bool want(cudaStream_t stream) { return is_any_open_ && ask_filters(stream); }
 
@@ -42,9 +50,11 @@ private:
     MempoolId_t id;
     cudaStream_t stream;
     std::thread::id thread;
+    bool seen_to_begin = false;
   };
 
   bool ask_filters(cudaStream_t stream);
+  void begin_locked(MempoolId_t id, filter wants);
   void retain_locked(MempoolId_t id, std::shared_ptr<CUDAAllocator> own_source);
   void forget_ended_captures(MempoolId_t ending = no_pool);
 
@@ -56,6 +66,7 @@ private:
   std::atomic<bool> is_any_open_{false};
   std::mutex mutex_;
   std::map<MempoolId_t, int> references_;
+  std::set<MempoolId_t> spare_;
   std::multimap<MempoolId_t, filter> open_;
   std::vector<capture> captures_; // Each has had its `troupe_before_capture`.
 };

@@ -6,7 +6,8 @@ namespace troupe_torch {
 
 void* segment_source::raw_alloc(std::size_t bytes) {
   void* segment = nullptr;
-  const troupe_status status = allocate_block(index_, device_, bytes, idle_, segment);
+  const troupe_status status =
+      allocate_block(index_, device_, bytes, idle_, /*external=*/false, segment);
   if (is_shortage(status)) {
     refusal = troupe_last_error();
     return nullptr;

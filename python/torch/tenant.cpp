@@ -21,11 +21,19 @@ const troupe_budget* tenant::budget_on(DeviceIndex index, troupe_device* device)
 }
 
 troupe_status allocate_block(DeviceIndex index, troupe_device* device, std::size_t bytes,
-                             cudaStream_t stream, void*& pointer) {
+                             cudaStream_t stream, bool external, void*& pointer) {
   tenant* const charged = tenant::current;
   const troupe_allocation_options options{
-      alignment, charged != nullptr ? charged->budget_on(index, device) : nullptr};
+      alignment, charged != nullptr ? charged->budget_on(index, device) : nullptr,
+      external ? 1 : 0};
   return troupe_allocate_with(device, bytes, stream, &options, sizeof options, &pointer);
+}
+
+bool exceeds_budget(DeviceIndex index, troupe_device* device, std::size_t bytes) {
+  troupe_budget_stats own{};
+  if (tenant::current != nullptr)
+    check(troupe_get_budget_stats(tenant::current->budget_on(index, device), &own, sizeof own));
+  return tenant::current != nullptr && bytes > own.limit_bytes;
 }
 
 } // namespace troupe_torch

@@ -29,6 +29,9 @@ private:
 
 /// Allocates as PyTorch expects, for this thread's tenant.
 troupe_status allocate_block(DeviceIndex index, troupe_device* device, std::size_t bytes,
-                             cudaStream_t stream, void*& pointer);
+                             cudaStream_t stream, bool external, void*& pointer);
+
+/// Whether this thread has a tenant whose whole budget is less than `bytes`.
+bool exceeds_budget(DeviceIndex index, troupe_device* device, std::size_t bytes);
 
 } // namespace troupe_torch

@@ -23,7 +23,7 @@ budget make_handle(const std::shared_ptr<budget_state>& state) {
 budget device::make_budget(std::string_view name, memory_size limit) const {
   detail::device_state& own = state();
   detail::check_name("a budget", name);
-  const std::size_t most = own.main_memory.limit_bytes();
+  const std::size_t most = own.main_memory.highest_limit_bytes();
   const auto made = std::make_shared<budget_state>(
       own, std::string{name}, detail::block_size_for(std::min(limit.bytes_of(most), most)));
   own.actor.send(detail::budget_made{made});

@@ -55,12 +55,13 @@ stream device::make_stream(stream_options options) const {
 }
 
 stream device::adopt_stream(void* native) const {
-  return handle_access::make_stream(
-      *detail::ask_and_wait<detail::look_up_stream>(state().actor, native, true));
+  return handle_access::make_stream(*detail::ask_and_wait<detail::look_up_stream>(
+      state().actor, native, detail::look_up_stream::adopt));
 }
 
 stream device::find_stream(void* native) const {
-  stream_state* found = detail::ask_and_wait<detail::look_up_stream>(state().actor, native, false);
+  stream_state* found = detail::ask_and_wait<detail::look_up_stream>(state().actor, native,
+                                                                     detail::look_up_stream::find);
   return found != nullptr ? handle_access::make_stream(*found) : stream{};
 }
 

@@ -68,7 +68,8 @@ troupe_status troupe_allocate_with(troupe_device* device, size_t bytes, void* st
       std::memcpy(&given, options, std::min(options_bytes, sizeof given));
     *pointer = require(device, "device")
                    .allocate(bytes, stream, given.alignment,
-                             given.budget != nullptr ? &given.budget->handle : nullptr);
+                             given.budget != nullptr ? &given.budget->handle : nullptr,
+                             given.transient_stream != 0);
   });
 }
 

@@ -49,7 +49,7 @@ bool is_used_elsewhere(const block& live) {
 pointer_device::pointer_device(device opened) : device_(std::move(opened)) {}
 
 void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alignment,
-                               const budget* charged) {
+                               const budget* charged, bool transient) {
   if (alignment != 0 && (!std::has_single_bit(alignment) || alignment > max_alignment))
     throw error{
         errc::invalid_argument,
@@ -58,7 +58,7 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
     return nullptr;
   if (native != nullptr) // The legacy stream cannot be captured.
     refuse_capture(native, "allocate");
-  const stream& on = adopted(native);
+  const stream& on = adopted(native, transient);
 
   for (int waits = 0;; ++waits) {
     try {
@@ -71,6 +71,10 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
                     fmt::format("{}; nothing can wait for that during a capture", why.what())};
       if (waits == most_waits)
         throw error{errc::out_of_memory, why.what()};
+    }
+    if (waits == 0 && charged != nullptr && device_.stats().pending_blocks != 0) {
+      device_.drain().get(); // A tenant's own recorded blocks may be all that is in its way.
+      continue;
     }
     outwait_work("wait for memory");
     if (waits != 0) // It completes once the reaper has freed the segments that are on their way.
@@ -98,13 +102,24 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
   }
 }
 
-// Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
+// Its own stream may reuse the memory at once. So there the charge need not outlast queued work,
+// and the stream needs no event until some other stream, or the driver, is to have the memory.
 bool pointer_device::free(void* pointer) noexcept {
   const std::optional<buffer> freed = live_.take(pointer);
-  if (block* live = freed ? handle_access::block_of(*freed) : nullptr;
-      live != nullptr && live->budget && !is_used_elsewhere(*live))
-    refund_live(*live);
-  return freed.has_value();
+  if (!freed)
+    return false;
+  block& live = *handle_access::block_of(*freed);
+  if (live.budget && !is_used_elsewhere(live))
+    refund_live(live);
+
+  stream_state& own = *live.stream;
+  if (own.has_host_launches() && own.device.runtime.settings.caching && live.owner == own.scratch) {
+    if (const std::uint64_t owed = own.owe_fence(live.stream_generation); owed != 0) {
+      live.ready_after = std::max(live.ready_after, owed);
+      live.host_uses.forget(own.timeline);
+    }
+  }
+  return true;
 }
 
 std::optional<block_info> pointer_device::describe(const void* pointer) noexcept {
@@ -155,6 +170,8 @@ void pointer_device::before_capture() {
   device_state& own = handle_access::state_of(device_);
   if (own.driver->graphs() == nullptr)
     throw error{errc::not_supported, to_string(own.where) + " has no graphs"};
+  own.streams.for_each(
+      [](stream_state& each) { each.pay_owed_fence(); }); // To make the cache idle.
   ask_and_wait<capture_begins>(own.reaper);
   const std::vector<command_id> last_issued = ask_and_wait<pause_adopted>(own.actor);
   own.host_capture_began();
@@ -182,12 +199,21 @@ std::size_t pointer_device::trim() {
   return device_.trim().get();
 }
 
-const stream& pointer_device::adopted(void* native) {
+const stream& pointer_device::adopted(void* native, bool transient) {
   if (const stream* known = streams_.find(key_of(native)))
     return *known;
-  const bool is_cpus_own = native == nullptr && device_.place().on_host();
-  return streams_.insert(key_of(native),
-                         is_cpus_own ? device_.default_stream() : device_.adopt_stream(native));
+  if (native == nullptr && device_.place().on_host())
+    return streams_.insert(key_of(native), device_.default_stream());
+  device_state& own = handle_access::state_of(device_);
+  const bool has_owner = key_of(native) != legacy_stream;
+  if (transient && has_owner && own.where.kind == device_kind::xpu)
+    throw error{errc::not_supported,
+                "an XPU cannot be waited for as a whole, as a transient stream needs"};
+  return streams_.insert(
+      key_of(native),
+      handle_access::make_stream(*ask_and_wait<look_up_stream>(
+          own.actor, native,
+          transient && has_owner ? look_up_stream::adopt_transient : look_up_stream::adopt)));
 }
 
 // A graph would go on using the memory after it was freed, and a wait could be for this thread.
@@ -209,8 +235,11 @@ void pointer_device::refuse_any_capture(const char* doing) const {
     throw error{errc::not_supported,
                 fmt::format("cannot {} on {} during a capture", doing, to_string(device_.place()))};
   handle_access::state_of(device_).streams.for_each([&](stream_state& each) {
-    if (each.retain(each.generation())) // The handle keeps its owner from destroying it meanwhile.
-      refuse_capture(handle_access::make_stream(each).native(), doing);
+    if (!each.retain(each.generation()))
+      return;
+    const stream kept = handle_access::make_stream(each); // Its owner cannot destroy it meanwhile.
+    if (!each.facts.transient)
+      refuse_capture(kept.native(), doing);
   });
 }
 

@@ -20,7 +20,7 @@ public:
   /// Waits for queued work rather than throw `would_block`. An `alignment` of zero is the usual
   /// one.
   [[nodiscard]] void* allocate(std::size_t bytes, void* native, std::size_t alignment,
-                               const budget* charged);
+                               const budget* charged, bool transient = false);
 
   /// Returns whether the pointer was a live allocation.
   bool free(void* pointer) noexcept;
@@ -35,7 +35,7 @@ public:
   /// Keeps a buffer of any device, once it is dropped, until one of this one's streams is through.
   void keep_for(const buffer& used, void* native);
 
-  const stream& adopted(void* native);
+  const stream& adopted(void* native, bool transient = false);
   [[nodiscard]] bool knows(void* native) noexcept;
   void forget(void* native);
 

@@ -10,12 +10,13 @@ namespace {
 /// Whether the stream's actor would issue a fence without waiting for anything but the driver.
 bool is_idle(stream_state& stream) noexcept {
   const detail::timeline& timeline = stream.timeline;
-  if (stream.device.driver->events() == nullptr || !timeline.issued.reached(stream.last_work()) ||
+  if (stream.device.driver->events() == nullptr || stream.facts.transient ||
+      !timeline.issued.reached(stream.last_work()) ||
       timeline.submitted() + 1 >= timeline.finished.value() + event_ring::capacity)
     return false;
   try {
     const device_guard here{stream.device};
-    return !stream.device.driver->is_capturing(stream.facts.native);
+    return !stream.is_capturing();
   } catch (const error&) {
     return false;
   }

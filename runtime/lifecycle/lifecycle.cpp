@@ -111,7 +111,7 @@ bool is_left_capturing(runtime_state& runtime) {
         return;
       try {
         const device_guard here{device};
-        found = device.driver->is_capturing(stream.current_native());
+        found = stream.is_capturing();
       } catch (const error&) { // The device is lost or shut down, and its captures with it.
       }
     });

@@ -29,5 +29,6 @@ set_target_properties(troupe_cudart_12 PROPERTIES
   OUTPUT_NAME cudart SOVERSION 12 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(troupe_cudart_12 PUBLIC troupe_sim PRIVATE troupe_simulated_runtime)
 add_executable(troupe_cuda_12_tests loaded_runtime_test.cpp)
-target_link_libraries(troupe_cuda_12_tests PRIVATE troupe_test_support troupe_cudart_12 GTest::gtest_main)
+target_link_libraries(troupe_cuda_12_tests PRIVATE troupe::troupe troupe_cudart_12 GTest::gtest_main)
+target_link_options(troupe_cuda_12_tests PRIVATE LINKER:--no-as-needed)
 troupe_add_tests(troupe_cuda_12_tests)

@@ -1,16 +1,19 @@
 // A program that has loaded CUDA 12's runtime, as PyTorch up to 2.10 does.
 
-#include "tests/cuda/cuda_backend.hpp"
+#include "tests/doubles/sim/control.hpp"
+#include "troupe/troupe.hpp"
 
 #include <dlfcn.h>
+#include <gtest/gtest.h>
 
 namespace troupe::testing {
 namespace {
 
-TEST_F(cuda_backend, uses_the_runtime_that_is_loaded_although_it_is_of_another_version) {
+TEST(loaded_runtime, is_used_although_it_is_of_another_version) {
   ASSERT_NE(dlopen("libcudart.so.12", RTLD_LAZY | RTLD_NOLOAD), nullptr);
-  const stream on = open().make_stream();
-  EXPECT_EQ(contents(on, filled(on, kib, 1)), bytes(kib, 1));
+  const runtime rt;
+  const buffer taken = rt.device("cuda:0").allocate(1);
+  EXPECT_NE(sim::in_use(0).device_bytes, 0U);
   EXPECT_EQ(dlopen("libcudart.so.13", RTLD_LAZY | RTLD_NOLOAD), nullptr);
 }
 

@@ -256,7 +256,8 @@ TEST_F(c_interface, lets_a_stream_be_destroyed_once_it_is_forgotten) {
 
 TEST_F(c_interface, aligns_blocks_among_others_that_are_not_and_finds_them) {
   cudaStream_t own = pool_stream();
-  const troupe_allocation_options options{.alignment = 4096, .budget = nullptr};
+  const troupe_allocation_options options{
+      .alignment = 4096, .budget = nullptr, .transient_stream = 0};
   void* odd = nullptr;
   void* aligned = nullptr;
   EXPECT_OK(troupe_allocate(gpu, 1, own, &odd));
@@ -273,7 +274,8 @@ TEST_F(c_interface, aligns_blocks_among_others_that_are_not_and_finds_them) {
   EXPECT_FALSE(troupe_find_allocation(aligned, &found, sizeof found));
   EXPECT_FALSE(troupe_find_allocation(nullptr, nullptr, 0));
 
-  const troupe_allocation_options crooked{.alignment = 768, .budget = nullptr};
+  const troupe_allocation_options crooked{
+      .alignment = 768, .budget = nullptr, .transient_stream = 0};
   EXPECT_EQ(troupe_allocate_with(gpu, 1, own, &crooked, sizeof crooked, &odd),
             TROUPE_INVALID_ARGUMENT);
   EXPECT_EQ(troupe_allocate_with(gpu, SIZE_MAX, own, &options, sizeof options, &odd),
@@ -283,7 +285,7 @@ TEST_F(c_interface, aligns_blocks_among_others_that_are_not_and_finds_them) {
 TEST_F(c_interface, charges_a_budget_until_the_free_or_until_recorded_streams_are_through) {
   troupe_budget* tenant = nullptr;
   EXPECT_OK(troupe_make_budget(gpu, "tenant", 8 * mib, &tenant));
-  const troupe_allocation_options options{.alignment = 0, .budget = tenant};
+  const troupe_allocation_options options{.alignment = 0, .budget = tenant, .transient_stream = 0};
   const auto used_bytes = [tenant] {
     troupe_budget_stats now{};
     EXPECT_OK(troupe_get_budget_stats(tenant, &now, sizeof now));
@@ -344,6 +346,46 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
   EXPECT_OK(troupe_after_capture(gpu));
   EXPECT_EQ(troupe_after_capture(gpu), TROUPE_INVALID_ARGUMENT);
   torch_free(troupe_torch_allocate(40 * mib, 0, serving));
+}
+
+TEST_F(c_interface, records_no_event_for_frees_until_another_stream_needs_the_memory) {
+  cudaStream_t own = pool_stream();
+  const std::uint64_t events = sim::calls("cudaEventRecord");
+  for (int round = 0; round < 1000; ++round) {
+    void* tensor = troupe_torch_allocate(40 * mib, 0, own);
+    EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, own));
+    torch_free(tensor);
+  }
+  EXPECT_EQ(sim::calls("cudaEventRecord"), events);
+  void* elsewhere = troupe_torch_allocate(40 * mib, 0, nullptr);
+  EXPECT_OK(cudaStreamQuery(own));
+  torch_free(elsewhere);
+}
+
+TEST_F(c_interface, never_touches_a_transient_stream_and_still_waits_for_its_work) {
+  const troupe_allocation_options options{.alignment = 0, .budget = nullptr, .transient_stream = 1};
+  cudaStream_t brief = pool_stream();
+  void* block = nullptr;
+  EXPECT_OK(troupe_allocate_with(gpu, 40 * mib, brief, &options, sizeof options, &block));
+  EXPECT_OK(cudaMemsetAsync(block, 1, kib, brief));
+  EXPECT_OK(cudaStreamDestroy(brief));
+  EXPECT_OK(troupe_free(gpu, block));
+
+  // The simulator reports any use of the handle, and memory that goes before the fill is waited
+  // for.
+  torch_free(troupe_torch_allocate(40 * mib, 0, nullptr));
+  EXPECT_OK(troupe_forget_stream(gpu, brief));
+}
+
+TEST_F(c_interface, outlives_a_capture_that_begins_while_it_waits_for_an_event) {
+  cudaStream_t side = pool_stream();
+  void* tensor = troupe_torch_allocate(kib, 0, nullptr);
+  troupe_torch_record_stream(tensor, side);
+  const std::uint64_t waits = sim::calls("cudaEventSynchronize");
+  sim::fail_call("cudaEventSynchronize", cudaErrorCapturedEvent);
+  torch_free(tensor);
+  sim::await_calls("cudaEventSynchronize", waits + 1);
+  EXPECT_OK(troupe_trim(gpu, nullptr));
 }
 
 TEST_F(c_interface, changes_its_limit_resets_its_peak_and_walks_its_blocks) {

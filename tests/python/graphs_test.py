@@ -1,6 +1,7 @@
 """Graphs and pools."""
 
 import copy
+import ctypes
 import gc
 import threading
 
@@ -100,6 +101,16 @@ def test_frees_just_before_a_capture_do_not_spoil_it():
             graph.capture_end()
             graph.replay()
             assert holds(result, 1)
+
+
+def test_another_library_may_capture_a_stream_that_has_just_freed_a_tensor():
+    side, relaxed, graph = torch.cuda.Stream(), 2, ctypes.c_void_p()
+    for _ in range(200):
+        with torch.cuda.stream(side):
+            empty(1024)
+        assert not machine.runtime.cudaStreamBeginCapture(machine.handle(side), relaxed)
+        assert not machine.runtime.cudaStreamEndCapture(machine.handle(side), ctypes.byref(graph))
+        assert not machine.runtime.cudaGraphDestroy(graph)
 
 
 def test_another_thread_serves_during_a_capture():
@@ -209,6 +220,14 @@ def test_pools_count_towards_the_limit(room):
     with pytest.raises(torch.OutOfMemoryError):
         empty(60 * MIB)
     del inside
+
+
+def test_a_pool_that_offers_to_serves_a_shortage(room):
+    pool = torch.cuda.MemPool(use_on_oom=True)
+    with torch.cuda.use_mem_pool(pool):
+        empty(60 * MIB)
+    room(10 * MIB)
+    assert empty(40 * MIB).numel() == 40 * MIB
 
 
 def test_a_dead_graphs_memory_serves_a_shortage(room):

@@ -152,6 +152,20 @@ class TestBudgets:
                 with place, pytest.raises(torch.OutOfMemoryError, match='budget "pooled'):
                     empty(40 * MIB)
 
+    def test_an_external_streams_cache_is_nobodys(self, budget):
+        with external_stream() as other, torch.cuda.stream(other):
+            with budget("large", "256MiB") as large:
+                empty(200 * MIB)
+            with budget("small", "2MiB"):
+                empty(2 * MIB)
+                with pytest.raises(torch.OutOfMemoryError):
+                    empty(200 * MIB)
+        assert large.stats().used_bytes == 0
+
+    def test_a_memory_fraction_does_not_shrink_a_budget(self, budget, room):
+        room(100 * MIB)
+        assert budget("roomy", "1GiB").stats().limit_bytes == 1024 * MIB
+
     def test_a_share_is_of_the_limit(self, budget):
         total = torch.cuda.mem_get_info()[1]
         assert budget("quarter", "25%").stats().limit_bytes == pytest.approx(total / 4, abs=256)

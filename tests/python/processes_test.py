@@ -134,9 +134,15 @@ def test_a_failed_capture_leaves_the_cache_working():
         INSTALLED + f"import sys; sys.path.append({os.path.dirname(__file__)!r})\n",
         """
         import machine, pytest
-        side = torch.cuda.Stream()
-        with pytest.raises(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph()):
-            machine.empty(1).cpu()
+        from concurrent.futures import ThreadPoolExecutor
+
+        def spoil_a_capture():
+            with pytest.raises(RuntimeError), torch.cuda.graph(graph):
+                machine.empty(1)
+                torch.cuda.synchronize()
+
+        side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        ThreadPoolExecutor(1).submit(spoil_a_capture).result()
         machine.take_violations()
         for _ in range(10):
             machine.empty(40 << 20).record_stream(side)

@@ -88,6 +88,30 @@ def test_a_tensor_may_outlive_the_external_stream_that_made_it():
         assert torch.cuda.memory_reserved() == before
 
 
+def test_an_external_streams_memory_serves_others_only_once_its_work_has_finished(room):
+    source, seen = filled(60 * MIB, 1), empty(60 * MIB)
+    room(100 * MIB)
+    with external_stream() as other:
+        with torch.cuda.stream(other):
+            tensor = source.clone()
+            for _ in range(100):
+                seen.copy_(tensor)
+        del tensor
+        assert holds(filled(80 * MIB, 2), 2) and other.query()
+    assert holds(seen, 1)
+
+
+def test_an_external_streams_cache_does_not_grow():
+    kept, side = [], torch.cuda.Stream()
+    before = torch.cuda.memory_reserved()
+    with external_stream() as other, torch.cuda.stream(other):
+        for _ in range(20):
+            kept.append(empty(512))
+            empty(20 * MIB).record_stream(side)
+            torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() <= before + 2 * MIB
+
+
 def test_threads_hand_tensors_to_each_other(seed):
     handed = queue.SimpleQueue()
 

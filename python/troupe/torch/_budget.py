@@ -1,6 +1,5 @@
 """Tenants' budgets."""
 
-import contextlib
 import ctypes
 import threading
 from typing import NamedTuple
@@ -35,7 +34,7 @@ _making = threading.Lock()
 _entered = _Entered()
 
 
-class budget(contextlib.ContextDecorator):
+class budget:
     """Charges the tensors that this thread makes inside a `with` block to a tenant.
 
     `limit` is bytes, or text such as "2GiB" or "25%" of troupe's limit, and holds on each GPU.
@@ -63,6 +62,8 @@ class budget(contextlib.ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         # Not always the innermost: generators may leave their blocks in any order.
         budgets = _entered.budgets
+        if self not in budgets:
+            raise RuntimeError("a budget's block must end on the thread that began it")
         del budgets[len(budgets) - 1 - budgets[::-1].index(self)]
         installed_module().troupe_torch_set_tenant(budgets[-1]._tenant.handle if budgets else None)
         if not budgets:
