@@ -7,7 +7,7 @@ option(TROUPE_INSTALL "Add troupe to what the project installs" ${PROJECT_IS_TOP
 
 # A project that includes troupe gets the library and nothing else.
 if(PROJECT_IS_TOP_LEVEL)
-  option(TROUPE_BUILD_EXAMPLES "Build the example programs" ON)
+  option(TROUPE_BUILD_EXAMPLES "Build the tools and the example programs" ON)
   option(TROUPE_BUILD_TESTS "Build the tests" ON)
   option(TROUPE_BUILD_BENCHMARKS "Build the benchmarks" ON)
   option(TROUPE_WERROR "Treat compiler warnings as errors" OFF)
@@ -28,6 +28,7 @@ if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(python)
 endif()
 if(TROUPE_BUILD_EXAMPLES)
+  add_subdirectory(tools)
   add_subdirectory(examples)
 endif()
 if(TROUPE_BUILD_BENCHMARKS)

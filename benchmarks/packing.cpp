@@ -1,6 +1,6 @@
 // How much of each set of buffers in a folder `pack` places, and how soon. See docs/plan.md.
 
-#include "examples/plan/buffers.hpp"
+#include "tools/plan/buffers.hpp"
 
 #include <spdlog/fmt/fmt.h>
 

@@ -3,7 +3,7 @@
 // Each contender is a program that runs one case, named on its command line, and prints its
 // figures.
 
-#include "examples/replay/trace.hpp"
+#include "tools/replay/trace.hpp"
 
 #include <cuda_runtime_api.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "examples/replay/trace.hpp"
+#include "tools/replay/trace.hpp"
 
 #include <cstddef>
 #include <vector>

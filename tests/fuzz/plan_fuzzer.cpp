@@ -1,9 +1,9 @@
 // Any bytes are either refused, or give a table that the packer can rely on and that survives being
 // written and read again.
 
-#include "examples/common/failure.hpp"
-#include "examples/plan/buffers.hpp"
 #include "tests/fuzz/require.hpp"
+#include "tools/output/failure.hpp"
+#include "tools/plan/buffers.hpp"
 
 #include <set>
 #include <sstream>
@@ -51,8 +51,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   plan::buffers table;
   try {
     table = fuzz::parse({data, data + size});
-  } catch (const common::failure& why) {
-    fuzz::require(why.code() == common::exit_code::bad_input, "a refusal blames the input");
+  } catch (const tools::failure& why) {
+    fuzz::require(why.code() == tools::exit_code::bad_input, "a refusal blames the input");
     return 0;
   }
   fuzz::check_consistency(table);

@@ -1,8 +1,8 @@
 // Any bytes are either refused, or give a trace that the player can rely on.
 
-#include "examples/common/failure.hpp"
-#include "examples/replay/trace.hpp"
 #include "tests/fuzz/require.hpp"
+#include "tools/output/failure.hpp"
+#include "tools/replay/trace.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -19,8 +19,8 @@ std::optional<replay::trace> parse(const std::string& text) {
   replay::progress silent;
   try {
     return replay::read_trace(input, silent, {.live_blocks = 16, .streams = 4});
-  } catch (const common::failure& why) {
-    require(why.code() == common::exit_code::bad_input, "a refusal blames the input");
+  } catch (const tools::failure& why) {
+    require(why.code() == tools::exit_code::bad_input, "a refusal blames the input");
     require(why.line() <= text.size() + 1, "a refusal names a line of the input");
     return std::nullopt;
   }

@@ -1,4 +1,4 @@
-#include "examples/common/numbers.hpp"
+#include "tools/table/numbers.hpp"
 
 #include <gmock/gmock.h>
 
@@ -10,7 +10,7 @@ using texts = std::initializer_list<std::string_view>;
 
 void expect_value(std::uint64_t value, char separator, texts spellings) {
   for (const std::string_view text : spellings) {
-    const common::parsed_number number = common::parse_whole_number(text, separator);
+    const tools::parsed_number number = tools::parse_whole_number(text, separator);
     EXPECT_STREQ(number.problem, nullptr) << text;
     EXPECT_EQ(number.value, value) << text;
   }
@@ -18,7 +18,7 @@ void expect_value(std::uint64_t value, char separator, texts spellings) {
 
 void expect_problem(const char* problem, char separator, texts spellings) {
   for (const std::string_view text : spellings)
-    EXPECT_THAT(common::parse_whole_number(text, separator).problem, testing::HasSubstr(problem))
+    EXPECT_THAT(tools::parse_whole_number(text, separator).problem, testing::HasSubstr(problem))
         << text;
 }
 

@@ -1,4 +1,4 @@
-#include "examples/replay/progress.hpp"
+#include "tools/replay/progress.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
-#include "examples/common/failure.hpp"
-#include "examples/replay/trace.hpp"
+#include "tools/output/failure.hpp"
+#include "tools/replay/trace.hpp"
 
 #include <gmock/gmock.h>
 
@@ -57,8 +57,8 @@ void expect_refusal(const std::string& text, std::size_t line, const std::string
   try {
     parse(text, most);
     ADD_FAILURE() << "the log was accepted";
-  } catch (const common::failure& why) {
-    EXPECT_EQ(why.code(), common::exit_code::bad_input);
+  } catch (const tools::failure& why) {
+    EXPECT_EQ(why.code(), tools::exit_code::bad_input);
     EXPECT_THAT(why.what(), testing::StartsWith("line " + std::to_string(line) + ": "));
     EXPECT_THAT(why.what(), testing::HasSubstr(reason));
   }
@@ -198,7 +198,7 @@ TEST(replay_reader, refuses_what_is_not_text_or_is_too_large) {
   expect_refusal(std::string(1001, '\n') + sample, 1001, "at most 1000 lines above it");
   expect_refusal(sample, 5, "at most 4 lines", {.lines = 4});
   expect_refusal(sample, 3, "at most 1 live blocks", {.live_blocks = 1});
-  EXPECT_THROW(parse(sample, {.file_bytes = sample.size() - 1}), common::failure);
+  EXPECT_THROW(parse(sample, {.file_bytes = sample.size() - 1}), tools::failure);
 }
 
 } // namespace

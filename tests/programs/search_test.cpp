@@ -1,5 +1,5 @@
-#include "examples/replay/history.hpp"
-#include "examples/replay/search.hpp"
+#include "tools/replay/history.hpp"
+#include "tools/replay/search.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
-#include "examples/common/failure.hpp"
-#include "examples/replay/verifier.hpp"
+#include "tools/output/failure.hpp"
+#include "tools/replay/verifier.hpp"
 #include "troupe/troupe.hpp"
 
 #include <gmock/gmock.h>
@@ -9,9 +9,9 @@
 namespace {
 
 auto fails_with(const std::string& reason) {
-  return testing::Throws<common::failure>(
-      testing::AllOf(testing::Property(&common::failure::code, common::exit_code::fault),
-                     testing::Property(&common::failure::what, testing::HasSubstr(reason))));
+  return testing::Throws<tools::failure>(
+      testing::AllOf(testing::Property(&tools::failure::code, tools::exit_code::fault),
+                     testing::Property(&tools::failure::what, testing::HasSubstr(reason))));
 }
 
 class replay_verifier : public testing::Test {
@@ -27,8 +27,8 @@ protected:
     try {
       verifier.check(stream, block, 99);
       return "";
-    } catch (const common::failure& why) {
-      EXPECT_EQ(why.code(), common::exit_code::fault);
+    } catch (const tools::failure& why) {
+      EXPECT_EQ(why.code(), tools::exit_code::fault);
       return why.what();
     }
   }

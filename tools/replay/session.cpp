@@ -1,0 +1,108 @@
+#include "tools/replay/session.hpp"
+
+#include "tools/replay/player.hpp"
+#include "troupe/runtime.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+
+namespace replay {
+namespace {
+
+using namespace tools;
+
+void describe_log(const trace& log, report& result) {
+  result.streams = log.streams;
+  result.peak_live_bytes = log.peak_live_bytes;
+  result.skipped_failures = log.skipped_failures;
+  result.leaked_blocks = log.leaks.size();
+  for (const event& leak : log.leaks)
+    result.leaked_bytes += leak.bytes;
+}
+
+/// On a runtime of its own, so that nothing is left of an earlier replay.
+void replay_once(const trace& log, const troupe::config& settings, const manner& how,
+                 progress& meter, report& result) {
+  const troupe::runtime runtime{settings};
+  const troupe::device device = runtime.device();
+  player replayer{log, device, how};
+  result.error.reset();
+  try {
+    replayer.play(meter);
+  } catch (const failure& why) {
+    result.error = why;
+  }
+
+  const troupe::device_stats stats = device.stats();
+  result.device = to_string(device.place());
+  result.limit_bytes = stats.limit_bytes;
+  result.peak_reserved_bytes = stats.peak_reserved_bytes;
+  result.driver_calls = stats.driver_calls;
+  result.verified = how.verify && !result.error;
+  result.in_step = how.in_step;
+  result.past = replayer.past();
+  result.events = replayer.played();
+  result.ns_per_op = static_cast<double>(replayer.elapsed().count()) /
+                     static_cast<double>(std::max<std::size_t>(result.events, 1));
+}
+
+bool ran_out(const report& result) {
+  return result.error && result.error->code() == exit_code::out_of_memory;
+}
+
+std::size_t crossings(const trace& log) {
+  return static_cast<std::size_t>(
+      std::ranges::count(log.events, action::free_elsewhere, &event::what));
+}
+
+/// The trials keep in step, which makes them repeatable.
+finding search(const trace& log, troupe::config settings, std::size_t ceiling_bytes,
+               progress& meter) {
+  // A long log gets fewer trials. Streams, and waits for them, count as many events.
+  const std::size_t cost = log.events.size() + 100 * crossings(log) + 1000 * log.streams + 1;
+  const std::size_t spare_trials = std::clamp<std::size_t>(20'000'000 / cost, 8, 256);
+  return find_limit(log.peak_live_bytes, ceiling_bytes, spare_trials, [&](std::size_t bytes) {
+    set_limit(settings, bytes);
+    const std::string activity = "trying " + troupe::format_bytes(bytes);
+    report trial;
+    replay_once(log, settings, {.in_step = true, .activity = activity}, meter, trial);
+    if (trial.error && !ran_out(trial))
+      throw failure{*trial.error};
+    return !trial.error;
+  });
+}
+
+} // namespace
+
+void run_session(const options& chosen, report& result) {
+  // The device comes first: a wrong name should not cost the time to read a long log.
+  troupe::config settings = chosen.settings;
+  troupe::config unrecorded = settings;
+  unrecorded.recording.clear();
+  const std::size_t ceiling_bytes = troupe::runtime{unrecorded}.device().stats().limit_bytes;
+
+  progress meter =
+      isatty(STDERR_FILENO) == 1 ? progress{std::cerr, std::chrono::milliseconds{250}} : progress{};
+  const trace log = load_trace(chosen.file, meter);
+  describe_log(log, result);
+
+  if (chosen.find_limit) {
+    result.search = search(log, unrecorded, ceiling_bytes, meter);
+    set_limit(settings, result.search->limit_bytes);
+  }
+
+  manner how{.verify = chosen.verify, .keep_history = chosen.plot.has_value()};
+  replay_once(log, settings, how, meter, result);
+
+  // Where blocks land depends on when others came back, so this may have been bad luck.
+  if (ran_out(result) && log.peak_live_bytes <= result.limit_bytes &&
+      (how.verify || crossings(log) > 0)) {
+    how.in_step = true;
+    replay_once(log, settings, how, meter, result);
+  }
+}
+
+} // namespace replay
