@@ -195,6 +195,18 @@ TEST_F(plan_files, writes_both_outputs) {
   EXPECT_EQ(files(), 3);
 }
 
+TEST_F(plan_files, replaces_a_file_through_a_link_and_keeps_its_permissions) {
+  const std::string longest_name(255, 'n');
+  const std::string older = write(longest_name.c_str(), "old");
+  const fs::perms unusual = fs::perms::owner_all | fs::perms::others_read;
+  fs::permissions(older, unusual);
+  fs::create_symlink(older, path("link.csv"));
+  ASSERT_EQ(plan(three, {"--output", path("link.csv")}).exit_code, 0);
+  EXPECT_EQ(read(longest_name.c_str()), three_planned);
+  EXPECT_EQ(fs::status(older).permissions(), unusual);
+  EXPECT_EQ(files(), 2);
+}
+
 TEST_F(plan_files, a_failure_changes_no_file) {
   const std::string kept = write("kept.csv", three);
   fs::create_symlink(kept, path("link.csv"));

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <random>
+#include <system_error>
 #include <utility>
 
 namespace tools {
@@ -37,8 +37,7 @@ output::output(std::string name) : name_(std::move(name)), path_(name_) {
     cannot_write(name_, exit_code::bad_input, name_.empty() ? ENOENT : EISDIR);
   if (fs::exists(status) && access(path_.c_str(), W_OK) != 0)
     cannot_write(name_, exit_code::bad_input);
-  direct_ = fs::is_other(status);
-  if (direct_)
+  if (fs::is_other(status))
     return;
   path_ = fs::weakly_canonical(fs::absolute(path_), problem);
   if (problem)
@@ -47,39 +46,30 @@ output::output(std::string name) : name_(std::move(name)), path_(name_) {
     cannot_write(name_, exit_code::bad_input);
 }
 
-output::~output() {
-  if (!draft_.empty())
-    std::remove(draft_.c_str());
-}
-
 bool output::clashes_with(const fs::path& other) const {
   std::error_code missing;
   return path_ == other || fs::equivalent(path_, other, missing);
 }
 
-void output::write(std::string_view text) {
-  std::FILE* file = stdout;
-  if (direct_) {
-    file = std::fopen(path_.c_str(), "w");
-  } else if (!standard_) {
-    draft_ = path_.parent_path() / fmt::format(".troupe-{:08x}", std::random_device{}());
-    file = std::fopen(draft_.c_str(), "wx");
-    if (std::error_code missing; file != nullptr && fs::exists(path_, missing))
-      fs::permissions(draft_, fs::status(path_).permissions(), missing);
+void output::write(std::string_view text) try {
+  if (!standard_) {
+    file_.emplace(path_);
+    file_->keep_permissions();
+    file_->write(text);
+    file_->close();
+  } else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() ||
+             std::fflush(stdout) != 0) {
+    cannot_write(name_, exit_code::fault);
   }
-  if (file == nullptr)
-    cannot_write(name_, exit_code::fault);
-
-  const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  const bool flushed = (standard_ ? std::fflush(file) : std::fclose(file)) == 0;
-  if (!written || !flushed)
-    cannot_write(name_, exit_code::fault);
+} catch (const std::system_error& why) {
+  cannot_write(name_, exit_code::fault, why.code().value());
 }
 
-void output::commit() {
-  if (!draft_.empty() && std::rename(draft_.c_str(), path_.c_str()) != 0)
-    cannot_write(name_, exit_code::fault);
-  draft_.clear();
+void output::commit() try {
+  if (file_)
+    file_->commit();
+} catch (const std::system_error& why) {
+  cannot_write(name_, exit_code::fault, why.code().value());
 }
 
 std::optional<output> output_for(const std::optional<std::string>& name, const std::string& input) {

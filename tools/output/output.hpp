@@ -1,5 +1,7 @@
 #pragma once
 
+#include "troupe/detail/output_file.hpp"
+
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -7,18 +9,12 @@
 
 namespace tools {
 
-/// A file that is replaced whole or not at all. Pipes, devices and "-", which is standard output,
-/// take the text as it comes. Each member throws `failure`.
+/// An output that the command line names. A file is replaced whole or not at all. Pipes, devices
+/// and "-", which is standard output, take the text as it comes. Each member throws `failure`.
 class output {
 public:
   /// Checks that `name` can be written, and touches nothing.
   explicit output(std::string name);
-
-  output(const output&) = delete;
-  output& operator=(const output&) = delete;
-
-  /// Removes what was written and not committed.
-  ~output();
 
   /// Whether writing this would overwrite the file at `other`, or write to the same place.
   [[nodiscard]] bool clashes_with(const std::filesystem::path& other) const;
@@ -35,9 +31,8 @@ public:
 private:
   std::string name_;
   std::filesystem::path path_; ///< With links followed.
-  std::filesystem::path draft_;
+  std::optional<troupe::detail::output_file> file_;
   bool standard_ = false;
-  bool direct_ = false;
 };
 
 /// The output with this name, if there is one. Refuses the file `input`, where "-" is standard
@@ -45,7 +40,7 @@ private:
 [[nodiscard]] std::optional<output> output_for(const std::optional<std::string>& name,
                                                const std::string& input);
 
-/// Makes a write to a closed pipe or past a file's size limit return, so that drafts are removed.
+/// Makes a write to a closed pipe or past a size limit return, so that no temporary file stays.
 void survive_failed_writes();
 
 } // namespace tools
