@@ -11,7 +11,8 @@ add_library(troupe_example_files STATIC
   table/table.cpp
   table/text.cpp)
 target_include_directories(troupe_example_files PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(troupe_example_files PUBLIC troupe::troupe spdlog::spdlog)
+target_link_libraries(troupe_example_files
+  PUBLIC troupe::troupe spdlog::spdlog PRIVATE nlohmann_json::nlohmann_json)
 
 # The reader and the player are a library so that tests can call them.
 add_library(troupe_replay_core STATIC

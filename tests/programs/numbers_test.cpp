@@ -37,7 +37,7 @@ TEST(replay_numbers, reads_a_fraction_of_zero) {
 TEST(replay_numbers, reads_thousands_separators) {
   expect_value(93'763'584, ';',
                {"93,763,584", "93.763.584", "93 763 584", "93'763'584", "93_763_584", "9,37,63,584",
-                "93\u00a0763\u00a0584", "93\u202f763\u202f584", "93\240763\240584"});
+                "93\u00a0763\u00a0584", "93\u202f763\u202f584"});
   expect_value(4096, ';', {"4.096", "4,096"});
   expect_value(512'000, ',', {"512,000"});
   expect_value(1'000'000, ';', {"1.000.000"});

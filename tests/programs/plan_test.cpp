@@ -102,7 +102,7 @@ TEST(plan_program, marks_its_output_as_unicode_if_the_input_was) {
   for (const char latin1 : columns + "caf\xe9,0,1,8\n")
     utf16 += {latin1, '\0'};
   EXPECT_EQ(plan("\xff\xfe" + utf16).out, marked);
-  EXPECT_EQ(plan(utf16).out, marked);
+  expect_refusal(plan(utf16), "UTF-16 without a byte order mark");
 }
 
 TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
@@ -115,6 +115,7 @@ TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
   expect_refusal(plan(columns + "a,0,9223372036854775808,8\n"), "does not fit in 63 bits");
   expect_refusal(plan(columns + "a,0,2\n"), "ends before its size column");
   expect_refusal(plan(columns + "a,0,2,4,096\n"), "put quotes around");
+  expect_refusal(plan(columns + "caf\xe9,0,2,8\n"), "line 2: the text after 'caf' is not UTF-8");
   expect_refusal(plan(columns + ",0,2,8\n"), "line 2: the id '' is empty");
   expect_refusal(plan(columns + "#1,0,2,8\n"), "could be a comment or a row");
   expect_refusal(plan(three + "a,5,6,8\n"), "line 5: the id 'a' is also on line 2");
@@ -153,8 +154,8 @@ TEST(plan_program, draws_each_buffer_where_it_lies) {
 }
 
 TEST(plan_program, draws_ids_as_text_and_extremes_as_numbers) {
-  const std::string svg = plan(columns + "<b>&\xff\x01,0,1,8\n", {"--svg", "-"}).out;
-  EXPECT_THAT(svg, HasSubstr("<title>&#60;b&#62;&#38;\ufffd\ufffd: "));
+  const std::string svg = plan(columns + "<b>&\uffff\x01\u00e9,0,1,8\n", {"--svg", "-"}).out;
+  EXPECT_THAT(svg, HasSubstr("<title>&#60;b&#62;&#38;\ufffd\ufffd\u00e9: "));
   EXPECT_THAT(svg, Not(HasSubstr("<b>")));
   for (const char* rows : {"", "a,0,0,0\n", "a,-9223372036854775807,9223372036854775807,9\n"}) {
     const outcome ended = plan(columns + rows, {"--svg", "-"}, "0");

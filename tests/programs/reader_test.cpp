@@ -32,11 +32,12 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
-/// Takes each byte as a code point, as Latin-1 does.
-std::string utf16(const std::string& text, bool big_endian) {
+/// Takes each byte as a code point, as Latin-1 does, and gives it `width` bytes.
+std::string widened(const std::string& text, std::size_t width, bool big_endian) {
+  const std::string zeros(width - 1, '\0');
   std::string wide;
   for (const char c : text)
-    wide += big_endian ? std::string{'\0', c} : std::string{c, '\0'};
+    wide += big_endian ? zeros + c : c + zeros;
   return wide;
 }
 
@@ -79,15 +80,46 @@ TEST(replay_reader, reads_any_line_ends) {
   expect_sample(sample.substr(0, sample.size() - 1));
 }
 
-TEST(replay_reader, reads_any_encoding) {
+TEST(replay_reader, reads_utf8_or_what_a_byte_order_mark_says) {
   expect_sample("\ufeffAction,Pointer,Size,Stream\nallocate,0x7f00,4096,0\n" + header +
                 allocations.substr(allocations.find('\n')) + frees);
   const std::string spaced = replaced(replaced(sample, "\n", "\r\n"), "4096", "4\240096");
-  expect_sample(spaced);
-  expect_sample("\xff\xfe" + utf16(spaced, false));
-  expect_sample("\xfe\xff" + utf16(spaced, true));
-  expect_sample(utf16(spaced, false));
-  expect_sample(utf16(spaced, true));
+  expect_sample(replaced(spaced, "\240", "\u00a0"));
+  expect_sample("\xff\xfe" + widened(spaced, 2, false));
+  expect_sample("\xfe\xff" + widened(spaced, 2, true));
+  expect_sample("\xff\xfe\0\0"s + widened(spaced, 4, false));
+  expect_sample("\0\0\xfe\xff"s + widened(spaced, 4, true));
+}
+
+TEST(replay_reader, reads_a_character_that_lies_across_two_chunks) {
+  for (std::size_t padding = 0; padding < 4; ++padding) {
+    std::string narrow(padding, ' ');
+    std::string wide = "\xfe\xff" + widened(narrow, 2, true);
+    for (int count = 1; count <= 20'000; ++count) {
+      const std::string line_end = count % 10'000 == 0 ? "\n" : "";
+      narrow += "\U0001f601" + line_end;
+      wide += "\xd8\x3d\xde\x01" + widened(line_end, 2, true);
+    }
+    expect_sample(narrow + sample);
+    expect_sample(wide + widened(sample, 2, true));
+  }
+}
+
+TEST(replay_reader, refuses_other_encodings_with_the_line_and_the_fix) {
+  for (const bool big_endian : {false, true})
+    expect_refusal(widened(sample, 2, big_endian), 1, "UTF-16 without a byte order mark");
+  expect_refusal(sample + "caf\xe9,,allocate,0x1,1,0\n", 6,
+                 "the text after 'caf' is not UTF-8; save the file as UTF-8");
+  expect_refusal(replaced(sample, "4096", "4\240096"), 2, "is not UTF-8");
+  expect_refusal(replaced(sample, "\n", "\r") + "\xe9\r", 6, "is not UTF-8");
+  expect_refusal(sample + std::string(70'000, '\n') + "\xff", 70'006, "is not UTF-8");
+}
+
+TEST(replay_reader, refuses_half_of_a_character) {
+  const std::string wide = "\xff\xfe" + widened(sample, 2, false);
+  expect_refusal(sample + "# \xc3", 6, "is not UTF-8");
+  expect_refusal(wide + "7", 6, "is not UTF-16LE");
+  expect_refusal(wide + "\x3d\xd8" + widened(frees, 2, false), 6, "is not UTF-16LE");
 }
 
 TEST(replay_reader, reads_any_separator) {
@@ -192,8 +224,8 @@ TEST(replay_reader, allows_a_thousand_streams) {
 }
 
 TEST(replay_reader, refuses_what_is_not_text_or_is_too_large) {
-  expect_refusal("\x1f\x8b\x08\0\0"s, 1, "NUL");
-  expect_refusal(utf16(sample, false) + "7", 5, "middle of a character");
+  expect_refusal("\x1f\x8b\x08\0\0"s, 1, "unpack it if it is compressed");
+  expect_refusal("PK\x03\x04\x14\0"s, 1, "NUL");
   expect_refusal(header + std::string(70'000, 'x'), 2, "at most 65536 bytes");
   expect_refusal(std::string(1001, '\n') + sample, 1001, "at most 1000 lines above it");
   expect_refusal(sample, 5, "at most 4 lines", {.lines = 4});

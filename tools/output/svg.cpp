@@ -2,45 +2,29 @@
 
 #include "troupe/memory_size.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
-#include <array>
 #include <bit>
 
 namespace tools {
-namespace {
-
-/// The bytes of the character that starts `text`, or 0 if it is not UTF-8 that XML allows.
-std::size_t character_bytes(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const auto bytes = static_cast<std::size_t>(std::countl_one(lead));
-  if (bytes == 0)
-    return lead >= ' ' ? 1 : 0;
-  if (bytes == 1 || bytes > 4 || bytes > text.size())
-    return 0;
-  unsigned code = lead & 0x7fU >> bytes;
-  for (const char c : text.substr(1, bytes - 1)) {
-    if ((c & 0xc0) != 0x80)
-      return 0;
-    code = code << 6 | (c & 0x3f);
-  }
-  const unsigned least = std::array{0x80U, 0x800U, 0x10000U}[bytes - 2];
-  const bool reserved = (code >= 0xd800 && code < 0xe000) || code == 0xfffe || code == 0xffff;
-  return code >= least && code <= 0x10ffff && !reserved ? bytes : 0;
-}
-
-} // namespace
 
 std::string escaped(std::string_view text) {
+  // A file's name may be any bytes. The JSON writer replaces those that are not UTF-8.
+  using nlohmann::json;
+  const std::string valid =
+      json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
+
   std::string xml;
-  while (!text.empty()) {
-    const std::size_t bytes = character_bytes(text);
-    if (bytes == 0)
+  for (const char c : valid) {
+    if (c == '<' || c == '>' || c == '&')
+      xml += fmt::format("&#{};", int{c});
+    else if (static_cast<unsigned char>(c) < ' ')
       xml += "\ufffd";
-    else if (text[0] == '<' || text[0] == '>' || text[0] == '&')
-      xml += fmt::format("&#{};", int{text[0]});
     else
-      xml += text.substr(0, bytes);
-    text.remove_prefix(std::max<std::size_t>(bytes, 1));
+      xml += c;
+    if (xml.ends_with("\ufffe") || xml.ends_with("\uffff")) // Unicode, but not allowed in XML.
+      xml.replace(xml.size() - 3, 3, "\ufffd");
   }
   return xml;
 }

@@ -122,7 +122,7 @@ buffers read_buffers(std::istream& input, std::size_t alignment) {
 
   buffers result;
   result.header = join(table, [&](std::size_t cell) { return header[cell]; });
-  if (table.is_unicode()) // Without the mark, Excel reads UTF-8 in the local code page.
+  if (table.has_byte_order_mark()) // Without the mark, Excel reads UTF-8 in the local code page.
     result.header.before.insert(0, byte_order_mark);
   std::unordered_map<std::string, std::size_t> lines_of_ids;
   std::size_t bytes = 0;

@@ -51,8 +51,7 @@ parsed_number parse_scientific(std::string_view mantissa, std::string_view power
 /// Turns the marks that only ever group digits, such as the no-break space, into plain spaces.
 std::string with_plain_spaces(std::string_view text) {
   std::string plain{text};
-  // The lone A0 is the no-break space of Windows-1252. It is also a byte of the one in UTF-8.
-  for (const std::string_view mark : {"\u00a0", "\u202f", "\u2009", "\u2019", "\xa0", "'", "_"})
+  for (const std::string_view mark : {"\u00a0", "\u202f", "\u2009", "\u2019", "'", "_"})
     for (std::size_t at = 0; (at = plain.find(mark, at)) != absent;)
       plain.replace(at, mark.size(), 1, ' ');
   return plain;

@@ -44,8 +44,8 @@ public:
   [[nodiscard]] const std::vector<std::string>& header() const noexcept { return header_; }
   [[nodiscard]] char separator() const noexcept { return separator_; }
 
-  /// As `line_reader::is_unicode`.
-  [[nodiscard]] bool is_unicode() const noexcept { return lines_.is_unicode(); }
+  /// Whether the text so far has had a byte order mark.
+  [[nodiscard]] bool has_byte_order_mark() const noexcept { return lines_.has_byte_order_mark(); }
 
   /// Where a column is in the header, or `absent`.
   [[nodiscard]] std::size_t position(std::size_t column) const { return positions_[column]; }
