@@ -90,7 +90,7 @@ TEST(plan_program, reads_files_as_spreadsheets_save_them) {
     EXPECT_EQ(plan(table).out, three_planned) << table;
   EXPECT_EQ(plan("sep=;\nID;Lower;Upper;Size\na,b;0;2;1000\n").out,
             "ID;Lower;Upper;Size;offset\na,b;0;2;1000;0\n");
-  EXPECT_THAT(plan(columns + "a,0.0,2.0,\"1,000\"\n").err, HasSubstr("1000 of 1000"));
+  EXPECT_THAT(plan(columns + "a,0.0,2.0,\"1,000.00\"\n").err, HasSubstr("1000 of 1000"));
 }
 
 TEST(plan_program, marks_its_output_as_unicode_if_the_input_was) {
@@ -116,6 +116,8 @@ TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
   expect_refusal(plan(columns + "a,0,2\n"), "ends before its size column");
   expect_refusal(plan(columns + "a,0,2,4,096\n"), "put quotes around");
   expect_refusal(plan(columns + "caf\xe9,0,2,8\n"), "line 2: the text after 'caf' is not UTF-8");
+  expect_refusal(plan(columns + "a,0,2,\"1,000\"\n"), "line 2: the size '1,000' could have a");
+  expect_refusal(plan("a,0,2,\"1,000\"\n" + three), "line 1: this row has no header above it");
   expect_refusal(plan(columns + ",0,2,8\n"), "line 2: the id '' is empty");
   expect_refusal(plan(columns + "#1,0,2,8\n"), "could be a comment or a row");
   expect_refusal(plan(three + "a,5,6,8\n"), "line 5: the id 'a' is also on line 2");

@@ -196,6 +196,15 @@ TEST(replay_reader, refuses_a_bad_row) {
   expect_refusal(sample + "7,,allocate,0x1,\"1\"2,0\n", 6, "after its closing quote");
 }
 
+TEST(replay_reader, refuses_a_number_with_two_readings_whatever_the_separator) {
+  for (const char* separator : {",", ";", "\t"})
+    for (const std::string size : {"4,096", "4.096"})
+      expect_refusal(
+          replaced(replaced(sample, ",", separator), "4096", '"' + size + '"'), 2,
+          "the Size '" + size +
+              "' could have a decimal mark or a thousands separator; write plain digits");
+}
+
 TEST(replay_reader, refuses_a_size_that_a_bare_comma_has_split) {
   expect_refusal(header + "7,,allocate,0x1,4,096,0\n", 2, "7 cells and the header has 6");
   expect_refusal(replaced(header, "\n", ",Note\n") + "7,,allocate,0x1,4,096,0,\n", 2, "8 cells");

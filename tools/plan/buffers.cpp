@@ -29,7 +29,8 @@ bool has_three_numbers(const cell_splitter& cells) {
   std::size_t numbers = 0;
   for (std::size_t cell = 0; cell < cells.size(); ++cell) {
     const std::string_view digits = cells[cell].substr(cells[cell].starts_with('-') ? 1 : 0);
-    if (parse_whole_number(digits, ',').problem == nullptr)
+    const parsed_number number = parse_whole_number(digits);
+    if (number.problem == nullptr || number.ambiguous)
       ++numbers;
   }
   return numbers >= 3;
@@ -48,8 +49,7 @@ constexpr std::size_t most_columns = 256;
 
 std::int64_t time_in(const table_reader& row, std::size_t column) {
   const bool negative = row.text(column).starts_with('-');
-  const parsed_number time =
-      parse_whole_number(row.text(column).substr(negative ? 1 : 0), row.separator());
+  const parsed_number time = parse_whole_number(row.text(column).substr(negative ? 1 : 0));
   if (time.problem != nullptr)
     row.reject_cell(column, time.problem);
   if (time.value > std::numeric_limits<std::int64_t>::max())

@@ -79,7 +79,7 @@ parsed_number parse_grouped(std::string_view text) {
 }
 
 /// Digits with points, commas or spaces. Only the last point or comma can be a decimal mark.
-parsed_number parse_punctuated(std::string_view text, char separator) {
+parsed_number parse_punctuated(std::string_view text) {
   const std::size_t last = text.find_last_of(".,");
   if (last == absent || text.find(text[last]) != last)
     return parse_grouped(text);
@@ -92,17 +92,16 @@ parsed_number parse_punctuated(std::string_view text, char separator) {
       after.size() == 3 && !before.empty() && before.size() <= 3 && !before.starts_with('0');
   if (!may_group)
     return only("0", after) ? parse_grouped(before) : not_whole;
-
-  // Whoever separates cells with commas has a decimal point. Elsewhere either mark may be decimal,
-  // and only a fraction that no size can have rules that out.
-  if (separator == ',' ? text[last] == ',' : after != "000")
-    return parse_grouped(text);
-  return {.problem = "could have a decimal mark or a thousands separator; write plain digits"};
+  if (!only_digits(before))
+    return not_a_number;
+  return {.problem = "could have a decimal mark or a thousands separator; write plain digits, with "
+                     "no point or comma",
+          .ambiguous = true};
 }
 
 } // namespace
 
-parsed_number parse_whole_number(std::string_view text, char separator) {
+parsed_number parse_whole_number(std::string_view text) {
   if (text.empty())
     return {.problem = "is empty"};
   if (only_digits(text))
@@ -115,7 +114,7 @@ parsed_number parse_whole_number(std::string_view text, char separator) {
                : not_a_number;
   if (const std::size_t e = text.find_first_of("eE"); e != absent)
     return parse_scientific(text.substr(0, e), text.substr(e + 1));
-  return parse_punctuated(with_plain_spaces(text), separator);
+  return parse_punctuated(with_plain_spaces(text));
 }
 
 } // namespace tools

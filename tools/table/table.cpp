@@ -61,7 +61,7 @@ bool table_reader::next() {
 }
 
 std::uint64_t table_reader::number(std::size_t column) const {
-  const parsed_number number = parse_whole_number(text(column), separator_);
+  const parsed_number number = parse_whole_number(text(column));
   if (number.problem != nullptr)
     reject_cell(column, number.problem);
   return number.value;
@@ -180,8 +180,8 @@ void table_reader::check_width() const {
   for (std::size_t cell = header_.size(); cell < cells_.size(); ++cell)
     if (split_size || !cells_[cell].empty())
       reject(row_line_,
-             fmt::format("the row has {} cells and the header has {}; put quotes around a "
-                         "cell that contains {}",
+             fmt::format("the row has {} cells and the header has {}; write numbers as plain "
+                         "digits, and put quotes around a cell that contains {}",
                          cells_.size(), header_.size(), excerpt({&separator_, 1})));
 }
 
