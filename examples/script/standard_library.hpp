@@ -4,8 +4,8 @@
 
 namespace script {
 
-/// Opens Lua's own libraries, without the parts by which a mistake could corrupt the process:
-/// binary chunks, C modules, and all of `debug` but `traceback`.
+/// Opens Lua's own libraries. `os.exit` shuts the runtime down first, and `coroutine.resume` and
+/// `coroutine.close` refuse the scheduler's coroutines.
 void open_standard_library(lua_State* lua);
 
 } // namespace script

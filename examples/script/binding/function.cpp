@@ -58,8 +58,6 @@ int raise_error(lua_State* lua, const std::string& code, const std::string& caus
     lua_setfield(lua, -2, "__tostring");
     lua_pushcfunction(lua, concatenate_error);
     lua_setfield(lua, -2, "__concat");
-    lua_pushboolean(lua, 0);
-    lua_setfield(lua, -2, "__metatable");
   }
   lua_setmetatable(lua, -2);
 

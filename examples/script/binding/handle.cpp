@@ -32,8 +32,6 @@ void define_kind(lua_State* lua, const char* kind, std::initializer_list<functio
   luaL_newmetatable(lua, kind);
   lua_pushcfunction(lua, collect_handle);
   lua_setfield(lua, -2, "__gc");
-  lua_pushboolean(lua, 0); // Hides it from the script, which is why a handle's kind can be trusted.
-  lua_setfield(lua, -2, "__metatable");
 
   lua_newtable(lua);
   add_functions(lua, std::string{kind} + ':', methods);
