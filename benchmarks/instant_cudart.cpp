@@ -59,7 +59,7 @@ public:
   }
 
   /// Of what was taken, or of the pages that are mapped in a range.
-  void let_go(std::uintptr_t begin, std::size_t bytes = 1) {
+  void release(std::uintptr_t begin, std::size_t bytes = 1) {
     const auto held = begin_call();
     holds_.erase(holds_.lower_bound(begin), holds_.lower_bound(begin + bytes));
   }
@@ -96,7 +96,7 @@ CUresult create(CUmemGenericAllocationHandle* made, size_t bytes, const CUmemAll
 }
 
 CUresult release(CUmemGenericAllocationHandle taken) {
-  ledger::get().let_go(taken);
+  ledger::get().release(taken);
   return CUDA_SUCCESS;
 }
 
@@ -107,7 +107,7 @@ CUresult map(CUdeviceptr address, size_t, size_t, CUmemGenericAllocationHandle t
 }
 
 CUresult unmap(CUdeviceptr address, size_t bytes) {
-  ledger::get().let_go(address, bytes);
+  ledger::get().release(address, bytes);
   return CUDA_SUCCESS;
 }
 
@@ -207,7 +207,7 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
 }
 
 cudaError_t cudaFree(void* pointer) {
-  ledger::get().let_go(std::bit_cast<std::uintptr_t>(pointer));
+  ledger::get().release(std::bit_cast<std::uintptr_t>(pointer));
   return cudaSuccess;
 }
 

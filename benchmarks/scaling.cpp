@@ -53,7 +53,7 @@ double waiters(const troupe::device& gpu, std::size_t count) {
   for (std::size_t index = 0; index < count; ++index)
     line.push_back(asker.async_allocate(limit / 16, {.timeout = std::chrono::hours{1 + index % 7},
                                                      .priority = static_cast<int>(index % 5)}));
-  (void)asker.try_allocate(1); // Answered once they are all in the line.
+  (void)asker.try_allocate(1); // Answered once they are all in the queue.
   const double fullest = resident_mib();
 
   for (std::size_t index = 0; index < count; ++index) {

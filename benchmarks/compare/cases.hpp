@@ -99,14 +99,14 @@ std::pair<double, double> two_threads(const settings& given, bool share_a_stream
 template <class Allocator>
 double cross_stream_ns(const settings& given) {
   Allocator from;
-  const auto home = from.make_stream();
+  const auto own_stream = from.make_stream();
   const auto other = from.make_stream();
   const std::vector<step> steps = churn_steps(1);
   const auto pass = [&] {
     for (const step next : steps) {
-      auto block = from.allocate(home, next.bytes);
+      auto block = from.allocate(own_stream, next.bytes);
       from.use_on(other, block);
-      from.free(home, block);
+      from.free(own_stream, block);
     }
     from.finish();
   };

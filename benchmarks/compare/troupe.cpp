@@ -100,10 +100,10 @@ double cross_stream_wait_us(const settings& given) {
 /// Unlike a use, a read also orders the second stream after the first, which takes its actor.
 double cross_stream_read_ns(const settings& given) {
   const on_hosts_streams from;
-  const troupe::stream home = from.make_stream();
+  const troupe::stream own_stream = from.make_stream();
   const troupe::stream other = from.make_stream();
   return ns_per_pass(given.length, [&] {
-    const troupe::buffer written = home.allocate(4096);
+    const troupe::buffer written = own_stream.allocate(4096);
     other.record(troupe::read(written));
   });
 }

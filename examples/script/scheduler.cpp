@@ -1,7 +1,7 @@
 #include "examples/script/scheduler.hpp"
 
 #include "examples/script/binding/function.hpp"
-#include "examples/script/doorbell.hpp"
+#include "examples/script/wakeup.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -24,7 +24,7 @@ constexpr int still_rounds_in_deadlock = 10;
 bool wait_one_round(const std::function<bool()>& is_done) {
   const auto end = std::chrono::steady_clock::now() + round_length;
   while (!is_done())
-    if (!doorbell::instance().wait_until(end))
+    if (!wakeup::instance().wait_until(end))
       return false;
   return true;
 }
@@ -44,7 +44,7 @@ std::string list_of(const std::vector<std::string>& lines) {
 } // namespace
 
 /// They stay on the stack of the coroutine that returned them.
-class scheduler::results final : public answer {
+class scheduler::results final : public awaitable {
 public:
   explicit results(lua_State* thread) : thread_(thread) {}
 
@@ -79,7 +79,7 @@ bool scheduler::owns(lua_State* thread) {
   return spawned_flag(thread);
 }
 
-std::shared_ptr<answer> scheduler::spawn(lua_State* lua) {
+std::shared_ptr<awaitable> scheduler::spawn(lua_State* lua) {
   if (runnable_.size() + waiting_.size() >= most_coroutines)
     refuse(fmt::format("{} coroutines are unfinished already", most_coroutines));
   const int count = lua_gettop(lua);
@@ -112,8 +112,8 @@ std::optional<scheduler::failure> scheduler::run(lua_State* lua) {
   return std::nullopt;
 }
 
-int scheduler::await(lua_State* lua, std::shared_ptr<const answer> awaited, lua_KFunction then) {
-  // It yields even if the answer is ready, so that whether others get a turn is not left to timing.
+int scheduler::await(lua_State* lua, std::shared_ptr<const awaitable> awaited, lua_KFunction then) {
+  // It yields even if the result is ready, so that whether others get a turn is not left to timing.
   if (can_yield(lua)) {
     running_->awaited = std::move(awaited);
     return lua_yieldk(lua, 0, 0, then);
@@ -179,7 +179,7 @@ bool scheduler::wake_ready() {
   return !runnable_.empty();
 }
 
-/// Resumes one with its answer still missing. One that waits for another is seldom the cause.
+/// Resumes one with its result still missing. One that waits for another is seldom the cause.
 void scheduler::wake_deadlocked() {
   auto blamed = std::ranges::find_if(
       waiting_, [](const coroutine& each) { return !each.awaited->is_from_coroutine(); });
@@ -198,7 +198,7 @@ bool scheduler::block_until(lua_State* lua, const std::function<bool()>& is_done
     if (first || still_rounds > 0)
       collect_garbage(lua);
     if (still_rounds > 0)
-      session_.catch_up();
+      session_.flush();
   }
   return true;
 }

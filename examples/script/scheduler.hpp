@@ -1,6 +1,6 @@
 #pragma once
 
-#include "examples/script/answer.hpp"
+#include "examples/script/awaitable.hpp"
 #include "examples/script/session.hpp"
 
 #include <deque>
@@ -29,14 +29,14 @@ public:
 
   /// Replaces the stack, which is a function and its arguments, with a coroutine that will call it.
   /// Returns its results, which are good only while that value is kept alive.
-  std::shared_ptr<answer> spawn(lua_State* lua);
+  std::shared_ptr<awaitable> spawn(lua_State* lua);
 
   /// Returns when every coroutine has ended, or at the first that fails.
   [[nodiscard]] std::optional<failure> run(lua_State* lua);
 
   /// For a C function to return. Calls `then` once `awaited` is ready, or can never be. Other
   /// coroutines run meanwhile if this one can yield to the scheduler.
-  int await(lua_State* lua, std::shared_ptr<const answer> awaited, lua_KFunction then);
+  int await(lua_State* lua, std::shared_ptr<const awaitable> awaited, lua_KFunction then);
 
   /// Why a wait can never finish.
   [[nodiscard]] std::string describe_deadlock(lua_State* lua) const;
@@ -49,7 +49,7 @@ private:
     int reference; ///< Keeps it from the collector.
     std::string spawned_at;
     std::shared_ptr<results> outcome;
-    std::shared_ptr<const answer> awaited{};
+    std::shared_ptr<const awaitable> awaited{};
   };
 
   [[nodiscard]] std::optional<failure> resume(lua_State* lua, coroutine next);

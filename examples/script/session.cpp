@@ -34,7 +34,7 @@ bool session::has_waiters() const {
                              [](const auto& each) { return each.second.stats().waiters > 0; });
 }
 
-void session::catch_up() const {
+void session::flush() const {
   // A request that can never fit takes the same way as any other, and changes nothing.
   for (const auto& [where, device] : opened_)
     device.async_allocate_pinned(std::numeric_limits<std::size_t>::max()).wait();

@@ -37,7 +37,7 @@ public:
   [[nodiscard]] bool has_waiters() const;
 
   /// Returns once each device's actors have seen all that was sent to them before.
-  void catch_up() const;
+  void flush() const;
 
   /// Releases every hold, and waits for the commands submitted.
   void shut_down();

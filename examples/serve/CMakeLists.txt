@@ -13,8 +13,8 @@ endif()
 
 # Asio and RESTinio take far longer to compile than these files do, so they are compiled once.
 set(with_asio http.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
-set(plain batch.cpp json.cpp metrics.cpp nearest.cpp options.cpp probe.cpp refusal.cpp request.cpp
-  response.cpp screen.cpp tenants.cpp)
+set(plain batch.cpp http_validator.cpp json.cpp metrics.cpp nearest.cpp options.cpp probe.cpp
+  refusal.cpp request.cpp response.cpp tenants.cpp)
 add_executable(troupe-serve ${with_asio} ${plain})
 set_source_files_properties(${with_asio} PROPERTIES UNITY_GROUP with_asio)
 set_source_files_properties(${plain} PROPERTIES UNITY_GROUP plain)

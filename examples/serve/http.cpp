@@ -2,7 +2,7 @@
 
 #include "examples/serve/limits.hpp"
 #include "examples/serve/response.hpp"
-#include "examples/serve/screened_socket.hpp"
+#include "examples/serve/validating_socket.hpp"
 
 #include <asio/bind_cancellation_slot.hpp>
 #include <asio/co_spawn.hpp>
@@ -51,7 +51,7 @@ private:
 };
 
 struct server_traits : restinio::default_single_thread_traits_t {
-  using stream_socket_t = screened_socket;
+  using stream_socket_t = validating_socket;
   using connection_state_listener_t = connections;
   using ip_blocker_t = connections;
 };

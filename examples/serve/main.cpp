@@ -1,13 +1,13 @@
 // troupe-serve: an inference server to copy from. A request goes through these files in turn:
 //
-//   http       RESTinio, with a coroutine for each request
-//   service    the routes; request and response hold the protocol's formats
-//   tenants    sheds what is over a bound
-//   turn       gives a tenant one worker at a time, to read and write those formats
-//   scheduler  queues, batches and deadlines
-//   runner     reserves memory from troupe and waits for the device
-//   model      nearest, or onnx
-//   metrics    counts how it went, for Prometheus
+//   http          RESTinio, with a coroutine for each request
+//   service       the routes; request and response hold the protocol's formats
+//   tenants       sheds what is over a bound
+//   worker_queue  gives a tenant one worker at a time, to read and write those formats
+//   scheduler     queues, batches and deadlines
+//   runner        reserves memory from troupe and waits for the device
+//   model         nearest, or onnx
+//   metrics       counts how it went, for Prometheus
 
 #include "examples/serve/http.hpp"
 #include "examples/serve/nearest.hpp"

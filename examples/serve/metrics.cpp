@@ -1,7 +1,7 @@
 #include "examples/serve/metrics.hpp"
 
+#include "examples/serve/http_validator.hpp"
 #include "examples/serve/limits.hpp"
-#include "examples/serve/screen.hpp"
 
 #include <prometheus/gauge.h>
 #include <prometheus/text_serializer.h>
@@ -97,7 +97,7 @@ http_response metrics::scrape(const readings& now, const tenants& all) {
   add_gauge(in, "troupe_serve_active_batches", "Waiting for memory, or on a stream.", now.batches);
   add_total(in, "troupe_serve_shortfalls_total", "Runs that needed more than their reservation.",
             now.shortfalls);
-  for (const auto& [code, count] : screen::refusals())
+  for (const auto& [code, count] : http_validator::refusals())
     add_total(in, "troupe_serve_unread_requests_total", "Refused while they were arriving.", count,
               {{"code", label_of(code)}});
   add_tenants(in, all);

@@ -11,12 +11,12 @@ namespace serve {
 /// One request, from its queue to its answer.
 struct job {
   job(const asio::any_io_executor& loop, tensors given)
-      : inputs(std::make_shared<tensors>(std::move(given))), alarm(loop) {}
+      : inputs(std::make_shared<tensors>(std::move(given))), timer(loop) {}
 
-  void wake() { alarm.expires_at(asio::steady_timer::time_point::min()); }
+  void wake() { timer.expires_at(asio::steady_timer::time_point::min()); }
 
   std::shared_ptr<const tensors> inputs;
-  asio::steady_timer alarm; ///< Rings at the deadline, or when there is an answer.
+  asio::steady_timer timer; ///< Expires at the deadline, or when there is an answer.
 
   std::optional<tensors> outputs;
   std::exception_ptr failure;
@@ -29,7 +29,7 @@ asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner, tensors
                                           std::chrono::steady_clock::time_point deadline) {
   const asio::any_io_executor loop = co_await asio::this_coro::executor;
   const auto own = std::make_shared<job>(loop, std::move(inputs));
-  own->alarm.expires_at(deadline);
+  own->timer.expires_at(deadline);
   owner->queue.push_back(own);
   ++counts_.queued;
   if (owner->batches < runner_.stream_count()) {
@@ -41,7 +41,7 @@ asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner, tensors
   }
 
   asio::error_code ignored;
-  co_await own->alarm.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+  co_await own->timer.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
   if (own->outputs)
     co_return std::move(*own->outputs);
   if (own->failure)
@@ -65,7 +65,7 @@ asio::awaitable<void> scheduler::work_through_queue(std::shared_ptr<tenant> owne
   --owner->batches;
 }
 
-/// The first in line, and those behind it that can join it.
+/// The first in the queue, and those behind it that can join it.
 scheduler::jobs scheduler::take_batch(tenant& owner) {
   // A batch that took the whole budget would leave the other streams idle.
   const std::size_t share_bytes = owner.budget.stats().limit_bytes / runner_.stream_count();

@@ -2,7 +2,7 @@
 
 #include "examples/serve/limits.hpp"
 #include "examples/serve/response.hpp"
-#include "examples/serve/turn.hpp"
+#include "examples/serve/worker_queue.hpp"
 
 #include <utility>
 
@@ -155,15 +155,15 @@ asio::awaitable<http_response> service::infer(const http_request& request) {
 
   // The request's own timeout is in its body, so only the server's bounds the wait to be read.
   const auto latest = arrival + settings_.timeout;
-  inference asked = co_await offload_in_turn(workers_, *ticket.holder, latest,
-                                             [&] { return read_inference(request, signature_); });
+  inference asked = co_await offload_queued(workers_, *ticket.holder, latest,
+                                            [&] { return read_inference(request, signature_); });
   std::chrono::microseconds timeout = settings_.timeout;
   if (asked.timeout_us != 0 && std::cmp_less(asked.timeout_us, timeout.count()))
     timeout = std::chrono::microseconds{asked.timeout_us};
 
   const tensors outputs =
       co_await scheduler_.infer(ticket.holder, std::move(asked.inputs), arrival + timeout);
-  co_return co_await offload_in_turn(workers_, *ticket.holder, latest, [&] {
+  co_return co_await offload_queued(workers_, *ticket.holder, latest, [&] {
     return write_inference(settings_.name, signature_, asked, outputs);
   });
 }

@@ -11,7 +11,7 @@
 namespace serve {
 
 struct job;
-class turn;
+class worker_ticket;
 
 /// Requests that have no answer yet, and the bytes of their bodies.
 struct load {
@@ -23,7 +23,7 @@ struct load {
 struct tenant {
   troupe::budget budget;
   serve::load load;
-  std::deque<turn*> turns; ///< Its line for a worker.
+  std::deque<worker_ticket*> worker_queue; ///< Its requests that have or want a worker.
 
   // The scheduler's.
   std::deque<std::shared_ptr<job>> queue;

@@ -18,7 +18,7 @@ class replay_verifier : public testing::Test {
 protected:
   troupe::buffer stamped(std::size_t bytes, std::size_t line) {
     troupe::buffer block = stream.allocate(bytes);
-    verifier.stamp(stream, block, line);
+    verifier.write_pattern(stream, block, line);
     return block;
   }
 

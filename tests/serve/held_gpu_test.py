@@ -135,7 +135,7 @@ def test_a_tenant_and_the_server_shed_what_is_over_their_bounds(server, rng):
     check_reply(inputs, server.infer(inputs, tenant="new"))
 
 
-def test_batches_wait_for_memory_and_leave_the_line_when_abandoned(rng):
+def test_batches_wait_for_memory_and_leave_the_queue_when_abandoned(rng):
     # The vectors and the workspace take 6 MiB. This leaves room for one such batch.
     with GpuServer("--limit", "12MiB", "--tenant-limit", "100%") as server:
         inputs = queries(rng, 110)

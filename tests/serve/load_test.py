@@ -43,7 +43,7 @@ def test_a_quiet_tenant_overtakes_a_flood_that_waits_to_be_read(rng):
         assert answered(flood) < 12
         check_reply(inputs, reply)
 
-        # Those that hang up leave the line without waiting for their turns.
+        # Those that hang up leave the queue without waiting for a worker.
         for connection in flood[12:]:
             connection.close()
         wait_until(lambda: server.stats()["requests"] <= 12, "them to leave")

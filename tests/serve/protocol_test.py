@@ -178,7 +178,7 @@ def test_oversized_http_is_answered(server):
     assert exchange(server, b"hello\r\n\r\n").startswith(b"HTTP/1.1 400 ")
 
 
-def test_a_client_that_asks_leave_gets_it(server):
+def test_a_client_that_expects_100_continue_gets_it(server):
     body = json.dumps(request()).encode()
     head = f"POST {server.infer_path} HTTP/1.1\r\nExpect: 100-Continue\r\nConnection: close\r\n"
     with server.socket() as connection, connection.makefile("rb") as replies:

@@ -78,7 +78,7 @@ void player::allocate(const event& next) {
   troupe::buffer& block = blocks_[next.slot];
   block = retry_when_idle(device_, [&] { return stream.allocate(next.bytes); });
   if (verifier_)
-    verifier_->stamp(stream, block, next.line);
+    verifier_->write_pattern(stream, block, next.line);
 }
 
 void player::free(const event& next) {

@@ -63,7 +63,7 @@ std::size_t address_map::remove(std::uintptr_t start) {
   return live_.extract(start).mapped().line;
 }
 
-void verifier::stamp(const troupe::stream& on, troupe::buffer& block, std::size_t line) {
+void verifier::write_pattern(const troupe::stream& on, troupe::buffer& block, std::size_t line) {
   if (block.size() == 0)
     return;
   addresses_.insert(address_of(block), block.size(), line);

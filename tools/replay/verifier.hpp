@@ -32,7 +32,7 @@ private:
 class verifier {
 public:
   /// Queues a pattern that is unique to `line` into a new block.
-  void stamp(const troupe::stream& on, troupe::buffer& block, std::size_t line);
+  void write_pattern(const troupe::stream& on, troupe::buffer& block, std::size_t line);
 
   /// Waits for the pattern of a stamped block, which is about to be dropped, and compares it.
   void check(const troupe::stream& on, const troupe::buffer& block, std::size_t line);

@@ -2,7 +2,7 @@
 
 // The objects behind a script's handles, and what the files that define their methods share.
 
-#include "examples/script/answer.hpp"
+#include "examples/script/awaitable.hpp"
 #include "examples/script/backlog.hpp"
 #include "examples/script/binding/argument.hpp"
 #include "troupe/troupe.hpp"

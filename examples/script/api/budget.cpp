@@ -15,7 +15,7 @@ int budget_reserve(lua_State* lua) {
   const argument options{lua, 3, "the options"};
   options.allow_options({"timeout", "priority"});
   const troupe::wait_options terms = read_wait_options(options);
-  return push_request(lua, make_answer(tenant->handle.reserve(bytes, terms), push_reservation),
+  return push_request(lua, make_awaitable(tenant->handle.reserve(bytes, terms), push_reservation),
                       terms);
 }
 

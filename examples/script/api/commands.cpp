@@ -85,7 +85,7 @@ int stream_download(lua_State* lua) {
   // There is no mark, and the script may cancel the future while the command goes on.
   add_to_backlog(lua, *on,
                  {.is_finished = readiness_of(on->handle.sync()), .reads = {from.whole->id}});
-  return push(lua, make_answer(std::move(arrival), as_floats ? push_floats : push_bytes));
+  return push(lua, make_awaitable(std::move(arrival), as_floats ? push_floats : push_bytes));
 }
 
 int stream_copy(lua_State* lua) {

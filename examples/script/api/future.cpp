@@ -8,8 +8,8 @@
 namespace script {
 namespace {
 
-int take_answer(lua_State* lua) {
-  const auto awaited = self<answer>(lua);
+int take_result(lua_State* lua) {
+  const auto awaited = self<awaitable>(lua);
   if (!awaited->is_ready())
     throw deadlock{host::of(lua).scheduler().describe_deadlock(lua)};
   if (std::exchange(awaited->taken, true))
@@ -19,31 +19,31 @@ int take_answer(lua_State* lua) {
 
 int future_get(lua_State* lua) {
   return host::of(lua).scheduler().await(
-      lua, self<answer>(lua),
-      [](lua_State* resumed, int, lua_KContext) { return guarded(resumed, take_answer); });
+      lua, self<awaitable>(lua),
+      [](lua_State* resumed, int, lua_KContext) { return guarded(resumed, take_result); });
 }
 
 int future_ready(lua_State* lua) {
-  lua_pushboolean(lua, self<answer>(lua)->is_ready());
+  lua_pushboolean(lua, self<awaitable>(lua)->is_ready());
   return 1;
 }
 
 int future_cancel(lua_State* lua) {
-  lua_pushboolean(lua, self<answer>(lua)->cancel());
+  lua_pushboolean(lua, self<awaitable>(lua)->cancel());
   return 1;
 }
 
 int future_drop(lua_State* lua) {
-  check_self(lua, answer::kind);
-  if (const auto pending = std::static_pointer_cast<answer>(object_of(lua, 1)))
+  check_self(lua, awaitable::kind);
+  if (const auto pending = std::static_pointer_cast<awaitable>(object_of(lua, 1)))
     pending->cancel(); // A coroutine that waits for it has a share.
-  return drop<answer>(lua);
+  return drop<awaitable>(lua);
 }
 
 } // namespace
 
 void define_future(lua_State* lua) {
-  define_kind(lua, answer::kind,
+  define_kind(lua, awaitable::kind,
               {
                   {"get", future_get, 1},
                   {"ready", future_ready, 1},
@@ -54,17 +54,17 @@ void define_future(lua_State* lua) {
 }
 
 int push_future(lua_State* lua, troupe::future<void> pending) {
-  return push(lua, make_answer(std::move(pending), nullptr));
+  return push(lua, make_awaitable(std::move(pending), nullptr));
 }
 
 int push_future(lua_State* lua, troupe::future<std::size_t> pending) {
-  return push(lua, make_answer(std::move(pending), [](lua_State* taker, std::size_t count) {
+  return push(lua, make_awaitable(std::move(pending), [](lua_State* taker, std::size_t count) {
                 lua_pushinteger(taker, static_cast<lua_Integer>(count));
                 return 1;
               }));
 }
 
-int push_request(lua_State* lua, const std::shared_ptr<answer>& request,
+int push_request(lua_State* lua, const std::shared_ptr<awaitable>& request,
                  const troupe::wait_options& options) {
   // One with a timeout ends by itself, and may then let others through.
   if (options.timeout != troupe::wait_options{}.timeout)

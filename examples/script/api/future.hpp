@@ -2,8 +2,8 @@
 
 // Gives troupe's futures to a script.
 
-#include "examples/script/answer.hpp"
-#include "examples/script/doorbell.hpp"
+#include "examples/script/awaitable.hpp"
+#include "examples/script/wakeup.hpp"
 #include "troupe/future.hpp"
 #include "troupe/options.hpp"
 
@@ -15,8 +15,8 @@ namespace script {
 
 /// `push_value(lua, value)` pushes the future's value, and returns 1.
 template <class T, class Push>
-std::shared_ptr<answer> make_answer(troupe::future<T> pending, Push push_value) {
-  class from_troupe final : public answer {
+std::shared_ptr<awaitable> make_awaitable(troupe::future<T> pending, Push push_value) {
+  class from_troupe final : public awaitable {
   public:
     from_troupe(troupe::future<T> future, Push push) : future_(std::move(future)), push_(push) {}
 
@@ -36,7 +36,7 @@ std::shared_ptr<answer> make_answer(troupe::future<T> pending, Push push_value) 
     troupe::future<T> future_;
     Push push_;
   };
-  pending.on_ready([] { doorbell::instance().ring(); });
+  pending.on_ready([] { wakeup::instance().notify(); });
   return std::make_shared<from_troupe>(std::move(pending), push_value);
 }
 
@@ -44,7 +44,7 @@ int push_future(lua_State* lua, troupe::future<void> pending);
 int push_future(lua_State* lua, troupe::future<std::size_t> pending);
 
 /// Pushes the future of a request for memory that was made with these options.
-int push_request(lua_State* lua, const std::shared_ptr<answer>& request,
+int push_request(lua_State* lua, const std::shared_ptr<awaitable>& request,
                  const troupe::wait_options& options);
 
 /// For the backlog to ask whether it is ready.

@@ -8,35 +8,35 @@ namespace {
 int stream_allocate(lua_State* lua) {
   const auto on = self<stream>(lua);
   const std::size_t bytes = argument{lua, 2, "the size"}.bytes();
-  const argument payer{lua, 3, "the budget"};
-  const auto charged = payer ? payer.handle<budget>() : nullptr;
+  const argument given_budget{lua, 3, "the budget"};
+  const auto charged = given_budget ? given_budget.handle<budget>() : nullptr;
   const auto allocate = [&] {
     return charged ? on->handle.allocate(bytes, charged->handle) : on->handle.allocate(bytes);
   };
   return push_buffer(lua, allocate_despite_garbage(lua, allocate), on->id);
 }
 
-std::shared_ptr<answer> request_one(const stream& on, const argument& size,
-                                    const troupe::wait_options& terms) {
-  return make_answer(on.handle.async_allocate(size.bytes(), terms),
-                     [from = on.id](lua_State* lua, troupe::buffer granted) {
-                       return push_buffer(lua, std::move(granted), from);
-                     });
+std::shared_ptr<awaitable> request_one(const stream& on, const argument& size,
+                                       const troupe::wait_options& terms) {
+  return make_awaitable(on.handle.async_allocate(size.bytes(), terms),
+                        [from = on.id](lua_State* lua, troupe::buffer granted) {
+                          return push_buffer(lua, std::move(granted), from);
+                        });
 }
 
-std::shared_ptr<answer> request_all(const stream& on, const argument& list,
-                                    const troupe::wait_options& terms) {
+std::shared_ptr<awaitable> request_all(const stream& on, const argument& list,
+                                       const troupe::wait_options& terms) {
   std::vector<std::size_t> sizes;
   list.for_each([&](const argument& size) { sizes.push_back(size.bytes()); });
-  return make_answer(on.handle.async_allocate(sizes, terms),
-                     [from = on.id](lua_State* lua, std::vector<troupe::buffer> granted) {
-                       lua_newtable(lua);
-                       for (lua_Integer position = 1; troupe::buffer & each : granted) {
-                         push_buffer(lua, std::move(each), from);
-                         lua_rawseti(lua, -2, position++);
-                       }
-                       return 1;
-                     });
+  return make_awaitable(on.handle.async_allocate(sizes, terms),
+                        [from = on.id](lua_State* lua, std::vector<troupe::buffer> granted) {
+                          lua_newtable(lua);
+                          for (lua_Integer position = 1; troupe::buffer & each : granted) {
+                            push_buffer(lua, std::move(each), from);
+                            lua_rawseti(lua, -2, position++);
+                          }
+                          return 1;
+                        });
 }
 
 int stream_async_allocate(lua_State* lua) {
@@ -46,8 +46,8 @@ int stream_async_allocate(lua_State* lua) {
   const argument options{lua, 3, "the options"};
   options.allow_options({"timeout", "priority", "budget"});
   troupe::wait_options terms = read_wait_options(options);
-  const argument payer = options.option("budget");
-  const auto charged = payer ? payer.handle<budget>() : nullptr;
+  const argument given_budget = options.option("budget");
+  const auto charged = given_budget ? given_budget.handle<budget>() : nullptr;
   terms.budget = charged ? &charged->handle : nullptr;
   const auto request = size.has_type(LUA_TTABLE) ? request_all : request_one;
   return push_request(lua, request(*on, size, terms), terms);

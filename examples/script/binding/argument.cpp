@@ -111,7 +111,7 @@ std::shared_ptr<void> argument::object(const char* kind) const {
     must_be(fmt::format("a {}", kind));
   std::shared_ptr<void> shared = object_of(lua_, index_);
   if (shared == nullptr)
-    refuse(fmt::format("{} was {}", name_, fate_of(lua_, index_)));
+    refuse(fmt::format("{} was {}", name_, drop_reason_of(lua_, index_)));
   return shared;
 }
 

@@ -6,7 +6,7 @@ namespace script {
 namespace {
 
 // A handle's user values.
-constexpr int fate_slot = 1;
+constexpr int drop_reason_slot = 1;
 constexpr int kept_slot = 2;
 
 std::shared_ptr<void>& share_in(lua_State* lua, int index) {
@@ -65,14 +65,14 @@ void drop_handle(lua_State* lua, int index) {
     return;
   const std::string line = current_line(lua);
   lua_pushstring(lua, (line.empty() ? "dropped" : "dropped at " + line).c_str());
-  lua_setiuservalue(lua, index, fate_slot);
+  lua_setiuservalue(lua, index, drop_reason_slot);
 }
 
-std::string fate_of(lua_State* lua, int index) {
-  const bool dropped = lua_getiuservalue(lua, index, fate_slot) == LUA_TSTRING;
-  std::string fate = dropped ? lua_tostring(lua, -1) : "collected";
+std::string drop_reason_of(lua_State* lua, int index) {
+  const bool dropped = lua_getiuservalue(lua, index, drop_reason_slot) == LUA_TSTRING;
+  std::string reason = dropped ? lua_tostring(lua, -1) : "collected";
   lua_pop(lua, 1);
-  return fate;
+  return reason;
 }
 
 void keep_alive(lua_State* lua, int index) {

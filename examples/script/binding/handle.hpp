@@ -3,7 +3,7 @@
 // A handle is a userdata that shares a C++ object, whose type names itself in a static `kind`.
 //
 // Any call into Lua may run a finalizer that drops a handle, so functions take a share of their
-// own. A dropped or collected handle stays as an empty shell, since a finalizer can resurrect it.
+// own. A dropped or collected handle stays, empty, since a finalizer can resurrect it.
 
 #include "examples/script/binding/function.hpp"
 
@@ -33,7 +33,7 @@ int push(lua_State* lua, std::shared_ptr<T> object) {
 void drop_handle(lua_State* lua, int index);
 
 /// "dropped at file:line" or "collected". @pre It is an empty handle.
-[[nodiscard]] std::string fate_of(lua_State* lua, int index);
+[[nodiscard]] std::string drop_reason_of(lua_State* lua, int index);
 
 /// Makes the handle on top of the stack keep the value at `index` from the collector.
 void keep_alive(lua_State* lua, int index);

@@ -1,4 +1,4 @@
--- When memory is short, requests wait in line: by priority, and then in order.
+-- When memory is short, requests wait in a queue: by priority, and then in order.
 
 troupe.configure { limit = "16MiB" }
 local device = troupe.device()
@@ -24,7 +24,7 @@ end
 troupe.spawn(customer, "early", 0)
 local last = troupe.spawn(customer, "late", 0)
 troupe.spawn(customer, "urgent", 1)
-coroutine.yield() -- They join the line.
+coroutine.yield() -- They join the queue.
 assert(device:stats().waiters == 3)
 
 -- A request that is tried once goes behind them, so its answer shows that they are in place.

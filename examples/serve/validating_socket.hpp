@@ -1,6 +1,6 @@
 #pragma once
 
-#include "examples/serve/screen.hpp"
+#include "examples/serve/http_validator.hpp"
 
 #include <asio/ip/tcp.hpp>
 
@@ -9,15 +9,15 @@
 
 namespace serve {
 
-/// A socket whose input passes a `screen` on its way to RESTinio, which would meet a malformed or
-/// oversized request by hanging up without a word. For a loop with one thread.
-class screened_socket : public asio::ip::tcp::socket {
+/// A socket whose input passes a `http_validator` on its way to RESTinio, which would meet a
+/// malformed or oversized request by hanging up without a word. For a loop with one thread.
+class validating_socket : public asio::ip::tcp::socket {
 public:
   using asio::ip::tcp::socket::socket;
 
   // RESTinio calls `lowest_layer().remote_endpoint()` in a `noexcept` function. Asio's throws once
   // the client has reset the connection, which would end the process.
-  screened_socket& lowest_layer() noexcept { return *this; }
+  validating_socket& lowest_layer() noexcept { return *this; }
 
   [[nodiscard]] endpoint_type remote_endpoint() const {
     asio::error_code ignored; // The first read reports a connection that has failed.
@@ -50,9 +50,9 @@ public:
 
 private:
   bool passes(std::string_view arrived) {
-    if (!screen_)
-      screen_ = std::make_unique<screen>();
-    const screen::verdict verdict = screen_->inspect(arrived);
+    if (!validator_)
+      validator_ = std::make_unique<http_validator>();
+    const http_validator::verdict verdict = validator_->inspect(arrived);
     asio::error_code ignored; // The next read reports a connection that has failed.
     if (!verdict.reply.empty() && !writing_) {
       non_blocking(true, ignored);
@@ -64,7 +64,7 @@ private:
     return !refused_;
   }
 
-  std::unique_ptr<screen> screen_;
+  std::unique_ptr<http_validator> validator_;
   bool writing_ = false; ///< Whether an earlier request's response is on its way out.
   bool refused_ = false;
 };

@@ -8,29 +8,29 @@
 namespace script {
 
 /// Wakes the script's thread when one of troupe's futures has become ready.
-class doorbell {
+class wakeup {
 public:
-  static doorbell& instance() {
-    static doorbell only;
+  static wakeup& instance() {
+    static wakeup only;
     return only;
   }
 
-  void ring() {
+  void notify() {
     const std::scoped_lock held{guard_};
-    rung_ = true;
+    notified_ = true;
     changed_.notify_one();
   }
 
-  /// Returns whether it has rung since the last call.
+  /// Returns whether it was notified since the last call.
   bool wait_until(std::chrono::steady_clock::time_point end) {
     std::unique_lock held{guard_};
-    return changed_.wait_until(held, end, [this] { return std::exchange(rung_, false); });
+    return changed_.wait_until(held, end, [this] { return std::exchange(notified_, false); });
   }
 
 private:
   std::mutex guard_;
   std::condition_variable changed_;
-  bool rung_ = false;
+  bool notified_ = false;
 };
 
 } // namespace script

@@ -12,22 +12,22 @@
 namespace serve {
 
 /// Follows one connection's bytes as they arrive, and judges its requests by their form and size.
-/// All screens belong to one thread, since they share the count of bodies that are arriving.
-class screen {
+/// All validators belong to one thread, since they share the count of bodies that are arriving.
+class http_validator {
 public:
-  screen() { http_parser_init(&parser_, HTTP_REQUEST); }
-  screen(const screen&) = delete;
-  screen& operator=(const screen&) = delete;
-  ~screen() { forget_request(); }
+  http_validator() { http_parser_init(&parser_, HTTP_REQUEST); }
+  http_validator(const http_validator&) = delete;
+  http_validator& operator=(const http_validator&) = delete;
+  ~http_validator() { forget_request(); }
 
   struct verdict {
-    std::string reply;    ///< Bytes to send now: a whole refusal, or leave to send the body.
+    std::string reply;    ///< Bytes to send now: a whole refusal, or "100 Continue".
     bool refused = false; ///< Then the connection is of no more use.
   };
 
   verdict inspect(std::string_view arrived);
 
-  /// How many requests all screens have refused.
+  /// How many requests all validators have refused.
   static const std::map<status, std::size_t>& refusals() { return all_refusals; }
 
 private:
@@ -45,8 +45,8 @@ private:
   std::size_t body_bytes_ = 0;
   std::string field_; ///< The header in progress, as "name:value" in lower case.
   bool in_value_ = false;
-  bool expects_leave_ = false;
-  bool owes_leave_ = false;
+  bool expects_continue_ = false;
+  bool owes_continue_ = false;
   std::optional<refusal> refusal_;
 };
 

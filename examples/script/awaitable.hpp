@@ -5,11 +5,11 @@
 namespace script {
 
 /// What a script knows as a future: one of troupe's, or the results of a coroutine.
-class answer {
+class awaitable {
 public:
   static constexpr const char* kind = "future";
 
-  virtual ~answer() = default;
+  virtual ~awaitable() = default;
 
   [[nodiscard]] virtual bool is_ready() const = 0;
   [[nodiscard]] virtual bool is_from_coroutine() const { return false; }

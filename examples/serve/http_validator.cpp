@@ -1,4 +1,4 @@
-#include "examples/serve/screen.hpp"
+#include "examples/serve/http_validator.hpp"
 
 #include "examples/serve/limits.hpp"
 #include "examples/serve/response.hpp"
@@ -27,20 +27,20 @@ void append_in_lower_case(std::string& to, std::string_view text) {
     to += static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
 }
 
-screen& owner_of(http_parser* parser) {
-  return *static_cast<screen*>(parser->data);
+http_validator& owner_of(http_parser* parser) {
+  return *static_cast<http_validator*>(parser->data);
 }
 
 } // namespace
 
-screen::verdict screen::inspect(std::string_view arrived) {
+http_validator::verdict http_validator::inspect(std::string_view arrived) {
   parser_.data = this;
   while (!arrived.empty() && parser_.http_errno == HPE_OK) // It stops after an Upgrade request.
     arrived.remove_prefix(
         http_parser_execute(&parser_, &callbacks(), arrived.data(), arrived.size()));
 
   if (parser_.http_errno == HPE_OK)
-    return {.reply = std::exchange(owes_leave_, false) ? "HTTP/1.1 100 Continue\r\n\r\n" : ""};
+    return {.reply = std::exchange(owes_continue_, false) ? "HTTP/1.1 100 Continue\r\n\r\n" : ""};
   forget_request();
   const refusal malformed{status::bad_request, "the request is not HTTP: {}",
                           http_errno_description(HTTP_PARSER_ERRNO(&parser_))};
@@ -50,30 +50,30 @@ screen::verdict screen::inspect(std::string_view arrived) {
 }
 
 // A callback stops the parser by returning -1.
-const http_parser_settings& screen::callbacks() {
+const http_parser_settings& http_validator::callbacks() {
   static const http_parser_settings table = [] {
     http_parser_settings on{};
     on.on_url = [](http_parser* parser, const char*, std::size_t bytes) {
       return owner_of(parser).count_header(bytes);
     };
     on.on_header_field = [](http_parser* parser, const char* text, std::size_t bytes) {
-      screen& self = owner_of(parser);
+      http_validator& self = owner_of(parser);
       if (std::exchange(self.in_value_, false))
         self.field_.clear();
       append_in_lower_case(self.field_, {text, bytes});
       return self.count_header(bytes);
     };
     on.on_header_value = [](http_parser* parser, const char* text, std::size_t bytes) {
-      screen& self = owner_of(parser);
+      http_validator& self = owner_of(parser);
       if (!std::exchange(self.in_value_, true))
         self.field_ += ':';
       append_in_lower_case(self.field_, {text, bytes});
-      self.expects_leave_ |= self.field_ == "expect:100-continue";
+      self.expects_continue_ |= self.field_ == "expect:100-continue";
       return self.count_header(bytes);
     };
     on.on_headers_complete = [](http_parser* parser) {
-      screen& self = owner_of(parser);
-      self.owes_leave_ = self.expects_leave_;
+      http_validator& self = owner_of(parser);
+      self.owes_continue_ = self.expects_continue_;
       return parser->content_length == ULLONG_MAX ? 0 // It has not said.
                                                   : self.check_body_size(parser->content_length);
     };
@@ -92,7 +92,7 @@ const http_parser_settings& screen::callbacks() {
   return table;
 }
 
-int screen::count_header(std::size_t bytes) {
+int http_validator::count_header(std::size_t bytes) {
   header_bytes_ += bytes;
   if (header_bytes_ <= limits::header_bytes)
     return 0;
@@ -101,7 +101,7 @@ int screen::count_header(std::size_t bytes) {
   return -1;
 }
 
-int screen::count_body(std::size_t bytes) {
+int http_validator::count_body(std::size_t bytes) {
   body_bytes_ += bytes;
   all_body_bytes += bytes;
   if (all_body_bytes <= limits::arriving_bytes)
@@ -111,7 +111,7 @@ int screen::count_body(std::size_t bytes) {
   return -1;
 }
 
-int screen::check_body_size(std::uint64_t bytes) {
+int http_validator::check_body_size(std::uint64_t bytes) {
   if (bytes <= limits::body_bytes)
     return 0;
   refusal_ = {status::content_too_large, "the body is over {}",
@@ -119,10 +119,10 @@ int screen::check_body_size(std::uint64_t bytes) {
   return -1;
 }
 
-void screen::forget_request() {
+void http_validator::forget_request() {
   all_body_bytes -= std::exchange(body_bytes_, 0);
   header_bytes_ = 0;
-  expects_leave_ = owes_leave_ = false;
+  expects_continue_ = owes_continue_ = false;
 }
 
 } // namespace serve
