@@ -9,7 +9,7 @@
 
 namespace serve {
 
-/// A socket whose input passes a `http_validator` on its way to RESTinio, which would meet a
+/// A socket whose input passes an `http_validator` on its way to RESTinio, which would meet a
 /// malformed or oversized request by hanging up without a word. For a loop with one thread.
 class validating_socket : public asio::ip::tcp::socket {
 public:

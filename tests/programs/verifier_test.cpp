@@ -16,7 +16,7 @@ auto fails_with(const std::string& reason) {
 
 class replay_verifier : public testing::Test {
 protected:
-  troupe::buffer stamped(std::size_t bytes, std::size_t line) {
+  troupe::buffer patterned(std::size_t bytes, std::size_t line) {
     troupe::buffer block = stream.allocate(bytes);
     verifier.write_pattern(stream, block, line);
     return block;
@@ -40,13 +40,13 @@ protected:
 
 TEST_F(replay_verifier, passes_blocks_that_nobody_touched) {
   for (const std::size_t bytes : {0U, 1U, 4096U, 4097U, 5'000'003U})
-    EXPECT_EQ(verdict_on(stamped(bytes, 2)), "") << bytes;
+    EXPECT_EQ(verdict_on(patterned(bytes, 2)), "") << bytes;
 }
 
 TEST_F(replay_verifier, finds_one_wrong_bit_in_a_small_block_or_at_the_ends_of_a_large_one) {
   using place = std::pair<std::size_t, std::size_t>;
   for (const auto& [bytes, at] : {place{4096, 2000}, {1'000'000, 0}, {1'000'000, 999'999}}) {
-    troupe::buffer block = stamped(bytes, 2);
+    troupe::buffer block = patterned(bytes, 2);
     stream.submit([](troupe::task&, troupe::view<std::byte> one) { one[0] ^= std::byte{1}; },
                   troupe::write(block, {at, 1}));
     EXPECT_THAT(verdict_on(block),
@@ -56,14 +56,14 @@ TEST_F(replay_verifier, finds_one_wrong_bit_in_a_small_block_or_at_the_ends_of_a
 }
 
 TEST_F(replay_verifier, samples_the_inside_of_a_large_block) {
-  troupe::buffer block = stamped(1'000'000, 2);
+  troupe::buffer block = patterned(1'000'000, 2);
   stream.fill(troupe::write(block, {256, 1'000'000 - 512}), 0);
   EXPECT_THAT(verdict_on(block), testing::HasSubstr("verification failed"));
 }
 
 TEST_F(replay_verifier, tells_one_block_from_another) {
-  const troupe::buffer first = stamped(64, 2);
-  troupe::buffer second = stamped(64, 3);
+  const troupe::buffer first = patterned(64, 2);
+  troupe::buffer second = patterned(64, 3);
   stream.copy(second, first);
   EXPECT_EQ(verdict_on(first), "");
   EXPECT_THAT(verdict_on(second), testing::HasSubstr("block from line 3"));

@@ -34,7 +34,7 @@ public:
   /// Queues a pattern that is unique to `line` into a new block.
   void write_pattern(const troupe::stream& on, troupe::buffer& block, std::size_t line);
 
-  /// Waits for the pattern of a stamped block, which is about to be dropped, and compares it.
+  /// Waits for the pattern written to a block that is about to be dropped, and compares it.
   void check(const troupe::stream& on, const troupe::buffer& block, std::size_t line);
 
 private:
