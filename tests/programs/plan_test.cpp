@@ -90,7 +90,7 @@ TEST(plan_program, reads_files_as_spreadsheets_save_them) {
     EXPECT_EQ(plan(table).out, three_planned) << table;
   EXPECT_EQ(plan("sep=;\nID;Lower;Upper;Size\na,b;0;2;1000\n").out,
             "ID;Lower;Upper;Size;offset\na,b;0;2;1000;0\n");
-  EXPECT_THAT(plan(columns + "a,0.0,2.0,\"1,000\"\n").err, HasSubstr("1000 of 1000"));
+  EXPECT_THAT(plan(columns + "a,0.0,2.0,\"1,000.00\"\n").err, HasSubstr("1000 of 1000"));
 }
 
 TEST(plan_program, marks_its_output_as_unicode_if_the_input_was) {
@@ -102,7 +102,7 @@ TEST(plan_program, marks_its_output_as_unicode_if_the_input_was) {
   for (const char latin1 : columns + "caf\xe9,0,1,8\n")
     utf16 += {latin1, '\0'};
   EXPECT_EQ(plan("\xff\xfe" + utf16).out, marked);
-  EXPECT_EQ(plan(utf16).out, marked);
+  expect_refusal(plan(utf16), "UTF-16 without a byte order mark");
 }
 
 TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
@@ -115,6 +115,9 @@ TEST(plan_program, names_the_line_and_the_cause_of_bad_input) {
   expect_refusal(plan(columns + "a,0,9223372036854775808,8\n"), "does not fit in 63 bits");
   expect_refusal(plan(columns + "a,0,2\n"), "ends before its size column");
   expect_refusal(plan(columns + "a,0,2,4,096\n"), "put quotes around");
+  expect_refusal(plan(columns + "caf\xe9,0,2,8\n"), "line 2: the text after 'caf' is not UTF-8");
+  expect_refusal(plan(columns + "a,0,2,\"1,000\"\n"), "line 2: the size '1,000' could have a");
+  expect_refusal(plan("a,0,2,\"1,000\"\n" + three), "line 1: this row has no header above it");
   expect_refusal(plan(columns + ",0,2,8\n"), "line 2: the id '' is empty");
   expect_refusal(plan(columns + "#1,0,2,8\n"), "could be a comment or a row");
   expect_refusal(plan(three + "a,5,6,8\n"), "line 5: the id 'a' is also on line 2");
@@ -153,8 +156,8 @@ TEST(plan_program, draws_each_buffer_where_it_lies) {
 }
 
 TEST(plan_program, draws_ids_as_text_and_extremes_as_numbers) {
-  const std::string svg = plan(columns + "<b>&\xff\x01,0,1,8\n", {"--svg", "-"}).out;
-  EXPECT_THAT(svg, HasSubstr("<title>&#60;b&#62;&#38;\ufffd\ufffd: "));
+  const std::string svg = plan(columns + "<b>&\uffff\x01\u00e9,0,1,8\n", {"--svg", "-"}).out;
+  EXPECT_THAT(svg, HasSubstr("<title>&#60;b&#62;&#38;\ufffd\ufffd\u00e9: "));
   EXPECT_THAT(svg, Not(HasSubstr("<b>")));
   for (const char* rows : {"", "a,0,0,0\n", "a,-9223372036854775807,9223372036854775807,9\n"}) {
     const outcome ended = plan(columns + rows, {"--svg", "-"}, "0");
@@ -193,6 +196,18 @@ TEST_F(plan_files, writes_both_outputs) {
   EXPECT_EQ(read("out.csv"), three_planned);
   EXPECT_THAT(read("out.svg"), HasSubstr("2 of 3 buffers"));
   EXPECT_EQ(files(), 3);
+}
+
+TEST_F(plan_files, replaces_a_file_through_a_link_and_keeps_its_permissions) {
+  const std::string longest_name(255, 'n');
+  const std::string older = write(longest_name.c_str(), "old");
+  const fs::perms unusual = fs::perms::owner_all | fs::perms::others_read;
+  fs::permissions(older, unusual);
+  fs::create_symlink(older, path("link.csv"));
+  ASSERT_EQ(plan(three, {"--output", path("link.csv")}).exit_code, 0);
+  EXPECT_EQ(read(longest_name.c_str()), three_planned);
+  EXPECT_EQ(fs::status(older).permissions(), unusual);
+  EXPECT_EQ(files(), 2);
 }
 
 TEST_F(plan_files, a_failure_changes_no_file) {
