@@ -12,6 +12,7 @@ namespace troupe {
 template <class T>
 using view = std::span<T>;
 
+/// Which of `read`, `write`, `overwrite` and `use` made an access.
 enum class access_mode { read, write, overwrite, use };
 
 /// Part of a buffer, counted in elements. It shapes the view; ordering covers the whole buffer.

@@ -19,8 +19,8 @@ class stream_memory;
 class TROUPE_API allocator {
 public:
   /// Memory that the stream's tasks may use at once, the running one too, and so may direct
-  /// launches on an adopted stream. Null for zero bytes. Throws as `stream::allocate` does, but
-  /// in a task it is charged to that task's budget and passes any waiting requests.
+  /// launches on an adopted stream. Null for zero bytes. Throws as `stream::allocate` does, but in
+  /// a task it is charged to that task's budget and goes ahead of any waiting requests.
   [[nodiscard]] void* allocate(std::size_t bytes) const;
 
   /// Frees without waiting. Inside one of the stream's tasks, the memory stays good for the work

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs standalone Asio, 1.22 or later.
+/// @file
+/// Opt-in: needs standalone Asio, 1.22 or later.
 
 #include "troupe/future.hpp"
 

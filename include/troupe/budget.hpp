@@ -22,15 +22,16 @@ public:
   explicit operator bool() const noexcept { return state_ != nullptr; }
   friend bool operator==(const budget&, const budget&) = default;
 
+  /// The name that errors use for it.
   [[nodiscard]] std::string name() const;
 
-  /// A snapshot. Never waits.
+  /// The current statistics. Never waits.
   [[nodiscard]] budget_stats stats() const;
 
   /// Waits as `stream::async_allocate` does, until `bytes` can be set aside in this budget and on
-  /// the device. Completes with a reservation: a budget of that size, whose allocations pass every
-  /// waiting request. What it has not spent comes back when its last copy and its tasks have gone.
-  /// Throws `invalid_argument` if this is a reservation, or if `options` names a budget.
+  /// the device. Completes with a reservation: a budget of that size, whose allocations go ahead of
+  /// every waiting request. What it has not spent comes back when its last copy and its tasks have
+  /// gone. Throws `invalid_argument` if this is a reservation, or if `options` names a budget.
   [[nodiscard]] future<budget> reserve(std::size_t bytes, const wait_options& options = {}) const;
 
 private:

@@ -8,8 +8,8 @@
 
 namespace troupe {
 
-/// Sole owner of one block of memory. Unless it wraps the host's, that is aligned to 256 bytes and
-/// not cleared.
+/// Sole owner of one block of memory. The block is aligned to 256 bytes and not cleared, unless it
+/// is the caller's own memory from `device::wrap`.
 ///
 /// It follows `std::vector`'s rule: many threads may submit reads and uses of it at once, while a
 /// write or a drop needs it alone. To share one, put it in a `std::shared_ptr`.
@@ -36,8 +36,9 @@ public:
   /// Whether it came from an allocation, even one of zero bytes.
   explicit operator bool() const noexcept { return block_ != nullptr; }
 
-  /// Lends the address. Null for zero bytes, and after shutdown, which frees troupe's memory.
-  /// The host may touch a CPU or pinned buffer when it is new, and whenever `idle` has completed.
+  /// The address of the memory. It is null for zero bytes, and after shutdown, which frees troupe's
+  /// memory. The host may touch a CPU or pinned buffer when it is new, and whenever `idle` has
+  /// completed.
   [[nodiscard]] void* data() const noexcept;
 
   /// The bytes that were asked for.
@@ -53,8 +54,8 @@ public:
   /// stream has closed.
   [[nodiscard]] troupe::stream stream() const;
 
-  /// Completes when every command submitted so far is through with the buffer. Fails if the command
-  /// that wrote it last failed.
+  /// Completes when every command submitted so far has finished with the buffer. Fails if the
+  /// command that wrote it last failed.
   [[nodiscard]] future<void> idle() const;
 
 private:

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs the very CAF that troupe was built with. Link troupe::caf.
+/// @file
+/// Opt-in: needs the very CAF that troupe was built with. Link troupe::caf.
 
 #include "troupe/caf/deliver.hpp"
 #include "troupe/caf/interface.hpp"

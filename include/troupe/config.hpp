@@ -12,6 +12,7 @@
 
 namespace troupe {
 
+/// How severe a line of the log is.
 enum class log_level { debug, info, warning, error, off };
 
 /// A runtime's settings. The names in capitals are the variables that `from_env` reads.
@@ -50,7 +51,8 @@ struct TROUPE_API config {
   /// to 16,777,216. TROUPE_MAX_WAITERS.
   std::size_t max_waiters = 131072;
 
-  /// Whether callers may borrow a heap rather than message the device actor. TROUPE_SHORTCUT.
+  /// Whether callers may allocate and free on their own thread, rather than message the device
+  /// actor. TROUPE_SHORTCUT.
   bool shortcut = true;
 
   /// Whether heaps use virtual memory where the driver has it. TROUPE_VIRTUAL_MEMORY.
@@ -63,15 +65,17 @@ struct TROUPE_API config {
   /// The CUDA runtime library to open; empty means the usual one. TROUPE_CUDA_LIBRARY.
   std::string cuda_library{};
 
-  /// The same for HIP and for Kunlun's runtime. TROUPE_HIP_LIBRARY and TROUPE_XPU_LIBRARY.
+  /// The HIP runtime library to open; empty means the usual one. TROUPE_HIP_LIBRARY.
   std::string hip_library{};
+
+  /// Kunlun's runtime library to open; empty means the usual one. TROUPE_XPU_LIBRARY.
   std::string xpu_library{};
 
   /// A folder for recordings; if empty, the recorder is off. The runtime makes a new folder in it,
   /// and saves its allocation logs, snapshots and timeline there at shutdown. TROUPE_RECORDING.
   std::string recording{};
 
-  /// The recorder stops when its notes take this much of the host's memory, at least 4 KiB.
+  /// The recorder stops when its events take this much of the host's memory, at least 4 KiB.
   /// TROUPE_MAX_RECORDING.
   memory_size max_recording = std::size_t{256} << 20;
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// Opt-in: the task's CUDA stream, and a handle for each of NVIDIA's libraries whose header is
-// installed. A program links only those whose handles it uses. Eigen is slow to compile, so its
-// device comes only if EIGEN_USE_GPU is defined.
+/// @file
+/// Opt-in: the task's CUDA stream, and a handle for each of NVIDIA's libraries whose header is
+/// installed. A program links only those whose handles it uses. Eigen is slow to compile, so its
+/// device comes only if EIGEN_USE_GPU is defined.
 
 #include "troupe/cuda/stream.hpp"
 

@@ -22,6 +22,7 @@
 
 namespace troupe {
 
+/// What a device is and what it can do.
 struct device_properties {
   std::string name;
   std::size_t memory_bytes = 0;
@@ -43,6 +44,7 @@ struct device_properties {
   std::array<int, 3> max_grid_size{};
 };
 
+/// Options for `device::make_stream`.
 struct stream_options {
   /// From 0 up; the device starts the work of higher ones first. Capped at its `max_priority`.
   int priority = 0;
@@ -51,6 +53,7 @@ struct stream_options {
   std::string_view name{};
 };
 
+/// Whether a device still takes work.
 enum class device_health {
   serving,
   lost, ///< It has faulted, or one of its actors has died. `device::lost` gives the cause.
@@ -66,17 +69,19 @@ public:
   explicit operator bool() const noexcept { return state_ != nullptr; }
   friend bool operator==(const device&, const device&) = default;
 
-  /// Both are fixed when the device opens, so neither waits or calls the driver.
+  /// Which device this is. Never waits or calls the driver.
   [[nodiscard]] troupe::place place() const;
+
+  /// Read when the device opened, so this never waits or calls the driver.
   [[nodiscard]] device_properties properties() const;
 
   /// A new stream with a thread of its own. May wait for the driver. Throws `not_supported` past
   /// 1,024 open streams.
   [[nodiscard]] stream make_stream(stream_options options = {}) const;
 
-  /// Wraps a stream that the host owns and may launch on directly, such as a `cudaStream_t`; null
-  /// is the legacy default stream. Adopting it again gives the same stream, with one more user.
-  /// The host must keep it until `stream::close` completes. Throws as `make_stream` does,
+  /// Wraps a stream that the caller owns and may launch on directly, such as a `cudaStream_t`; null
+  /// is the legacy default stream. Adopting it again gives the same stream, with one more user. The
+  /// caller must keep it until `stream::close` completes. Throws as `make_stream` does,
   /// `invalid_argument` for the per-thread default stream or a stream of another device, and
   /// `not_supported` on the CPU. A stream that is capturing is taken to be this device's.
   [[nodiscard]] stream adopt_stream(void* native) const;
@@ -85,44 +90,50 @@ public:
   /// May wait for the driver, and throws once the device is lost or shut down.
   [[nodiscard]] stream find_stream(void* native) const;
 
-  /// May wait for the driver. Throws `not_supported` on a device without graphs.
+  /// Makes a pool for graphs to share. May wait for the driver. Throws `not_supported` on a device
+  /// without graphs.
   [[nodiscard]] graph_pool make_graph_pool() const;
 
   /// A plan for one workload's blocks in a stream's fast memory.
   [[nodiscard]] memory_plan make_memory_plan(plan_options options = {}) const;
 
-  /// A share is of this device's limit, which also caps it. Limits may add up to more than that.
-  /// `name` is for errors to use; over 256 bytes, it throws `invalid_argument`.
+  /// Makes a budget. A percentage is of this device's limit, which also caps the budget. Several
+  /// budgets may add up to more than that limit. `name` appears in errors; if it is over 256 bytes,
+  /// this throws `invalid_argument`.
   [[nodiscard]] budget make_budget(std::string_view name, memory_size limit) const;
 
   /// The stream that `allocate` uses. Buffers are safe on every stream, wherever they began.
   [[nodiscard]] stream default_stream() const;
 
-  /// Keeps `replacement` open until it is replaced in turn. It must belong to this device.
-  /// An empty handle goes back to a stream of troupe's own.
+  /// Makes `replacement` the default stream, and keeps it open until another replaces it. It must
+  /// belong to this device. An empty handle goes back to a stream of troupe's own.
   void set_default_stream(const stream& replacement) const;
 
-  /// `stream::allocate` and `stream::try_allocate` on the default stream.
+  /// `stream::allocate` on the default stream.
   [[nodiscard]] buffer allocate(std::size_t bytes) const;
+
+  /// `stream::try_allocate` on the default stream.
   [[nodiscard]] std::optional<buffer> try_allocate(std::size_t bytes) const;
 
   /// Host memory that this device copies to and from asynchronously. Throws as `allocate` does.
   [[nodiscard]] buffer allocate_pinned(std::size_t bytes) const;
 
-  /// Waits for it as `stream::async_allocate` does. Throws `invalid_argument` for a budget.
+  /// Waits for pinned memory as `stream::async_allocate` does. Throws `invalid_argument` for a
+  /// budget.
   [[nodiscard]] future<buffer> async_allocate_pinned(std::size_t bytes,
                                                      const wait_options& options = {}) const;
 
-  /// Lets commands access memory of this device that the host owns, and that counts towards no
-  /// limit. Once the buffer is dropped and the device is through with it, `on_release` runs on a
+  /// Lets commands access memory of this device that the caller owns, and that counts towards no
+  /// limit. Once the buffer is dropped and the device has finished with it, `on_release` runs on a
   /// runtime thread with the device current, and may free it; after shutdown it runs in the drop.
-  /// It must not allocate from troupe. Throws `invalid_argument` for a null pointer with a size.
-  /// If it throws, the memory is still the caller's, and `on_release` is never called.
+  /// It must not allocate from troupe. Throws `invalid_argument` for a null pointer with a size. If
+  /// it throws, the memory is still the caller's, and `on_release` is never called.
   template <std::invocable Fn>
   [[nodiscard]] buffer wrap(void* pointer, std::size_t bytes, Fn on_release) const {
     return wrap_memory(pointer, bytes, std::move(on_release));
   }
 
+  /// `wrap` with nothing to call on release.
   [[nodiscard]] buffer wrap(void* pointer, std::size_t bytes) const {
     return wrap_memory(pointer, bytes, {});
   }
@@ -133,7 +144,7 @@ public:
   /// Completes when the blocks that are pending now are back in the cache.
   future<void> drain() const;
 
-  /// Gives idle memory, pinned memory too, back to the driver. Completes with the bytes.
+  /// Gives idle memory, pinned memory too, back to the driver. Completes with the number of bytes.
   future<std::size_t> trim() const;
 
   /// Replaces `config::limit` on this device; a share is of its memory. Idle memory above a lower
@@ -142,12 +153,14 @@ public:
   /// May wait for the driver. Throws `would_block` if an open reservation might not fit any more.
   void set_limit(memory_size limit) const;
 
-  /// Lets the host's own kernels and plain copies on either device reach all the other's memory,
+  /// Lets the program's own kernels and plain copies on either device reach all the other's memory,
   /// now and later. May wait for the driver. Throws `not_supported` if there is no direct path.
   void grant_peer(const device& peer) const;
 
-  /// A snapshot. Never waits.
+  /// The current statistics. Never waits.
   [[nodiscard]] device_stats stats() const;
+
+  /// Whether it is serving, lost or shut down. Never waits.
   [[nodiscard]] device_health health() const;
 
   /// Makes `peak_reserved_bytes` what is reserved now, for pinned memory too. Never waits.

@@ -1,7 +1,8 @@
 #pragma once
 
-// Opt-in: needs DLPack's header, of 0.6 or later. A copy that was included first, such as
-// PyTorch's, will do. `Managed` is `DLManagedTensor` or, from 1.0, `DLManagedTensorVersioned`.
+/// @file
+/// Opt-in: needs DLPack's header, of 0.6 or later. A copy that was included first, such as
+/// PyTorch's, will do. `Managed` is `DLManagedTensor` or, from 1.0, `DLManagedTensorVersioned`.
 
 #include "troupe/device.hpp"
 
@@ -130,7 +131,7 @@ struct call_deleter {
 
 } // namespace detail
 
-/// Lends a buffer to another library, without a copy. The tensor shares the buffer until its
+/// Shares a buffer with another library, without a copy. The tensor shares the buffer until its
 /// deleter is called, once, from any thread. A shutdown frees the memory even so.
 ///
 /// For a GPU's buffer, `consumer` is the adopted stream that the library will launch on. This
@@ -192,7 +193,7 @@ requires std::is_same_v<const Buffer, const buffer>
 
 /// Makes a buffer of another library's tensor, without a copy. It owns the tensor even if it
 /// throws. The deleter runs as `device::wrap`'s function does, once the buffer has been dropped and
-/// the device is through with it.
+/// the device has finished with it.
 ///
 /// `producer` is a stream of the tensor's device; for host memory, any of the CPU's. On a GPU the
 /// tensor must be ready in that stream's order, and accesses from other streams then wait for it.

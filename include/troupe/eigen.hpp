@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs Eigen's headers.
+/// @file
+/// Opt-in: needs Eigen's headers.
 
 #include "troupe/error.hpp"
 #include "troupe/task.hpp"

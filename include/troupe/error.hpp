@@ -14,8 +14,8 @@ namespace troupe {
 enum class errc : std::uint8_t {
   out_of_memory = 1, ///< The request does not fit beside the live buffers.
   over_budget,       ///< The request does not fit in its budget.
-  would_block,       ///< The call could succeed only by waiting for queued work, or its turn.
-  queue_full,        ///< A stream's commands or staging, or a line of waiters, is at its bound.
+  would_block,       ///< The call could succeed only by waiting for queued work or in a queue.
+  queue_full,        ///< A stream's commands or staging, or a queue for memory, is full.
   timed_out,         ///< The timeout or the deadline came first.
   cancelled,         ///< `future::cancel` or a stop token came first.
   task_failed,       ///< The task threw, or the driver refused its work.
@@ -56,5 +56,7 @@ private:
 
 } // namespace troupe
 
+/// @cond
 template <>
 struct std::is_error_code_enum<troupe::errc> : std::true_type {};
+/// @endcond

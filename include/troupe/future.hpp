@@ -10,7 +10,7 @@
 
 namespace troupe {
 
-/// The answer to a call that waits. It completes exactly once, with a value or an error.
+/// A result that may not be ready yet. It completes exactly once, with a value or an error.
 ///
 /// Move-only, with one owner; only its `const` members may be called from several threads at once.
 /// Dropping it never waits: a command goes on and its value is freed, and a request for memory
@@ -43,7 +43,8 @@ public:
   /// Whether it has completed. Never waits.
   [[nodiscard]] bool ready() const { return state().ready(); }
 
-  /// The error if it has completed with one, otherwise null. Lent for as long as this is valid.
+  /// The error if it has completed with one, otherwise null. The pointer lasts as long as this
+  /// future is valid.
   [[nodiscard]] const troupe::error* error() const { return state().failure(); }
 
   /// Blocks until it is ready. Throws `would_block` rather than block a task or a continuation.
@@ -81,7 +82,7 @@ public:
   [[nodiscard]] bool has_continuation() const { return state().has_continuation(); }
 
   /// Stops waiting: completes it with `cancelled` and returns true, unless it was complete.
-  /// Commands that were submitted still run, but a request for memory leaves its line.
+  /// Commands that were submitted still run, but a request for memory leaves its queue.
   bool cancel() const { return state().cancel(); }
 
 private:

@@ -12,8 +12,8 @@ namespace troupe {
 
 /// Memory that is set aside for graphs, whose addresses are fixed when they are captured.
 ///
-/// Graphs that share a pool share what each of them frees, so their replays take turns, and a
-/// replay may overwrite any of the pool's buffers that was not live during its capture.
+/// Graphs that share a pool share what each of them frees, so their replays run one at a time, and
+/// a replay may overwrite any of the pool's buffers that was not live during its capture.
 ///
 /// A shared, thread-safe handle, made by `device::make_graph_pool`. Its memory becomes ordinary
 /// cache once the last copy and the last graph have gone and their replays have finished.
@@ -49,12 +49,12 @@ private:
   std::shared_ptr<const detail::graph_state> state_;
 };
 
-/// Surrounds a capture that the host begins and ends itself, on this thread.
+/// Surrounds a capture that the program begins and ends itself, on this thread.
 ///
 /// While it is open, troupe puts nothing of its own on the stream, and what this thread allocates
-/// there comes from the pool. `stream::run` lends the handles that exist already, and it and
-/// `stream::record` add their accesses to the graph. The thread counts as inside a task.
-/// Other streams that the capture draws in can `record`, but cannot allocate.
+/// there comes from the pool. `stream::run` can use the library handles that exist already. Both it
+/// and `stream::record` add their accesses to the graph. The thread counts as inside a task. Other
+/// streams that join the capture can `record`, but cannot allocate.
 class TROUPE_API capture_scope {
 public:
   /// Blocks until the stream's earlier work has finished. `accesses` are what a replay touches.
@@ -72,8 +72,8 @@ public:
   /// @pre On the thread that made it.
   ~capture_scope();
 
-  /// Gives the stream back. Keep the result for as long as the host's own graph may be launched,
-  /// and pass it to `stream::record` before each launch. Throws `invalid_argument` if the stream is
+  /// Ends the scope. Keep the result for as long as the program's own graph may be launched, and
+  /// pass it to `stream::record` before each launch. Throws `invalid_argument` if the stream is
   /// still capturing, on another thread, or the second time.
   [[nodiscard]] graph end();
 

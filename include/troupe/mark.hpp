@@ -11,7 +11,7 @@ class TROUPE_API mark {
 public:
   mark() noexcept = default;
 
-  /// Whether the device has finished the command, well or badly. Never waits.
+  /// Whether the device has finished the command, with or without an error. Never waits.
   [[nodiscard]] bool finished() const noexcept;
 
   /// Completes when the command has finished, with its error if it failed.

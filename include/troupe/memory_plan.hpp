@@ -10,6 +10,7 @@
 
 namespace troupe {
 
+/// Options for `device::make_memory_plan`.
 struct plan_options {
   /// The longest that the search for one layout may take, on the runtime's planner thread.
   std::chrono::nanoseconds time_limit = std::chrono::milliseconds{200};
@@ -64,7 +65,7 @@ public:
   /// Completes when the planning that the runs so far have started is done. Runs need not wait.
   [[nodiscard]] future<void> sync() const;
 
-  /// Of the runs that have ended. Never waits.
+  /// The statistics of the runs that have ended. Never waits.
   [[nodiscard]] plan_stats stats() const;
 
 private:

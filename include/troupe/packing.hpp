@@ -20,8 +20,9 @@ struct packing_item {
   std::uint32_t accesses = 1; ///< Placing it is worth this many times its bytes.
 };
 
+/// Options for `pack`.
 struct packing_options {
-  /// Of every offset. A power of two.
+  /// Every offset is a multiple of this power of two.
   std::size_t alignment = 1;
 
   /// The search ends by then with the best that it has, and sooner if it cannot do better or has

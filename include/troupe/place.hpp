@@ -8,6 +8,7 @@
 
 namespace troupe {
 
+/// The back end that a device belongs to.
 enum class device_kind { cpu, cuda, hip, xpu };
 
 /// Names a device, or the pinned host memory that belongs to one.

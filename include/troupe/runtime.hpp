@@ -16,12 +16,14 @@ class actor_system;
 namespace troupe {
 
 /// Owns the actors and their threads. Thread-safe. Several can coexist, but their buffers and marks
-/// do not mix. Other handles may outlive it; what needs the device then fails with `shut_down`.
-/// So it does in a child of `fork`, where inherited handles throw and their destructors do nothing.
+/// do not mix. Other handles may outlive it; what needs the device then fails with `shut_down`. The
+/// same holds in a child of `fork`, where inherited handles throw and their destructors do nothing.
 class TROUPE_API runtime {
 public:
-  /// Touches no device and loads no driver. Throws `invalid_argument` for a bad setting.
+  /// Starts with the default settings. Touches no device and loads no driver.
   runtime();
+
+  /// The same with `settings`. Throws `invalid_argument` for a bad one.
   explicit runtime(config settings);
 
   runtime(runtime&& other) noexcept = default;

@@ -12,9 +12,9 @@ struct memory_stats {
   std::size_t reserved_bytes = 0;      ///< Taken from the driver: live, pending, cached, graph.
   std::size_t peak_reserved_bytes = 0; ///< The most that has been reserved at once.
   std::size_t live_bytes = 0;          ///< Allocated and not yet dropped.
-  std::size_t pending_bytes = 0;       ///< Dropped, and queued until the device is through.
+  std::size_t pending_bytes = 0;       ///< Dropped, but still in use by unfinished work.
   std::size_t cached_bytes = 0;        ///< Free for later allocations.
-  std::size_t pending_blocks = 0;      ///< The length of that queue.
+  std::size_t pending_blocks = 0;      ///< How many blocks are pending.
   std::size_t graph_bytes = 0;         ///< Free, but set aside in graph pools for their replays.
   std::size_t promised_bytes = 0;      ///< What reservations have set aside and not spent.
   std::size_t waiters = 0;             ///< Requests that are waiting for memory or for a budget.
@@ -34,7 +34,7 @@ struct device_stats : memory_stats {
 struct block_info {
   enum state_type {
     live,
-    pending, ///< Dropped, and queued until the device is through with it.
+    pending, ///< Dropped, but still in use by unfinished work.
     cached,
   };
 
@@ -47,6 +47,7 @@ struct block_info {
   void* native_stream = nullptr; ///< Of the stream whose heap it lies in. Null in a graph pool.
 };
 
+/// What `stream::stats` returns.
 struct stream_stats {
   std::size_t users = 0;               ///< Handles that keep it open. Copies of one count once.
   std::size_t resources = 0;           ///< Library handles and the like.
@@ -56,6 +57,7 @@ struct stream_stats {
   std::size_t fast_bytes = 0;          ///< Its fast memory, the libraries' part included.
 };
 
+/// What `budget::stats` returns.
 struct budget_stats {
   std::size_t limit_bytes = 0;
   std::size_t used_bytes = 0; ///< Blocks at their rounded sizes, and reservations in full.
@@ -63,6 +65,7 @@ struct budget_stats {
   std::size_t waiters = 0;
 };
 
+/// What `memory_plan::stats` returns.
 struct plan_stats {
   std::uint64_t runs = 0;
   std::uint64_t unplanned_runs = 0; ///< Those that found no fast memory, or found it in use.

@@ -30,6 +30,7 @@ template <class Range>
 concept host_data = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
 
+/// Options for `stream::set_fast_memory`.
 struct fast_memory_options {
   /// The part that plans leave to kernel libraries, which get it from `task::library_memory`.
   std::size_t library_bytes = 0;
@@ -49,12 +50,13 @@ public:
   explicit operator bool() const noexcept { return state_ != nullptr; }
   friend bool operator==(const stream&, const stream&) = default;
 
+  /// The device that it belongs to.
   [[nodiscard]] troupe::device device() const;
 
   /// The driver's stream; null on the CPU. Outside a task, launch on it only if it was adopted.
   [[nodiscard]] void* native() const;
 
-  /// A snapshot. Never waits.
+  /// The current statistics. Never waits.
   [[nodiscard]] stream_stats stats() const;
 
   /// A buffer that any stream may use at once. May wait for the driver, never for queued work.
@@ -63,19 +65,21 @@ public:
   ///
   /// A task may touch it directly only if it runs on this stream and made this call; other work
   /// must declare an access, unless it is on the CPU, where `buffer::data` says what the host may
-  /// do. On an adopted stream it counts as a `record`, so the host may launch on it at once. In a
+  /// do. On an adopted stream it counts as a `record`, so the caller may launch on it at once. In a
   /// task, it is charged to the task's budget unless it is given another.
   [[nodiscard]] buffer allocate(std::size_t bytes) const;
+
+  /// `allocate`, charged to a budget.
   [[nodiscard]] buffer allocate(std::size_t bytes, const budget& charged) const;
 
-  /// Returns nothing where `allocate` throws one of those three.
+  /// Like `allocate`, but returns nothing in place of throwing `would_block`, `out_of_memory` or
+  /// `over_budget`.
   [[nodiscard]] std::optional<buffer> try_allocate(std::size_t bytes) const;
   [[nodiscard]] std::optional<buffer> try_allocate(std::size_t bytes, const budget& charged) const;
 
-  /// Waits its turn for the memory, holding no thread, and keeps the stream open meanwhile.
-  /// Fails at once with `out_of_memory` or `over_budget` if it could never fit, and with
-  /// `queue_full` past `config::max_waiters`. Throws `invalid_argument` for another device's
-  /// budget.
+  /// Queues a request for memory, which holds no thread, and keeps the stream open meanwhile. Fails
+  /// at once with `out_of_memory` or `over_budget` if it could never fit, and with `queue_full`
+  /// past `config::max_waiters`. Throws `invalid_argument` for another device's budget.
   [[nodiscard]] future<buffer> async_allocate(std::size_t bytes,
                                               const wait_options& options = {}) const;
 
@@ -87,10 +91,10 @@ public:
     return async_allocate(std::span{sizes}, options);
   }
 
-  /// For memory that is freed by pointer. It keeps this stream open.
+  /// An allocator for memory that is freed by pointer. It keeps this stream open.
   [[nodiscard]] troupe::allocator allocator() const;
 
-  /// Gives this stream's idle memory back to the driver. Completes with the bytes.
+  /// Gives this stream's idle memory back to the driver. Completes with the number of bytes.
   future<std::size_t> trim() const;
 
   /// Queues a command that replaces the stream's fast memory, once its earlier work has finished.
@@ -101,7 +105,7 @@ public:
   future<std::size_t> set_fast_memory(std::size_t bytes, fast_memory_options options = {}) const;
 
   /// The same with memory of the caller's choosing, such as L3 from `device::wrap`. The stream
-  /// drops the buffer when it is through with it.
+  /// drops the buffer when it has finished with it.
   future<std::size_t> set_fast_memory(buffer memory, fast_memory_options options = {}) const;
 
   /// Queues `fn(task&, views...)`, with one view for each access, or just `fn(task&)`.
@@ -114,7 +118,8 @@ public:
     return submit({}, std::move(fn), accesses...);
   }
 
-  /// A task that `options` skip fails like one that throws, in its turn.
+  /// `submit` with a deadline, a budget, a stop token or a name. A task that is skipped keeps its
+  /// place in the stream, and fails like one that throws.
   template <class Fn, class... Ts>
   mark submit(const task_options& options, Fn fn, typed_access<Ts>... accesses) const {
     return enqueue(detail::bind_views(std::move(fn), accesses...), detail::list_of(accesses...),
@@ -160,16 +165,16 @@ public:
     return run({}, std::move(fn), accesses);
   }
 
-  /// Declares an access by work that the host is about to launch directly on the native stream.
+  /// Declares an access by work that the caller is about to launch directly on the native stream.
   /// That work comes after the commands that the access waits for; if those are still queued, this
   /// blocks and throws as `run` does. The next conflicting access on another stream waits for all
-  /// that the host has launched by then, and so does the reuse of the memory after a drop.
-  /// A new buffer of another adopted stream counts as written there, so to read or write it
-  /// blocks for a turn. Meant for adopted streams. Throws `not_supported` on the CPU.
+  /// that the caller has launched by then, and so does the reuse of the memory after a drop. A new
+  /// buffer of another adopted stream counts as written there, so recording a read or a write of it
+  /// blocks as `run` does. Meant for adopted streams. Throws `not_supported` on the CPU.
   void record(const access& declared) const;
 
-  /// The same for all that a graph touches, when the host launches its own capture of it.
-  /// No other thread may launch a graph of that pool meanwhile.
+  /// The same for all that a graph touches, when the caller launches its own capture of it. No
+  /// other thread may launch a graph of that pool meanwhile.
   void record(const graph& replayed) const;
 
   /// Queues a task whose work is captured rather than run, once the stream's earlier work has
@@ -195,8 +200,8 @@ public:
   mark launch(const graph& replayed) const;
 
   /// Copies host data to the start of `to`. A vector or other owner that is moved in is kept until
-  /// the copy has finished, and any other source is staged now, so the caller is free of it either
-  /// way. If the call throws, a moved source is put back. Staging is bounded by
+  /// the copy has finished, and any other source is staged now, so the caller may change or destroy
+  /// its source at once. If the call throws, a moved source is put back. Staging is bounded by
   /// `config::max_staging`.
   template <host_data Range>
   mark upload(const access& to, Range&& from) const {
@@ -252,14 +257,15 @@ public:
   /// Orders this stream's later commands after `earlier`, whether that succeeds or not.
   mark wait(const mark& earlier) const;
 
-  /// Completes when the commands submitted so far, and the host's direct launches, have finished.
+  /// Completes when the commands submitted so far, and the caller's direct launches, have finished.
   /// Fails only if the device is lost: a task's own error goes to its mark and to its readers.
   [[nodiscard]] future<void> sync() const;
 
-  /// Completes when the stream has room for a command and for staging. Another thread may take it.
+  /// Completes when the stream has room for a command and for staging. Another thread may take that
+  /// room first.
   [[nodiscard]] future<void> writable() const;
 
-  /// Empties this handle. Completes once every other has gone too and troupe is through with the
+  /// Empties this handle. Completes once every other has gone too and troupe has finished with the
   /// native stream, so that its owner may destroy it. Work on it may still be running. An
   /// `allocator`, a `planned_run`, a graph that was captured here, and being the default stream
   /// count as handles.

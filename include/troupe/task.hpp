@@ -66,7 +66,8 @@ TROUPE_API void check_launches_with(task& running, void (*check)(), bool error_p
 
 } // namespace detail
 
-/// What a submitted function borrows from its stream. Valid during that call, on that thread.
+/// Gives a submitted function its stream, scratch memory and library handles. It is valid only
+/// during that call, on that thread.
 class TROUPE_API task {
 public:
   explicit task(detail::task_state& state) noexcept : state_(state) {}
@@ -83,8 +84,8 @@ public:
   /// Whether its stop token is set or its deadline has passed. A long task may give up by throwing.
   [[nodiscard]] bool stop_requested() const noexcept;
 
-  /// Device memory for this task's work, released when the device is through with it.
-  /// Passes any waiting requests, and otherwise throws as `stream::allocate` does. Null for no
+  /// Device memory for this task's work, released when the device has finished with it. It goes
+  /// ahead of any waiting requests, and otherwise throws as `stream::allocate` does. Null for no
   /// bytes.
   [[nodiscard]] void* temporary(std::size_t bytes);
 
@@ -97,12 +98,12 @@ public:
   /// work. Empty if there is none, and in a capture.
   [[nodiscard]] std::span<std::byte> library_memory() const noexcept;
 
-  /// The stream's allocator, lent for this task.
+  /// The stream's allocator, valid for this task.
   [[nodiscard]] troupe::allocator allocator() const;
 
   /// The stream's own `T`, made on first use. It is destroyed on a runtime thread, with the device
   /// current, once the stream has closed and its work has finished. Making one is never captured;
-  /// in a capture that the host began, it throws `not_supported`.
+  /// in a capture that the program began itself, it throws `not_supported`.
   template <class T>
   T& resource() {
     using erased = detail::erased_traits<T>;

@@ -1,6 +1,14 @@
 #pragma once
 
-// All that needs only the standard library. Nothing in `detail` or `compat` is part of the API.
+/// @file
+/// Includes every header that needs only the standard library.
+
+/// @mainpage
+/// Start at troupe::runtime, which opens a troupe::device. A device makes a troupe::stream, which
+/// allocates a troupe::buffer and queues commands. The C interface is in troupe.h.
+///
+/// This reference is made from the comments in `include/troupe`. The manual, with a tutorial and a
+/// glossary, starts at `docs/README.md`. Nothing in `detail` or `compat` is part of the API.
 
 #include "troupe/access.hpp"
 #include "troupe/allocator.hpp"

@@ -1,7 +1,8 @@
 #pragma once
 
-// Opt-in: needs the headers of Kunlun's runtime and of XDNN. A program that calls `context` links
-// its own XDNN, whose layout differs from one version to the next.
+/// @file
+/// Opt-in: needs the headers of Kunlun's runtime and of XDNN. A program that calls `context` links
+/// its own XDNN, whose layout differs from one version to the next.
 
 #include "troupe/error.hpp"
 #include "troupe/task.hpp"
@@ -17,8 +18,8 @@
 
 namespace troupe::xpu {
 
-/// The stream to launch the task's kernels on, lent to the task's thread until the task returns.
-/// Throws `not_supported` on other devices.
+/// The stream to launch the task's kernels on. It is valid only on the task's thread, until the
+/// task returns. Throws `not_supported` on other devices.
 inline XPUStream stream(task& t) {
   if (t.place().kind != device_kind::xpu)
     throw error{errc::not_supported,
@@ -78,10 +79,10 @@ struct troupe::resource_traits<troupe::detail::xdnn_context> {
 
 namespace troupe::xpu {
 
-/// The stream's XDNN context, made on first use, bound to the stream and lent to this task's
-/// thread. Its L3 is `t.library_memory()`, which can change between tasks, so each task must ask
-/// again. Leave its stream and its L3 as they are.
-/// Throws `driver_failed` if XDNN refuses, and as `stream` and `task::resource` do.
+/// The stream's XDNN context, made on first use and bound to the stream. Use it only in this task,
+/// on its thread. Its L3 is `t.library_memory()`, which can change between tasks, so each task must
+/// ask again. Leave its stream and its L3 as they are. Throws `driver_failed` if XDNN refuses, and
+/// as `stream` and `task::resource` do.
 inline baidu::xpu::api::Context* context(task& t) {
   auto& own = t.resource<detail::xdnn_context>();
   own.lend(t.library_memory());

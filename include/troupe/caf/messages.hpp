@@ -1,6 +1,7 @@
 #pragma once
 
-// What a `device_actor` is asked, and answers. This header needs no CAF.
+/// @file
+/// What a `device_actor` is asked, and answers. This header needs no CAF.
 
 #include <chrono>
 #include <cstddef>

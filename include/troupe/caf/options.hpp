@@ -1,6 +1,7 @@
 #pragma once
 
-// How a `device_actor` is set up. This header needs no CAF.
+/// @file
+/// How a `device_actor` is set up. This header needs no CAF.
 
 #include "troupe/memory_size.hpp"
 #include "troupe/stream.hpp"
@@ -14,7 +15,7 @@
 
 namespace troupe {
 
-/// One client's request to run a named task. It is lent for the call alone.
+/// One client's request to run a named task. It is valid only during the call.
 struct TROUPE_API task_call {
   /// One of the buffers that the client named. Throws `invalid_argument` if it named fewer.
   [[nodiscard]] troupe::buffer& buffer(std::size_t index) const;
@@ -34,6 +35,7 @@ struct TROUPE_API task_call {
 /// runs on the device actor, so it should not block. What it throws goes to the client.
 using named_task = std::function<mark(const task_call&)>;
 
+/// Options for `spawn_device`.
 struct device_actor_options {
   std::map<std::string, named_task> tasks{};
 

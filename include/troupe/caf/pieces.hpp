@@ -1,8 +1,9 @@
 #pragma once
 
-// Copies of any size, as a series of requests from `self`, an event-based actor that owns the
-// buffer. One piece is under way at a time, and has `timeout`, a duration or `caf::infinite`, to be
-// answered. `done` runs in `self`.
+/// @file
+/// Copies of any size, as a series of requests from `self`, an event-based actor that owns the
+/// buffer. One piece is under way at a time, and has `timeout`, a duration or `caf::infinite`, to
+/// be answered. `done` runs in `self`.
 
 #include "troupe/caf/interface.hpp"
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs cuBLAS's header. A program that calls `blas` links its own cuBLAS.
+/// @file
+/// Opt-in: needs cuBLAS's header. A program that calls `blas` links its own cuBLAS.
 
 #include "troupe/cuda/detail/blas_status.hpp"
 #include "troupe/cuda/detail/handle.hpp"
@@ -70,8 +71,8 @@ private:
 namespace troupe::cuda {
 
 /// The stream's cuBLAS handle for `mode`, made on first use, bound to the stream and given
-/// `t.workspace`. Lent to this task's thread: ask again in the next task, and put back any setting
-/// changed. Throws as `stream`, `check`, `task::resource` and `task::workspace` do.
+/// `t.workspace`. Use it only in this task, on its thread: ask again in the next task, and put back
+/// any setting changed. Throws as `stream`, `check`, `task::resource` and `task::workspace` do.
 ///
 /// It is an object so that, like the other handles' functions, it is a task too:
 /// `s.run(cuda::blas)` makes the handle ahead of a capture.

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs cuBLASLt's header. A program that calls `blas_lt` links its own cuBLASLt.
+/// @file
+/// Opt-in: needs cuBLASLt's header. A program that calls `blas_lt` links its own cuBLASLt.
 
 #include "troupe/cuda/detail/blas_status.hpp"
 #include "troupe/cuda/detail/handle.hpp"
@@ -22,9 +23,9 @@ struct blas_lt_handle : cuda_handle {
 
 namespace troupe::cuda {
 
-/// The stream's cuBLASLt handle, made on first use and lent to this task's thread. It holds neither
-/// stream nor workspace: pass `cuda::stream(t)` and `t.workspace(bytes)` to each call.
-/// Throws as `stream`, `check` and `task::resource` do.
+/// The stream's cuBLASLt handle, made on first use. Use it only in this task, on its thread. It
+/// holds neither stream nor workspace: pass `cuda::stream(t)` and `t.workspace(bytes)` to each
+/// call. Throws as `stream`, `check` and `task::resource` do.
 inline cublasLtHandle_t blas_lt(task& t) {
   return t.resource<detail::blas_lt_handle>().handle;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs cuDNN's header. A program that calls `dnn` links its own cuDNN.
+/// @file
+/// Opt-in: needs cuDNN's header. A program that calls `dnn` links its own cuDNN.
 
 #include "troupe/cuda/detail/handle.hpp"
 
@@ -51,10 +52,10 @@ struct dnn_handle : cuda_handle {
 
 namespace troupe::cuda {
 
-/// The stream's cuDNN handle, made on first use, bound to the stream and lent to this task's
-/// thread. Pass `t.workspace(bytes)` to the calls that take a workspace. While the process's first
-/// handle is being made, other threads wait here.
-/// Throws as `stream`, `check` and `task::resource` do.
+/// The stream's cuDNN handle, made on first use and bound to the stream. Use it only in this task,
+/// on its thread. Pass `t.workspace(bytes)` to the calls that take a workspace. While the process's
+/// first handle is being made, other threads wait here. Throws as `stream`, `check` and
+/// `task::resource` do.
 inline cudnnHandle_t dnn(task& t) {
   return t.resource<detail::dnn_handle>().handle;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Opt-in: needs CCCL, which CUDA 13 keeps in include/cccl. Older versions hide their resources
-// behind the macro below, so define it yourself if <cuda/memory_resource> is included first.
+/// @file
+/// Opt-in: needs CCCL, which CUDA 13 keeps in include/cccl. Older versions hide their resources
+/// behind the macro below, so define it yourself if <cuda/memory_resource> is included first.
 
 #ifndef LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE
 #define LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE
@@ -52,7 +53,7 @@ public:
     return memory_.allocate_idle(bytes, alignment);
   }
 
-  /// @pre Every stream but the allocator's is through with the memory.
+  /// @pre Every stream but the allocator's has finished with the memory.
   void deallocate_sync(void* pointer, std::size_t /*bytes*/,
                        std::size_t /*alignment*/ = usual_alignment) const noexcept {
     memory_.deallocate(pointer);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs cuSOLVER's header. A program that calls `solver` links its own cuSOLVER.
+/// @file
+/// Opt-in: needs cuSOLVER's header. A program that calls `solver` links its own cuSOLVER.
 
 #include "troupe/cuda/detail/handle.hpp"
 
@@ -63,9 +64,9 @@ struct solver_handle : cuda_handle {
 
 namespace troupe::cuda {
 
-/// The stream's handle for cuSOLVER's dense routines, made on first use, bound to the stream and
-/// lent to this task's thread. Pass `t.workspace(bytes)` to the calls that take a workspace.
-/// Throws as `stream`, `check` and `task::resource` do.
+/// The stream's handle for cuSOLVER's dense routines, made on first use and bound to the stream.
+/// Use it only in this task, on its thread. Pass `t.workspace(bytes)` to the calls that take a
+/// workspace. Throws as `stream`, `check` and `task::resource` do.
 inline cusolverDnHandle_t solver(task& t) {
   return t.resource<detail::solver_handle>().handle;
 }

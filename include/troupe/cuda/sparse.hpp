@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs cuSPARSE's header. A program that calls `sparse` links its own cuSPARSE.
+/// @file
+/// Opt-in: needs cuSPARSE's header. A program that calls `sparse` links its own cuSPARSE.
 
 #include "troupe/cuda/detail/handle.hpp"
 
@@ -35,9 +36,9 @@ struct sparse_handle : cuda_handle {
 
 namespace troupe::cuda {
 
-/// The stream's cuSPARSE handle, made on first use, bound to the stream and lent to this task's
-/// thread. Pass `t.workspace(bytes)` as a buffer that serves one call. One that must keep its
-/// contents between calls, as after an analysis step, is a `t.temporary` or a `buffer`.
+/// The stream's cuSPARSE handle, made on first use and bound to the stream. Use it only in this
+/// task, on its thread. Pass `t.workspace(bytes)` as a buffer that serves one call. One that must
+/// keep its contents between calls, as after an analysis step, is a `t.temporary` or a `buffer`.
 /// Throws as `stream`, `check` and `task::resource` do.
 inline cusparseHandle_t sparse(task& t) {
   return t.resource<detail::sparse_handle>().handle;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs the CUDA runtime's header.
+/// @file
+/// Opt-in: needs the CUDA runtime's header.
 
 #include "troupe/detail/gpu_handle.hpp"
 
@@ -19,9 +20,9 @@ inline void check(cudaError_t status, const char* call) {
                            status == cudaErrorNotSupported);
 }
 
-/// The stream to launch the task's kernels on. Like every handle in this namespace, it is lent to
-/// the task's thread until the task returns. Throws `not_supported` on other devices.
-/// A launch that CUDA refuses fails the task, whether the program links the runtime statically or
+/// The stream to launch the task's kernels on. Like every handle in this namespace, it is valid
+/// only on the task's thread, until the task returns. Throws `not_supported` on other devices. A
+/// launch that CUDA refuses fails the task, whether the program links the runtime statically or
 /// not.
 inline cudaStream_t stream(task& t) {
   void* const native = detail::native_stream_on(device_kind::cuda, "CUDA", t);

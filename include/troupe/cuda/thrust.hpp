@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs Thrust, which CUDA 13 keeps in include/cccl. Its algorithms need nvcc.
+/// @file
+/// Opt-in: needs Thrust, which CUDA 13 keeps in include/cccl. Its algorithms need nvcc.
 
 #include "troupe/cuda/stream.hpp"
 #include "troupe/detail/stream_memory.hpp"
@@ -55,7 +56,7 @@ inline auto thrust_policy(allocator from) {
   return thrust::cuda::par_nosync(std::move(temporaries)).on(native);
 }
 
-/// The same for a task's work, lent until the task returns.
+/// The same for a task's work. It is valid until the task returns.
 inline auto thrust_policy(task& t) {
   stream(t); // So that a launch which CUDA refuses fails the task.
   return thrust_policy(t.allocator());

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs rocBLAS's header, from ROCm 5.7 on. A program that calls `blas` links its own.
+/// @file
+/// Opt-in: needs rocBLAS's header, from ROCm 5.7 on. A program that calls `blas` links its own.
 
 #include "troupe/device.hpp"
 #include "troupe/hip/detail/handle.hpp"
@@ -75,9 +76,9 @@ private:
 namespace troupe::hip {
 
 /// The stream's rocBLAS handle for `mode`, made on first use, bound to the stream and given
-/// `t.workspace`. Making it waits for the whole device. Lent to this task's thread: ask again in
-/// the next task, and put back any setting changed. Throws as `stream`, `check`, `task::resource`
-/// and `task::workspace` do.
+/// `t.workspace`. Making it waits for the whole device. Use it only in this task, on its thread:
+/// ask again in the next task, and put back any setting changed. Throws as `stream`, `check`,
+/// `task::resource` and `task::workspace` do.
 ///
 /// It is an object so that, like the other handles' functions, it is a task too.
 inline constexpr auto blas = [](task& t, blas_mode mode = blas_mode::standard) -> rocblas_handle {

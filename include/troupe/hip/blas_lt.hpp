@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs hipBLASLt's header. A program that calls `blas_lt` links its own hipBLASLt.
+/// @file
+/// Opt-in: needs hipBLASLt's header. A program that calls `blas_lt` links its own hipBLASLt.
 
 #include "troupe/hip/detail/handle.hpp"
 
@@ -35,8 +36,8 @@ struct hip_blas_lt_handle : hip_handle {
 
 namespace troupe::hip {
 
-/// The stream's hipBLASLt handle, made on first use and lent to this task's thread. It holds
-/// neither stream nor workspace: pass `hip::stream(t)` and `t.workspace(bytes)` to each call.
+/// The stream's hipBLASLt handle, made on first use. Use it only in this task, on its thread. It
+/// holds neither stream nor workspace: pass `hip::stream(t)` and `t.workspace(bytes)` to each call.
 /// Throws as `stream`, `check` and `task::resource` do.
 inline hipblasLtHandle_t blas_lt(task& t) {
   return t.resource<detail::hip_blas_lt_handle>().handle;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs MIOpen's header. A program that calls `dnn` links its own MIOpen.
+/// @file
+/// Opt-in: needs MIOpen's header. A program that calls `dnn` links its own MIOpen.
 
 #include "troupe/hip/detail/handle.hpp"
 
@@ -33,9 +34,9 @@ struct hip_dnn_handle : hip_handle {
 
 namespace troupe::hip {
 
-/// The stream's MIOpen handle, made on first use, bound to the stream and lent to this task's
-/// thread. Pass `t.workspace(bytes)` to the calls that take a workspace.
-/// Throws as `stream`, `check` and `task::resource` do.
+/// The stream's MIOpen handle, made on first use and bound to the stream. Use it only in this task,
+/// on its thread. Pass `t.workspace(bytes)` to the calls that take a workspace. Throws as `stream`,
+/// `check` and `task::resource` do.
 inline miopenHandle_t dnn(task& t) {
   return t.resource<detail::hip_dnn_handle>().handle;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Opt-in: needs Eigen's headers and HIP. Any compiler can pass the device around, but only hipcc
-// can evaluate an expression on it. Eigen serves one vendor in a program, so not CUDA as well.
+/// @file
+/// Opt-in: needs Eigen's headers and HIP. Any compiler can pass the device around, but only hipcc
+/// can evaluate an expression on it. Eigen serves one vendor in a program, so not CUDA as well.
 
 #if !defined(EIGEN_USE_GPU) || !defined(EIGEN_USE_HIP)
 #if defined(EIGEN_CXX11_TENSOR_TENSOR_H) || (defined(__HIPCC__) && defined(EIGEN_WORLD_VERSION))
@@ -39,9 +40,9 @@ struct hip_for_eigen : hip_handle {
 namespace troupe::hip {
 
 /// The stream's Eigen device, made on first use. It allocates from `t.allocator()`, and its
-/// scratchpad and semaphore are in `t.workspace`. Lent to this task's thread: ask again in the next
-/// task. Throws as `stream`, `check`, `task::resource` and `task::workspace` do, and evaluating an
-/// expression throws as `allocator::allocate` does.
+/// scratchpad and semaphore are in `t.workspace`. Use it only in this task, on its thread: ask
+/// again in the next task. Throws as `stream`, `check`, `task::resource` and `task::workspace` do,
+/// and evaluating an expression throws as `allocator::allocate` does.
 inline const Eigen::GpuDevice& eigen_device(task& t) {
   return t.resource<detail::eigen_handle<detail::hip_for_eigen>>().lend(t);
 }

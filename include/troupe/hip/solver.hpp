@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs hipSOLVER's header. A program that calls `solver` links its own hipSOLVER.
+/// @file
+/// Opt-in: needs hipSOLVER's header. A program that calls `solver` links its own hipSOLVER.
 
 #include "troupe/hip/detail/handle.hpp"
 
@@ -37,9 +38,9 @@ struct hip_solver_handle : hip_handle {
 
 namespace troupe::hip {
 
-/// The stream's hipSOLVER handle, made on first use, bound to the stream and lent to this task's
-/// thread. Pass `t.workspace(bytes)` to the calls that take a workspace.
-/// Throws as `stream`, `check` and `task::resource` do.
+/// The stream's hipSOLVER handle, made on first use and bound to the stream. Use it only in this
+/// task, on its thread. Pass `t.workspace(bytes)` to the calls that take a workspace. Throws as
+/// `stream`, `check` and `task::resource` do.
 inline hipsolverHandle_t solver(task& t) {
   return t.resource<detail::hip_solver_handle>().handle;
 }

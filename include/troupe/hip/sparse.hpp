@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs hipSPARSE's header. A program that calls `sparse` links its own hipSPARSE.
+/// @file
+/// Opt-in: needs hipSPARSE's header. A program that calls `sparse` links its own hipSPARSE.
 
 #include "troupe/hip/detail/handle.hpp"
 
@@ -37,9 +38,9 @@ struct hip_sparse_handle : hip_handle {
 
 namespace troupe::hip {
 
-/// The stream's hipSPARSE handle, made on first use, bound to the stream and lent to this task's
-/// thread. Pass `t.workspace(bytes)` as a buffer that serves one call. One that must keep its
-/// contents between calls, as after an analysis step, is a `t.temporary` or a `buffer`.
+/// The stream's hipSPARSE handle, made on first use and bound to the stream. Use it only in this
+/// task, on its thread. Pass `t.workspace(bytes)` as a buffer that serves one call. One that must
+/// keep its contents between calls, as after an analysis step, is a `t.temporary` or a `buffer`.
 /// Throws as `stream`, `check` and `task::resource` do.
 inline hipsparseHandle_t sparse(task& t) {
   return t.resource<detail::hip_sparse_handle>().handle;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Opt-in: needs HIP's header, and `__HIP_PLATFORM_AMD__` defined as hipcc and `hip::host` do.
+/// @file
+/// Opt-in: needs HIP's header, and `__HIP_PLATFORM_AMD__` defined as hipcc and `hip::host` do.
 
 #include "troupe/detail/gpu_handle.hpp"
 
@@ -19,9 +20,9 @@ inline void check(hipError_t status, const char* call) {
                            status == hipErrorNotSupported);
 }
 
-/// The stream to launch the task's kernels on. Like every handle in this namespace, it is lent to
-/// the task's thread until the task returns. Throws `not_supported` on other devices.
-/// A launch that HIP refuses fails the task, but before ROCm 7 any later call hides it.
+/// The stream to launch the task's kernels on. Like every handle in this namespace, it is valid
+/// only on the task's thread, until the task returns. Throws `not_supported` on other devices. A
+/// launch that HIP refuses fails the task, but before ROCm 7 any later call hides it.
 inline hipStream_t stream(task& t) {
   return static_cast<hipStream_t>(detail::native_stream_on(device_kind::hip, "HIP", t));
 }
