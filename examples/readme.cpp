@@ -5,7 +5,7 @@
 
 int main() {
   troupe::runtime rt;
-  troupe::device cpu = rt.device("cpu"); // Or "cuda:0", where the task would launch a kernel.
+  troupe::device cpu = rt.device("cpu");
   troupe::stream io = cpu.make_stream();
   troupe::stream compute = cpu.make_stream();
 
@@ -20,7 +20,7 @@ int main() {
           out[i] = in[i] * in[i];
       },
       troupe::read<float>(x), troupe::overwrite<float>(y));
-  x = {}; // Safe now: the memory is not reused until the task is through with it.
+  x = {}; // Safe: the memory is not reused until the task has finished.
 
   for (float square : io.download<float>(y).get())
     std::cout << square << '\n'; // 1, 4, 9
