@@ -22,5 +22,6 @@ add_subdirectory(cluster)
 add_executable(troupe-readme readme.cpp)
 target_link_libraries(troupe-readme PRIVATE troupe::troupe)
 
+add_subdirectory(tutorial)
 add_subdirectory(script)
 add_subdirectory(serve)

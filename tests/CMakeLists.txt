@@ -52,14 +52,12 @@ if(TROUPE_HAS_HIP)
   add_subdirectory(doubles/hip)
 endif()
 add_subdirectory(doubles/xpu)
+
+# The tests' own code runs for far less time than optimising it would take.
+add_compile_options(-O0)
+
 add_subdirectory(support)
 add_subdirectory(unit)
-
-# Under a sanitizer, GCC 12 warns of its own std::stop_source.
-if(TROUPE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_compile_options(-Wno-maybe-uninitialized)
-endif()
-
 add_subdirectory(conformance)
 add_subdirectory(cuda)
 add_subdirectory(hip)
@@ -73,7 +71,8 @@ add_subdirectory(gpu)
 add_subdirectory(asio)
 add_subdirectory(caf)
 add_subdirectory(process)
-add_subdirectory(programs)
+add_subdirectory(tools)
+add_subdirectory(docs)
 add_subdirectory(reports)
 add_subdirectory(fuzz)
 add_subdirectory(script)

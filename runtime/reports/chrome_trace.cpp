@@ -209,8 +209,9 @@ private:
 
   void put(char phase, std::size_t process, std::size_t track, nanoseconds at,
            std::string_view fields) {
-    to_.print(R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{},{}}})", std::exchange(separator_, ",\n"),
-              phase, process, track != 0 ? track : process, microseconds(at), fields);
+    to_.write(fmt::format(R"({}{{"ph":"{}","pid":{},"tid":{},"ts":{},{}}})",
+                          std::exchange(separator_, ",\n"), phase, process,
+                          track != 0 ? track : process, microseconds(at), fields));
   }
 
   std::size_t process_of(const device_state& device) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "actors/shared/runtime_state.hpp"
-#include "runtime/reports/output_file.hpp"
+#include "troupe/detail/output_file.hpp"
+
+#include <spdlog/fmt/fmt.h>
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "runtime/reports/output_file.hpp"
+#include "troupe/detail/output_file.hpp"
+
+#include <spdlog/fmt/fmt.h>
 
 #include <cassert>
 #include <concepts>
@@ -43,9 +45,10 @@ public:
     const auto [known, is_new] = memo_.try_emplace(literal, memo_.size());
     assert(known->second < 256 && known->first.size() < 256);
     if (is_new)
-      to_.print("\x8c{:c}{}\x94", static_cast<char>(known->first.size()), known->first);
+      to_.write(
+          fmt::format("\x8c{:c}{}\x94", static_cast<char>(known->first.size()), known->first));
     else
-      to_.print("h{:c}", static_cast<char>(known->second));
+      to_.write(fmt::format("h{:c}", static_cast<char>(known->second)));
   }
 
   void put(bool flag) { to_.write(flag ? "\x88" : "\x89"); }
@@ -55,7 +58,7 @@ public:
     const bool is_short = number < std::uint64_t{1} << 31;
     to_.write(is_short ? "J" : "\x8a\x08");
     for (int byte = 0; byte < (is_short ? 4 : 8); ++byte, number >>= 8)
-      to_.print("{:c}", static_cast<char>(number));
+      to_.write(fmt::format("{:c}", static_cast<char>(number)));
   }
 
   void put(std::pair<std::uint64_t, std::uint64_t> tuple) {

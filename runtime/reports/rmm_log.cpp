@@ -26,10 +26,11 @@ void write_rmm_log(output_file& to, const device_state& device, const recorder& 
         return;
       const std::chrono::hh_mm_ss time{
           floor<std::chrono::microseconds>((began + next.at) % std::chrono::days{1})};
-      to.print("{},{:02}:{:02}:{:02}.{:06},{},{:#x},{},{:#x}\n", next.thread, time.hours().count(),
-               time.minutes().count(), time.seconds().count(), time.subseconds().count(), action,
-               number_of(address), event.bytes,
-               elsewhere != nullptr ? stream_number(elsewhere) : stream_number(event.asked_of));
+      to.write(fmt::format("{},{:02}:{:02}:{:02}.{:06},{},{:#x},{},{:#x}\n", next.thread,
+                           time.hours().count(), time.minutes().count(), time.seconds().count(),
+                           time.subseconds().count(), action, number_of(address), event.bytes,
+                           elsewhere != nullptr ? stream_number(elsewhere)
+                                                : stream_number(event.asked_of)));
     };
     if (const auto* allocated = std::get_if<event::allocated>(&next.what))
       row(*allocated, "allocate", allocated->address);

@@ -1,5 +1,5 @@
 # troupe_headers_alone, which scripts/lint builds, compiles each public header by itself: with this
-# build's compiler, with clang and with nvcc.
+# build's compiler and with clang. nvcc compiles CUDA's headers so, and the rest together.
 
 set(public ${PROJECT_SOURCE_DIR}/include/troupe)
 file(GLOB_RECURSE every_header CONFIGURE_DEPENDS ${public}/*)
@@ -42,7 +42,7 @@ endforeach()
 set(stamps "")
 macro(troupe_compile_headers_with name)
   foreach(header IN LISTS headers)
-    file(RELATIVE_PATH short ${public} ${header})
+    string(REGEX REPLACE "^.*/(include/troupe|headers)/" "" short ${header})
     string(MAKE_C_IDENTIFIER ${name}_${short} stamp)
     add_custom_command(OUTPUT ${stamp}
       COMMAND ${ARGN} ${header} ${flags} -o ${stamp}
@@ -66,6 +66,13 @@ endif()
 
 if(EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
   list(FILTER headers EXCLUDE REGEX "/troupe/hip") # AMD's headers and NVIDIA's define the same types.
+  set(portable ${headers})
+  list(FILTER portable EXCLUDE REGEX "/troupe/cuda")
+  list(TRANSFORM portable REPLACE ".+" "#include \"\\0\"\n")
+  string(JOIN "" includes ${portable})
+  file(CONFIGURE OUTPUT portable.hpp CONTENT "${includes}" @ONLY)
+  list(FILTER headers INCLUDE REGEX "/troupe/cuda")
+  list(APPEND headers ${CMAKE_CURRENT_BINARY_DIR}/portable.hpp)
   file(CONFIGURE OUTPUT empty.cu CONTENT "")
   troupe_compile_headers_with(nvcc ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER}
     --expt-relaxed-constexpr -diag-suppress=20012 -c empty.cu -include)

@@ -4,7 +4,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -r "$root"/{actors,devices,examples,include,python,runtime} "$copy"
+cp -r "$root"/{actors,base,devices,examples,include,python,runtime,tools} "$copy"
 "$root/scripts/check-structure" "$copy"
 
 while read -r file line; do
@@ -15,9 +15,12 @@ while read -r file line; do
   fi
   rm "$copy/$file"
 done <<'FAULTS'
-runtime/planted.hpp std::shared_mutex guard;
+runtime/planted.hpp // In no room.
+runtime/api/planted.hpp std::shared_mutex guard;
+runtime/api/planted.hpp std::atomic<int> count;
+runtime/api/planted.hpp #include "actors/device/device_actor.hpp"
 actors/device/planted.hpp #include <condition_variable>
-actors/stream/planted.hpp #include "actors/heap/heap.hpp"
+actors/stream/planted.hpp #include "actors/device/heap_set.hpp"
 actors/protocol/planted.hpp #include "runtime/core/handle_access.hpp"
 devices/planted.hpp #include <actors/shared/state.hpp>
 include/troupe/planted.hpp #include "../../devices/driver.hpp"
@@ -26,7 +29,8 @@ include/troupe/planted.hpp #include <cuda_runtime_api.h>
 include/troupe/cuda/planted.hpp #include <cudnn.h>
 include/troupe/cuda/planted.hpp std::once_flag once; std::call_once(once, create);
 devices/cuda/planted.cu __global__ void kernel() {}
-examples/planted.cu #include "runtime/core/handle_access.hpp"
+tools/planted.hpp #include "runtime/core/handle_access.hpp"
+examples/serve/planted.cu #include "runtime/core/handle_access.hpp"
 python/torch/planted.hpp #include "runtime/core/handle_access.hpp"
-runtime/planted.hpp #include <c10/core/Allocator.h>
+runtime/api/planted.hpp #include <c10/core/Allocator.h>
 FAULTS

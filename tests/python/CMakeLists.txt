@@ -14,4 +14,3 @@ set_target_properties(troupe_torch_allocator PROPERTIES UNITY_BUILD_BATCH_SIZE 0
 target_include_directories(troupe_torch_allocator PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(troupe_torch_allocator SYSTEM PRIVATE ${TROUPE_TORCH_FOLDER}/include)
 target_link_libraries(troupe_torch_allocator PRIVATE troupe_cuda_headers)
-target_compile_options(troupe_torch_allocator PRIVATE -O0)

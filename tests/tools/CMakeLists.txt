@@ -4,7 +4,7 @@ endif()
 
 find_package(nlohmann_json REQUIRED)
 
-add_executable(troupe_program_tests
+add_executable(troupe_tool_tests
   numbers_test.cpp
   pipeline_test.cpp
   plan_test.cpp
@@ -15,15 +15,15 @@ add_executable(troupe_program_tests
   search_test.cpp
   traces_test.cpp
   verifier_test.cpp)
-target_link_libraries(troupe_program_tests
+target_link_libraries(troupe_tool_tests
   PRIVATE troupe_replay_core nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
-set_target_properties(troupe_program_tests
+set_target_properties(troupe_tool_tests
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-add_dependencies(troupe_program_tests troupe-pipeline troupe-plan troupe-replay)
+add_dependencies(troupe_tool_tests troupe-pipeline troupe-plan troupe-replay)
 
 set(packing "")
 if(TARGET troupe-packing)
-  add_dependencies(troupe_program_tests troupe-packing)
+  add_dependencies(troupe_tool_tests troupe-packing)
   set(packing $<TARGET_FILE:troupe-packing>)
 endif()
 
@@ -38,18 +38,18 @@ if(TARGET troupe_standin_cudart)
   target_link_options(troupe_faulty_cudart PRIVATE LINKER:--no-as-needed)
   set_target_properties(troupe_faulty_cudart
     PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_dependencies(troupe_program_tests troupe_faulty_cudart troupe_standin_cudart)
+  add_dependencies(troupe_tool_tests troupe_faulty_cudart troupe_standin_cudart)
   set(standins ${PROJECT_BINARY_DIR}/standins)
   set(faulty_cudart $<TARGET_FILE:troupe_faulty_cudart>)
 endif()
 
 set(has_cublas false)
 if(TARGET troupe_standin_cublas AND TARGET CUDA::cublas)
-  add_dependencies(troupe_program_tests troupe_standin_cublas)
+  add_dependencies(troupe_tool_tests troupe_standin_cublas)
   set(has_cublas true)
 endif()
 
-target_compile_definitions(troupe_program_tests PRIVATE
+target_compile_definitions(troupe_tool_tests PRIVATE
   REPLAY_PROGRAM="$<TARGET_FILE:troupe-replay>"
   PLAN_PROGRAM="$<TARGET_FILE:troupe-plan>"
   PACKING_PROGRAM="${packing}"
@@ -59,7 +59,7 @@ target_compile_definitions(troupe_program_tests PRIVATE
   FAULTY_CUDART="${faulty_cudart}"
   HAS_CUBLAS=${has_cublas})
 
-troupe_add_tests(troupe_program_tests LABEL reads_environment)
+troupe_add_tests(troupe_tool_tests LABEL reads_environment)
 
 if(TARGET troupe_fast_share)
   add_executable(troupe_fast_share_tests fast_share_test.cpp)

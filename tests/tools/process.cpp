@@ -1,4 +1,4 @@
-#include "tests/programs/process.hpp"
+#include "tests/tools/process.hpp"
 
 #include <nlohmann/json.hpp>
 
