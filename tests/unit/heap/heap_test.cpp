@@ -167,6 +167,7 @@ TEST_F(heap_test, random_use_never_overlaps_blocks_or_loses_a_page) {
       evict(random() % (20 * page));
     ASSERT_EQ(paged.used_bytes(), live_bytes);
     ASSERT_GE(mapped, live_bytes);
+    ASSERT_TRUE(paged.is_consistent());
   }
 
   for (const auto& [address, used] : live)
