@@ -132,7 +132,11 @@ TEST(replay_program, refuses_what_is_not_a_log) {
 TEST(replay_program, keeps_its_json_valid_whatever_the_input) {
   const outcome ended = replay(header + "7,,lib\351r\351,0x1,1,0\n", {"--json"});
   ASSERT_EQ(ended.exit_code, 2) << ended;
-  EXPECT_THAT(ended.text("error"), HasSubstr("lib\ufffdr\ufffd"));
+  EXPECT_THAT(ended.text("error"), HasSubstr("line 2: the text after '7,,lib' is not UTF-8"));
+
+  const outcome absent = run({REPLAY_PROGRAM, "lib\351r\351", "--json"});
+  ASSERT_EQ(absent.exit_code, 2) << absent;
+  EXPECT_THAT(absent.text("error"), HasSubstr("lib\ufffdr\ufffd"));
 }
 
 TEST(replay_program, explains_itself) {
