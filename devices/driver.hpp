@@ -82,8 +82,10 @@ public:
   virtual capability::virtual_memory* virtual_memory() noexcept { return nullptr; }
   virtual capability::events* events() noexcept { return nullptr; }
   virtual capability::graphs* graphs() noexcept { return nullptr; }
-  virtual capability::peers* peers() noexcept { return nullptr; }
   virtual capability::fast_memory* fast_memory() noexcept { return nullptr; }
+
+  /// Never null if the back end can have more than one device.
+  virtual capability::peers* peers() noexcept { return nullptr; }
 
   bool is_capturing(native_stream stream) {
     return graphs() != nullptr && graphs()->is_stream_capturing(stream);

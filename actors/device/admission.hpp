@@ -96,7 +96,7 @@ private:
 
   std::optional<std::uint64_t>
       stuck_;                         // The next waiter, if nothing has changed since it was tried.
-  std::size_t newcomers_ = 0;         // Waiters that still count among the account's detours.
+  std::size_t newcomers_ = 0;         // Waiters that still block the shortcut.
   std::size_t reservation_bytes_ = 0; // Of the open ones, spent or not.
   std::set<std::shared_ptr<budget_state>> reservations_;
   std::unordered_map<const timeline*, std::uint64_t> watched_;

@@ -170,10 +170,10 @@ device_actor::verdict device_actor::serve(finish_trim& trimmed) {
 }
 
 device_actor::verdict device_actor::serve(free_pointer& freed) {
-  shared_heap& slot = *freed.heap;
-  if (main_.recall(slot) == nullptr)
+  shared_heap& shared = *freed.heap;
+  if (main_.recall(shared) == nullptr)
     return heap_set::delay::borrower;
-  drop_claimed(slot.claim(freed.pointer), freed);
+  drop_claimed(shared.claim(freed.pointer), freed);
   return {};
 }
 
@@ -215,10 +215,10 @@ device_actor::verdict device_actor::serve(open_graph_pool& wanted) {
 }
 
 device_actor::verdict device_actor::serve(close_graph_pool& closed) {
-  shared_heap& slot = shared_heap::of(closed.pool->whole);
-  if (main_.recall(slot) == nullptr)
+  shared_heap& shared = shared_heap::of(closed.pool->whole);
+  if (main_.recall(shared) == nullptr)
     return heap_set::delay::borrower;
-  slot.set_aside(false);
+  shared.set_aside(false);
   main_.publish();
   main_admission_.memory_changed();
   return {};

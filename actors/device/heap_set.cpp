@@ -43,9 +43,9 @@ shared_heap& heap_set::add_heap(reuse_rule rule, timeline* timeline) {
       &account_.heaps.emplace<shared_heap>(device_, kind_, rule, timeline, source_.layout()));
 }
 
-heap_set::attempt heap_set::allocate(shared_heap& slot, std::size_t bytes, bool from_task) {
+heap_set::attempt heap_set::allocate(shared_heap& shared, std::size_t bytes, bool from_task) {
   assert(bytes <= max_limit);
-  heap* own = recall(slot);
+  heap* own = recall(shared);
   if (own == nullptr)
     return delay::borrower;
   if (block* cached = own->allocate_any_fit(round_up(bytes, granule)))
@@ -53,19 +53,19 @@ heap_set::attempt heap_set::allocate(shared_heap& slot, std::size_t bytes, bool 
 
   const status grown = source_.grow(*own, round_up(bytes, granule));
   if (grown.code == status::out_of_memory)
-    return allocate_under_pressure(slot, bytes, from_task, grown);
+    return allocate_under_pressure(shared, bytes, from_task, grown);
   return take_growth(*own, bytes, grown);
 }
 
-heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size_t bytes,
+heap_set::attempt heap_set::allocate_under_pressure(shared_heap& shared, std::size_t bytes,
                                                     bool from_task, status grown) {
   const auto heaps = recall_spare();
   if (!heaps)
     return delay::borrower;
-  heap& own = *recall(slot);
+  heap& own = *recall(shared);
 
   // A graph's block must never go back to a heap that would give it to others.
-  const std::vector<heap*> lenders = slot.is_set_aside() ? std::vector<heap*>{} : *heaps;
+  const std::vector<heap*> lenders = shared.is_set_aside() ? std::vector<heap*>{} : *heaps;
 
   // Recalling may have brought blocks back to this heap too.
   const std::size_t size = round_up(bytes, granule);
@@ -80,7 +80,7 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size
   const memory_stats held = account_.snapshot();
   if (held.live_bytes + size > account_.limit_bytes() + work_bytes)
     return shortage{errc::out_of_memory, "it does not fit beside the live buffers"};
-  if (!slot.is_set_aside() &&
+  if (!shared.is_set_aside() &&
       held.live_bytes + held.graph_bytes + size > account_.limit_bytes() + work_bytes)
     return shortage{errc::out_of_memory,
                     format_bytes(held.graph_bytes) + " are set aside in graph pools"};
@@ -96,7 +96,7 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size
 
   // A segment that the reaper cannot free yet would serve nobody, so here borrowing comes first.
   const bool reaper_would_wait = source_.frees_by_reaper() && may_be_busy(device_);
-  if (block* idle = reaper_would_wait ? borrow_idle(slot, lenders, size) : nullptr)
+  if (block* idle = reaper_would_wait ? borrow_idle(shared, lenders, size) : nullptr)
     return idle;
 
   // One that has become idle since then must stay, to be borrowed below.
@@ -106,7 +106,7 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& slot, std::size
     return take_growth(own, bytes, grown);
   if (source_.leaving_bytes() != 0 && (from_task || !reaper_would_wait))
     return delay::reaper;
-  if (block* idle = borrow_idle(slot, lenders, size))
+  if (block* idle = borrow_idle(shared, lenders, size))
     return idle;
 
   if (source_.leaving_bytes() != 0)
@@ -141,17 +141,17 @@ status heap_set::grow_in_place_of_idle_memory(heap& own, std::size_t size,
   return grown;
 }
 
-heap* heap_set::recall(shared_heap& slot) {
-  recalled_.push_back(&slot);
-  return slot.recall();
+heap* heap_set::recall(shared_heap& shared) {
+  recalled_.push_back(&shared);
+  return shared.recall();
 }
 
 template <class Predicate>
 std::optional<std::vector<heap*>> heap_set::recall_if(Predicate wanted) {
   std::vector<heap*> heaps;
-  for (shared_heap* slot : heaps_)
-    if (wanted(*slot))
-      heaps.push_back(recall(*slot));
+  for (shared_heap* shared : heaps_)
+    if (wanted(*shared))
+      heaps.push_back(recall(*shared));
   if (std::ranges::find(heaps, nullptr) != heaps.end())
     return std::nullopt;
   return heaps;
@@ -162,22 +162,22 @@ std::optional<std::vector<heap*>> heap_set::recall_all() {
 }
 
 std::optional<std::vector<heap*>> heap_set::recall_spare(const timeline* only) {
-  return recall_if([only](const shared_heap& slot) {
-    return !slot.is_set_aside() && (only == nullptr || slot.timeline == only);
+  return recall_if([only](const shared_heap& shared) {
+    return !shared.is_set_aside() && (only == nullptr || shared.timeline == only);
   });
 }
 
 graph_pool_state* heap_set::open_graph_pool() {
   shared_heap* chosen = nullptr;
-  for (shared_heap* slot : heaps_) {
-    if (chosen != nullptr || slot->pool == nullptr || slot->is_set_aside())
+  for (shared_heap* shared : heaps_) {
+    if (chosen != nullptr || shared->pool == nullptr || shared->is_set_aside())
       continue;
-    heap* closed = recall(*slot);
+    heap* closed = recall(*shared);
     if (closed == nullptr)
       return nullptr;
     if (closed->used_blocks() == 0) {
       trim({closed}); // The new graphs may need far less, and would keep it all.
-      chosen = slot;
+      chosen = shared;
     }
   }
   if (chosen == nullptr) {
@@ -195,31 +195,33 @@ bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_
   if (!heaps)
     return false;
   for (std::size_t index = 0; index < heaps_.size(); ++index) {
-    shared_heap& slot = *heaps_[index];
-    slot.watch_returns();
-    const std::uint64_t finished = slot.timeline != nullptr ? slot.timeline->finished.value() : 0;
+    shared_heap& shared = *heaps_[index];
+    shared.watch_returns();
+    const std::uint64_t finished =
+        shared.timeline != nullptr ? shared.timeline->finished.value() : 0;
     if ((*heaps)[index]->may_be_busy())
-      busy_until(*slot.timeline, finished + 1);
+      busy_until(*shared.timeline, finished + 1);
   }
   return true;
 }
 
 bool heap_set::is_empty() const noexcept {
-  return source_.leaving_bytes() == 0 && std::ranges::none_of(heaps_, [](const shared_heap* slot) {
-           return slot->used_bytes() != 0 || slot->is_set_aside();
+  return source_.leaving_bytes() == 0 &&
+         std::ranges::none_of(heaps_, [](const shared_heap* shared) {
+           return shared->used_bytes() != 0 || shared->is_set_aside();
          });
 }
 
 void heap_set::publish() noexcept {
-  for (shared_heap* slot : recalled_)
-    slot->publish_recalled();
+  for (shared_heap* shared : recalled_)
+    shared->publish_recalled();
 }
 
 void heap_set::lend(bool keep) noexcept {
   publish();
   if (!keep)
-    for (shared_heap* slot : keeping_all_ ? heaps_ : recalled_)
-      slot->lend();
+    for (shared_heap* shared : keeping_all_ ? heaps_ : recalled_)
+      shared->lend();
   keeping_all_ = keep;
   recalled_.clear();
 }
@@ -235,10 +237,11 @@ std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
 
 std::size_t heap_set::close() {
   std::size_t buffers = 0;
-  for (shared_heap* slot : heaps_) {
-    assert(slot->recall() != nullptr);
-    heap& doomed = *slot->recall();
-    buffers += slot->close();
+  for (shared_heap* shared : heaps_) {
+    heap* recalled = shared->recall();
+    assert(recalled != nullptr);
+    heap& doomed = *recalled;
+    buffers += shared->close();
     source_.close(doomed);
   }
   recalled_.clear();

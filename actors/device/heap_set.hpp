@@ -30,10 +30,10 @@ public:
   /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
   /// memory, and a part of some other heap. A task would rather wait for the reaper than fail.
   /// @pre `bytes` is at most `max_limit`.
-  attempt allocate(shared_heap& slot, std::size_t bytes, bool from_task);
+  attempt allocate(shared_heap& shared, std::size_t bytes, bool from_task);
 
-  /// The slot's heap, held until `lend`. Null while it is borrowed.
-  heap* recall(shared_heap& slot);
+  /// The heap inside, held until `lend`. Null while it is borrowed.
+  heap* recall(shared_heap& shared);
 
   /// Each recalls several heaps, and gives nothing while one of them is borrowed. Those that graphs
   /// have set aside are not spare. If `only` is given, nor are those of other timelines.
@@ -73,7 +73,7 @@ private:
   template <class Predicate>
   std::optional<std::vector<heap*>> recall_if(Predicate wanted);
 
-  attempt allocate_under_pressure(shared_heap& slot, std::size_t bytes, bool from_task,
+  attempt allocate_under_pressure(shared_heap& shared, std::size_t bytes, bool from_task,
                                   status grown);
   status grow_in_place_of_idle_memory(heap& own, std::size_t size, const std::vector<heap*>& heaps,
                                       spared keep, bool driver_refused);

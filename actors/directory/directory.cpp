@@ -8,6 +8,8 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <cassert>
+
 namespace troupe::detail {
 namespace {
 
@@ -107,6 +109,7 @@ device_state& directory::open(place where, bool plain_peer_copies) {
                             library.device_count() - 1, where.index)};
 
   device_state& device = runtime_.devices.emplace(runtime_, where, library.open(where.index));
+  assert(library.device_count() == 1 || device.driver->peers() != nullptr);
   if (device.driver->traits().asynchronous)
     on_gpu_opened_(std::hash<std::string>{}(to_string(where)));
   apply_settings(device, runtime_.settings);

@@ -12,7 +12,7 @@ inline constexpr std::size_t granule = 256;
 
 /// @pre `unit` is a power of two, and the result fits.
 constexpr std::size_t round_up(std::size_t bytes, std::size_t unit) noexcept {
-  assert(std::has_single_bit(unit));
+  assert(std::has_single_bit(unit) && bytes + unit - 1 >= bytes);
   return (bytes + unit - 1) & ~(unit - 1);
 }
 

@@ -71,6 +71,7 @@ block* heap::allocate_any_fit(std::size_t bytes) {
 }
 
 block* heap::allocate_idle(std::size_t bytes) {
+  assert(bytes % granule == 0 && bytes <= free_bins::max_bytes);
   extent place;
   const auto has_idle_end = [&](const block& free) {
     const extent busy = busy_part(free);
@@ -118,6 +119,7 @@ void heap::add_region(extent region, std::size_t for_bytes) {
 }
 
 std::optional<heap::growth> heap::plan_growth(std::size_t bytes) const {
+  assert(bytes % granule == 0 && bytes <= free_bins::max_bytes);
   std::optional<growth> best;
   for (const auto& [address, gap] : unmapped_) {
     if (gap->size_class != size_class_of(bytes))

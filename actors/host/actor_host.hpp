@@ -35,6 +35,8 @@ private:
   const logger& log_;
   std::unique_ptr<own_system> own_;
   caf::actor_system& system_;
+
+  // Raised for each actor that starts. The actor lowers it as it ends, for a shutdown to wait on.
   std::shared_ptr<std::atomic<unsigned>> running_ = std::make_shared<std::atomic<unsigned>>(0);
 };
 

@@ -8,7 +8,7 @@
 namespace troupe::detail {
 
 /// What the host's own launches on a stream may still be doing to a block. Each includes those
-/// before it. A fence settles a write or a read, but the block stays held until it is dropped.
+/// before it. A fence covers a write or a read, but the block stays held until it is dropped.
 enum class host_use : std::uint64_t { holds = 1, reads, writes };
 
 /// The host uses of one block. Unlike commands they have no number until someone needs one, and

@@ -51,18 +51,18 @@ void pending_blocks::reuse_early(const block_owner& heap) {
   for (auto next = files_.begin(); next != files_.end();) {
     std::erase_if(next->second, [&](const auto& filed) {
       block* dropped = filed.second.dropped;
-      const bool settled =
+      const bool reusable =
           dropped != nullptr && dropped->owner == &heap && try_make_reusable(*dropped);
-      if (settled)
+      if (reusable)
         ready_.push_back(dropped);
-      return settled;
+      return reusable;
     });
     next = next->second.empty() ? files_.erase(next) : std::next(next);
   }
   // A fence that is only owed may never come, so no charge waits for one.
   for (std::size_t index = ready_before; index < ready_.size(); ++index)
-    if (block& settled = *ready_[index]; settled.budget)
-      file({heap.timeline, std::min(settled.ready_after, now.first)}, take_charge(settled));
+    if (block& reusable = *ready_[index]; reusable.budget)
+      file({heap.timeline, std::min(reusable.ready_after, now.first)}, take_charge(reusable));
 }
 
 std::vector<command_id> pending_blocks::last_commands() const {

@@ -62,14 +62,14 @@ std::size_t task_credit::take_over(block& charged) noexcept {
   return charged.memory.size();
 }
 
-bool can_afford(charge_target payer, std::size_t bytes) noexcept {
-  const auto [budget, credit] = payer;
+bool can_afford(charge_target target, std::size_t bytes) noexcept {
+  const auto [budget, credit] = target;
   return budget == nullptr || bytes <= budget->limit_bytes - budget->used_bytes() +
                                            (credit != nullptr ? credit->available() : 0);
 }
 
-bool try_charge(charge_target payer, std::span<block* const> allocated) noexcept {
-  const auto [budget, credit] = payer;
+bool try_charge(charge_target target, std::span<block* const> allocated) noexcept {
+  const auto [budget, credit] = target;
   if (budget == nullptr)
     return true;
   std::size_t bytes = 0;

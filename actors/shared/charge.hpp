@@ -11,10 +11,10 @@
 
 namespace troupe::detail {
 
-[[nodiscard]] bool can_afford(charge_target payer, std::size_t bytes) noexcept;
+[[nodiscard]] bool can_afford(charge_target target, std::size_t bytes) noexcept;
 
 /// Charges for all the blocks or none, and notes that on them.
-[[nodiscard]] bool try_charge(charge_target payer, std::span<block* const> allocated) noexcept;
+[[nodiscard]] bool try_charge(charge_target target, std::span<block* const> allocated) noexcept;
 
 /// Refunds a block's charge, if it has one.
 void refund(block& done_with) noexcept;

@@ -69,7 +69,7 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   address<job> planner; ///< Opened for the first memory plan.
   std::stop_source planning_ends;
 
-  flag stopping;
+  flag stopping; ///< The one thread that sets it shuts down, and the others wait for `stopped`.
   future_core stopped;
 
 private:

@@ -74,14 +74,14 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
   return allocated;
 }
 
-[[gnu::flatten]] void shared_heap::free(block& settled) noexcept {
+[[gnu::flatten]] void shared_heap::free(block& reusable) noexcept {
   if (const loan held{*this})
-    return take_back(settled);
+    return take_back(reusable);
 
   // Once the block is in the list, nothing else makes a shutdown keep the state for us.
   const auto alive = device.runtime.shared_from_this();
-  note_leaving(settled.memory.size());
-  if (!hand_back(settled))
+  note_leaving(reusable.memory.size());
+  if (!hand_back(reusable))
     device.runtime.orphan_dropped();
 }
 
@@ -175,20 +175,20 @@ void shared_heap::put_back() noexcept {
   device.actor.send(heap_returned{});
 }
 
-void shared_heap::take_back(block& settled) noexcept {
+void shared_heap::take_back(block& reusable) noexcept {
   assert(word_ != 0); // Someone holds it.
-  if (settled.purpose == block_purpose::work)
-    work_bytes_ -= settled.memory.size();
-  if (settled.requested_from != nullptr) {
-    const auto bytes = static_cast<std::ptrdiff_t>(settled.memory.size());
-    static_cast<shared_heap*>(std::exchange(settled.requested_from, nullptr))
+  if (reusable.purpose == block_purpose::work)
+    work_bytes_ -= reusable.memory.size();
+  if (reusable.requested_from != nullptr) {
+    const auto bytes = static_cast<std::ptrdiff_t>(reusable.memory.size());
+    static_cast<shared_heap*>(std::exchange(reusable.requested_from, nullptr))
         ->borrowed_bytes.subtract(bytes);
     borrowed_bytes.add(bytes);
   }
   if (recorder != nullptr)
-    recorder->add(event::returned{this, settled.memory.begin});
-  settled.pending.clear();
-  heap_.free(settled);
+    recorder->add(event::returned{this, reusable.memory.begin});
+  reusable.pending.clear();
+  heap_.free(reusable);
 }
 
 void shared_heap::take_returned(block& returned) noexcept {

@@ -49,7 +49,7 @@ public:
   void release(block& dropped) noexcept override;
 
   /// Cannot fail, and never waits. @pre `try_make_reusable` has agreed.
-  void free(block& settled) noexcept;
+  void free(block& reusable) noexcept;
 
   /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.
   /// Returns false if the heap could not be borrowed.
@@ -102,7 +102,7 @@ public:
   [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_; }
 
   block* claim(void* pointer) noexcept;
-  void take_back(block& settled) noexcept;
+  void take_back(block& reusable) noexcept;
 
   /// Takes no block back from now on. Returns its share of the buffers that are still out; since
   /// a pointer may be noted in another slot than its own, only the sum over all slots is a count.

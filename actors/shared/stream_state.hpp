@@ -125,6 +125,8 @@ struct stream_state {
 
   /// Open during a capture, for blocks that are dropped while it may be using them.
   return_list captured{false};
+
+  /// Raised by each capture as it begins, to tell an announced one from one that is not.
   figure<std::uint32_t> captures_begun;
 
 private:

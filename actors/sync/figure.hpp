@@ -4,8 +4,9 @@
 
 namespace troupe::detail {
 
-/// A number that threads publish for others to read. It orders nothing else, so a reader may
-/// conclude only that it had this value at some moment.
+/// A number that threads publish for others to read. A reader that sees a value also sees all that
+/// its writer had written before. It may have changed by then, so code that decides by one says why
+/// that is safe.
 template <class Number>
 class figure {
 public:

@@ -36,7 +36,7 @@ int main() try {
 
   std::vector<troupe::future<matrix>> results;
   for (int batch = 1; batch <= 6; ++batch) {
-    // While the budget is full, this waits for an earlier batch to finish.
+    // Both buffers at once. While the budget is full, this waits for an earlier batch to finish.
     std::vector<troupe::buffer> buffers =
         io.async_allocate({matrix_bytes, matrix_bytes}, {.timeout = 30s, .budget = &in_flight})
             .get();

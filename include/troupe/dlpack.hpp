@@ -216,8 +216,8 @@ template <class Managed>
 #endif
 
   const DLTensor& described = given->dl_tensor;
-  const device home = producer.device();
-  detail::check_device(described.device, home.place());
+  const device holder = producer.device();
+  detail::check_device(described.device, holder.place());
   detail::check_dimensions(described.ndim);
   made.layout.type = described.dtype;
   if (described.ndim != 0 && described.shape == nullptr)
@@ -234,8 +234,8 @@ template <class Managed>
       after != 0 ? static_cast<std::byte*>(described.data) + described.byte_offset - before
                  : nullptr;
   made.buffer =
-      home.wrap(lowest, before + after, [owned = std::move(owned)]() mutable { owned.reset(); });
-  if (!home.place().on_host())
+      holder.wrap(lowest, before + after, [owned = std::move(owned)]() mutable { owned.reset(); });
+  if (!holder.place().on_host())
     producer.record(write(made.buffer));
   return made;
 }

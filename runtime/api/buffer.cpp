@@ -7,6 +7,8 @@
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
 
+#include <cassert>
+
 namespace troupe {
 namespace {
 
@@ -71,6 +73,7 @@ void buffer::drop() noexcept {
     return;
   if (owned.usage)
     owned.usage->note_drop(owned);
+  assert(owned.host_uses.empty());
   owned.owner->release(owned);
 }
 

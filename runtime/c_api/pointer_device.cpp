@@ -91,14 +91,13 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
   for (std::size_t slack = 0;; slack = alignment - granule) {
     options.padding = bytes <= max_limit ? round_up(bytes, alignment) + slack - bytes : 0;
     block& taken = *detail::allocate(own.heap_for_buffers(), bytes + options.padding, options);
-    buffer made = buffer_on(own, taken);
     void* pointer = taken.memory.begin;
     std::size_t room = taken.memory.size();
     if (std::align(alignment, round_up(bytes, alignment), pointer, room) != nullptr) {
-      live_.insert(pointer, std::move(made));
+      live_.insert(pointer, buffer_on(own, taken));
       return pointer;
     }
-    refund_live(taken);
+    taken.owner->release(taken);
   }
 }
 

@@ -25,7 +25,7 @@ public:
 
   // A rebind has two halves, each in a task of its own stream. Neither waits.
 
-  /// Lets go of the stream, which may get a new user, and keeps the region.
+  /// Releases the stream, which may get a new user, and keeps the region.
   void leave();
 
   /// Takes the region of one that has left its stream. If there is a region here, `left` keeps its
@@ -56,7 +56,7 @@ private:
   device_state& device_;
   std::shared_ptr<fast_region> region_;
   std::size_t quota_ = 0;        // Its part of the device's `fast_bytes`.
-  std::optional<order> granted_; // What `tier_` answers, if it is troupe's own.
+  std::optional<order> granted_; // What `region_` answers, if it is troupe's own.
   std::vector<std::weak_ptr<const extent>> retired_;
 };
 

@@ -174,8 +174,8 @@ TEST_P(conformance, with_caching_off_memory_goes_back_as_soon_as_it_is_idle) {
 
   const hold held{s1};
   filled(s1, 2 * unit, 2);
-  catch_up();
-  catch_up(); // The first is answered before the device actor looks for idle memory.
+  flush();
+  flush(); // The first is answered before the device actor looks for idle memory.
   EXPECT_EQ(dev.stats().reserved_bytes, 3 * unit);
   held.release();
   await_reserved(unit, 0);

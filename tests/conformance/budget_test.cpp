@@ -20,7 +20,7 @@ TEST_P(conformance, a_tenant_gets_what_is_free_now_and_the_rest_as_it_returns) {
 
     asked[7].wait();
     for (; asked.size() > 8; asked.pop_front()) {
-      catch_up();
+      flush();
       EXPECT_FALSE(asked[8].ready());
       EXPECT_EQ(tenants[1].stats().used_bytes, 8 * unit);
       asked.front().get();
@@ -77,7 +77,7 @@ TEST_P(conformance, a_charge_lasts_until_the_last_use_has_finished) {
   EXPECT_EQ(tenant.stats().used_bytes, unit);
 
   future<buffer> waiting = s2.async_allocate(unit, {.budget = &tenant});
-  catch_up();
+  flush();
   EXPECT_FALSE(waiting.ready());
   held.release();
   waiting.get();
@@ -106,7 +106,7 @@ TEST_P(conformance, a_task_is_charged_for_the_most_that_it_holds_at_once) {
   for (const mark& each : marks)
     EXPECT_NO_THROW(each.sync().get());
   settle();
-  catch_up();
+  flush();
   EXPECT_EQ(tenant.stats().used_bytes, 0U);
 }
 
@@ -143,7 +143,7 @@ TEST_P(conformance, a_reservation_keeps_its_bytes_from_everyone_else_even_in_the
     EXPECT_EQ(dev.stats().promised_bytes, 0U);
     EXPECT_ERROR(s1.allocate(1, reserved), over_budget, "its reservation in the budget");
   }
-  catch_up();
+  flush();
   EXPECT_FALSE(waiting.ready());
   reserved = {};
   waiting.get();
@@ -160,7 +160,7 @@ TEST_P(conformance, a_reservation_waits_for_its_budget_and_for_finished_memory) 
   const hold held{s1};
   (void)filled(s1, 2 * unit, 1);
   first = {};
-  catch_up();
+  flush();
   EXPECT_FALSE(second.ready());
   held.release();
   const budget granted = second.get();
@@ -179,7 +179,7 @@ TEST_P(conformance, a_reservation_lasts_for_its_tasks_and_its_buffers_stay_charg
       out = s1.allocate(unit);
     });
   }
-  catch_up();
+  flush();
   EXPECT_EQ(tenant.stats().used_bytes, 3 * unit);
   go.open();
   settle();

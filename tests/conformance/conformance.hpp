@@ -49,7 +49,7 @@ protected:
   }
 
   /// Returns when the device actor has dealt with the requests and drops that came before.
-  void catch_up() const { EXPECT_FALSE(s1.try_allocate(SIZE_MAX)); }
+  void flush() const { EXPECT_FALSE(s1.try_allocate(SIZE_MAX)); }
 
   /// A size that every back end's pages divide.
   static constexpr std::size_t unit = 2 * mib;

@@ -154,7 +154,7 @@ TEST_P(conformance, a_change_of_fast_memory_waits_for_the_librarys_work) {
       overwrite(out));
   future<std::size_t> changed = s1.set_fast_memory(0);
   s1.submit([](task& t) { EXPECT_TRUE(t.library_memory().empty()); });
-  catch_up();
+  flush();
   EXPECT_EQ(dev.stats().live_bytes, 5 * slot);
   held.release();
   EXPECT_EQ(changed.get(), 0);

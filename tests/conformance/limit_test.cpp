@@ -42,7 +42,7 @@ TEST_P(conformance, a_new_limit_grants_or_fails_those_who_wait) {
   const buffer kept = s1.allocate(3 * unit);
   future<buffer> first = s2.async_allocate(2 * unit);
   future<buffer> too_large = s2.async_allocate(4 * unit);
-  catch_up();
+  flush();
 
   dev.set_limit(3 * unit);
   EXPECT_ERROR(too_large.get(), out_of_memory, "the new limit");

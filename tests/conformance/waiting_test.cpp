@@ -11,21 +11,21 @@ using namespace std::chrono_literals;
 
 TEST_P(conformance, a_waiter_is_granted_when_a_short_stream_ends_whatever_a_held_one_does) {
   // Dropped memory is either pending for another stream, or back in its own stream's heap.
-  for (const bool used_at_home : {false, true}) {
+  for (const bool used_on_own_stream : {false, true}) {
     start({.limit = 4 * unit, .release_threshold = 100 * unit});
     const stream asker = dev.make_stream();
     const stream owner = dev.make_stream();
     const hold short_one{s1};
     const hold long_one{s2};
     for (const stream& user : {s1, s2}) {
-      buffer data = (used_at_home ? user : owner).allocate(2 * unit);
+      buffer data = (used_on_own_stream ? user : owner).allocate(2 * unit);
       user.fill(data, 1);
     }
 
     EXPECT_ERROR(asker.allocate(2 * unit), would_block, "queued work");
     EXPECT_ERROR(asker.async_allocate(2 * unit, {.timeout = 0s}).get(), timed_out, "for memory");
     future<buffer> waiting = asker.async_allocate(2 * unit);
-    catch_up();
+    flush();
     EXPECT_FALSE(waiting.ready());
     EXPECT_EQ(dev.stats().waiters, 1U);
     short_one.release();
@@ -50,7 +50,7 @@ TEST_P(conformance, waiters_go_by_priority_and_then_in_order) {
             done.open();
         });
   }
-  catch_up();
+  flush();
   only = {};
   done.wait();
   EXPECT_THAT(order, ::testing::ElementsAre(4, 1, 5, 0, 3, 2));
@@ -91,13 +91,13 @@ TEST_P(conformance, several_buffers_come_all_or_none) {
   start({.limit = 4 * unit});
   buffer kept = s1.allocate(2 * unit);
   future<std::vector<buffer>> both = s2.async_allocate({unit, 0, 2 * unit});
-  catch_up();
+  flush();
   EXPECT_EQ(dev.stats().live_bytes, 2 * unit);
 
   const hold held{s1};
   s1.fill(kept, 1);
   kept = {};
-  catch_up();
+  flush();
   EXPECT_EQ(dev.stats().live_bytes, 0U);
   held.release();
   const std::vector<buffer> got = both.get();
@@ -159,7 +159,7 @@ TEST_P(conformance, a_cancel_that_races_the_grant_gives_one_answer_and_leaks_not
     buffer only = s1.async_allocate(unit).get();
     future<buffer> waiting = s2.async_allocate(unit);
     if (round % 2 == 0)
-      catch_up();
+      flush();
     only = {};
     for (int pause = 0; pause < round % 8; ++pause)
       std::this_thread::yield();
@@ -175,7 +175,7 @@ TEST_P(conformance, a_cancel_that_races_the_grant_gives_one_answer_and_leaks_not
   }
 }
 
-TEST_P(conformance, a_full_line_refuses_and_a_cancel_makes_room) {
+TEST_P(conformance, a_full_queue_refuses_and_a_cancel_makes_room) {
   start({.limit = unit, .max_waiters = 2});
   const buffer only = s1.allocate(unit);
   const std::array waiting{s1.async_allocate(1), s2.async_allocate(1)};
@@ -189,7 +189,7 @@ TEST_P(conformance, a_full_line_refuses_and_a_cancel_makes_room) {
   EXPECT_FALSE(s1.async_allocate(1).ready());
 }
 
-TEST_P(conformance, pinned_memory_has_a_line_of_its_own) {
+TEST_P(conformance, pinned_memory_has_a_queue_of_its_own) {
   start({.pinned_limit = unit});
   buffer only = dev.allocate_pinned(unit);
   future<buffer> waiting = dev.async_allocate_pinned(unit);

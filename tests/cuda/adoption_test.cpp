@@ -21,13 +21,13 @@ TEST_F(adoption, adopting_twice_gives_one_counted_stream_with_one_set_of_resourc
   EXPECT_EQ(first.stats().users, 2U);
   EXPECT_EQ(probe_of(first).number, probe_of(second).number);
 
-  const future<void> let_go = first.close();
+  const future<void> released = first.close();
   EXPECT_FALSE(first);
   EXPECT_EQ(probe_of(second).number, 1);
   EXPECT_EQ(second.stats().users, 1U);
-  EXPECT_FALSE(let_go.ready());
+  EXPECT_FALSE(released.ready());
   second.close().get();
-  let_go.wait();
+  released.wait();
   EXPECT_EQ(probe::destroyed, 1);
   EXPECT_EQ(sim::calls("cudaStreamDestroy"), 0U);
 }
@@ -166,10 +166,10 @@ TEST_F(adoption, an_adopted_stream_can_be_the_default_one) {
   host.fill(data.data(), 5, kib);
   EXPECT_EQ(contents(gpu.make_stream(), data), bytes(kib, 5));
 
-  future<void> let_go = data.stream().close();
-  EXPECT_FALSE(let_go.ready());
+  future<void> released = data.stream().close();
+  EXPECT_FALSE(released.ready());
   gpu.set_default_stream({});
-  let_go.get();
+  released.get();
   EXPECT_NE(gpu.default_stream().native(), host.native);
 }
 

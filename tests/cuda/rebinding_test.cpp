@@ -15,19 +15,19 @@ struct probe_user {
 };
 
 /// One that only its first stream suits.
-struct homebody {
-  void* home = nullptr;
+struct stream_bound {
+  void* created_on = nullptr;
 };
 
 } // namespace
 } // namespace troupe::testing
 
 template <>
-struct troupe::resource_traits<troupe::testing::homebody> {
-  static testing::homebody create(task& t) { return {t.native_stream()}; }
+struct troupe::resource_traits<troupe::testing::stream_bound> {
+  static testing::stream_bound create(task& t) { return {t.native_stream()}; }
 
-  static void bind(testing::homebody& made, void* native_stream) {
-    if (made.home != native_stream)
+  static void bind(testing::stream_bound& made, void* native_stream) {
+    if (made.created_on != native_stream)
       throw std::runtime_error{"not my stream"};
   }
 };
@@ -152,7 +152,7 @@ TEST_F(rebinding, a_resource_moves_only_with_those_that_it_was_built_on) {
 TEST_F(rebinding, a_resource_that_cannot_be_bound_does_not_hold_back_the_others) {
   const device gpu = open();
   stream mover = gpu.make_stream();
-  mover.run([](task& t) { t.resource<homebody>(); });
+  mover.run([](task& t) { t.resource<stream_bound>(); });
   const int number = probe_of(mover).number;
   mover.set_fast_memory(mib).get();
 
@@ -160,7 +160,7 @@ TEST_F(rebinding, a_resource_that_cannot_be_bound_does_not_hold_back_the_others)
   mover.rebind(target.native()).get();
   EXPECT_EQ(probe_of(mover).number, number);
   EXPECT_EQ(mover.stats().fast_bytes, mib);
-  mover.run([](task& t) { EXPECT_EQ(t.resource<homebody>().home, t.native_stream()); });
+  mover.run([](task& t) { EXPECT_EQ(t.resource<stream_bound>().created_on, t.native_stream()); });
 }
 
 } // namespace

@@ -39,6 +39,10 @@ void wait_stream(cudaStream_t waiter, cudaStream_t earlier) {
   EXPECT_OK(cudaEventDestroy(event));
 }
 
+/// Two do not fit under the limit. It leaves room to align it in a segment that the driver has
+/// aligned to only 256 bytes.
+constexpr std::size_t most_of_limit = 40 * mib - kib;
+
 void torch_free(void* pointer) {
   troupe_torch_free(pointer, 0, 0, nullptr);
 }
@@ -141,7 +145,7 @@ TEST_F(c_interface, reuses_memory_on_its_own_stream_without_waiting) {
   cudaStream_t own = pool_stream();
   sim::hold(own);
   for (int round = 0; round < 10; ++round) {
-    void* tensor = troupe_torch_allocate(40 * mib, 0, own);
+    void* tensor = troupe_torch_allocate(most_of_limit, 0, own);
     EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, own));
     troupe_torch_record_stream(tensor, own);
     torch_free(tensor);
@@ -151,7 +155,7 @@ TEST_F(c_interface, reuses_memory_on_its_own_stream_without_waiting) {
 
 TEST_F(c_interface, waits_for_the_work_that_holds_its_memory) {
   cudaStream_t side = pool_stream();
-  void* first = troupe_torch_allocate(40 * mib, 0, side);
+  void* first = troupe_torch_allocate(most_of_limit, 0, side);
   sim::hold(side);
   EXPECT_OK(cudaMemsetAsync(first, 1, kib, side));
   torch_free(first);
@@ -162,7 +166,7 @@ TEST_F(c_interface, waits_for_the_work_that_holds_its_memory) {
     sim::await_calls("cudaStreamIsCapturing", count);
     sim::release(side);
   }};
-  void* second = troupe_torch_allocate(40 * mib, 0, nullptr);
+  void* second = troupe_torch_allocate(most_of_limit, 0, nullptr);
   EXPECT_OK(cudaStreamQuery(side));
   EXPECT_OK(cudaMemsetAsync(second, 2, kib, nullptr));
   torch_free(second);
@@ -170,8 +174,8 @@ TEST_F(c_interface, waits_for_the_work_that_holds_its_memory) {
 }
 
 TEST_F(c_interface, throws_to_pytorch_what_it_cannot_serve) {
-  void* tensor = troupe_torch_allocate(40 * mib, 0, nullptr);
-  EXPECT_THAT([] { troupe_torch_allocate(40 * mib, 0, nullptr); },
+  void* tensor = troupe_torch_allocate(most_of_limit, 0, nullptr);
+  EXPECT_THAT([] { troupe_torch_allocate(most_of_limit, 0, nullptr); },
               ThrowsMessage<std::exception>(::testing::StartsWith("CUDA out of memory. troupe")));
   EXPECT_THAT([] { troupe_torch_allocate(1, 7, nullptr); },
               ThrowsMessage<std::exception>(HasSubstr("this is 7")));
@@ -233,7 +237,7 @@ TEST_F(c_interface, keeps_a_tensor_for_another_gpus_streams) {
     sim::hold(far);
     troupe_torch_record_stream(tensor, far);
     torch_free(tensor);
-    EXPECT_EQ(stats().pending_bytes, kib);
+    EXPECT_EQ(stats().pending_blocks, 1U);
     sim::release(far);
     EXPECT_OK(cudaSetDevice(0));
     EXPECT_OK(troupe_trim(gpu, nullptr));
@@ -317,7 +321,7 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
   cudaStream_t origin = pool_stream();
   cudaStream_t joining = pool_stream(); // troupe first sees it in the capture.
   cudaStream_t serving = pool_stream();
-  void* tensor = troupe_torch_allocate(40 * mib, 0, origin);
+  void* tensor = troupe_torch_allocate(most_of_limit, 0, origin);
   torch_free(troupe_torch_allocate(kib, 0, origin));
 
   cudaGraph_t captured = nullptr;
@@ -333,11 +337,11 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
     torch_free(troupe_torch_allocate(10 * mib, 0, serving));
 
   void* refused = nullptr;
-  EXPECT_EQ(troupe_allocate(gpu, 40 * mib, serving, &refused), TROUPE_OUT_OF_MEMORY);
+  EXPECT_EQ(troupe_allocate(gpu, most_of_limit, serving, &refused), TROUPE_OUT_OF_MEMORY);
   EXPECT_THAT(troupe_last_error(), HasSubstr("during a capture"));
   EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_NOT_SUPPORTED);
   EXPECT_EQ(troupe_forget_stream(gpu, serving), TROUPE_NOT_SUPPORTED);
-  EXPECT_EQ(stats().pending_bytes, 40 * mib);
+  EXPECT_EQ(stats().pending_bytes, most_of_limit);
   EXPECT_EQ(sim::calls("cudaEventRecord"), events);
   wait_stream(origin, joining);
   EXPECT_OK(cudaStreamEndCapture(origin, &captured));
@@ -345,19 +349,19 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
 
   EXPECT_OK(troupe_after_capture(gpu));
   EXPECT_EQ(troupe_after_capture(gpu), TROUPE_INVALID_ARGUMENT);
-  torch_free(troupe_torch_allocate(40 * mib, 0, serving));
+  torch_free(troupe_torch_allocate(most_of_limit, 0, serving));
 }
 
 TEST_F(c_interface, records_no_event_for_frees_until_another_stream_needs_the_memory) {
   cudaStream_t own = pool_stream();
   const std::uint64_t events = sim::calls("cudaEventRecord");
   for (int round = 0; round < 1000; ++round) {
-    void* tensor = troupe_torch_allocate(40 * mib, 0, own);
+    void* tensor = troupe_torch_allocate(most_of_limit, 0, own);
     EXPECT_OK(cudaMemsetAsync(tensor, 1, kib, own));
     torch_free(tensor);
   }
   EXPECT_EQ(sim::calls("cudaEventRecord"), events);
-  void* elsewhere = troupe_torch_allocate(40 * mib, 0, nullptr);
+  void* elsewhere = troupe_torch_allocate(most_of_limit, 0, nullptr);
   EXPECT_OK(cudaStreamQuery(own));
   torch_free(elsewhere);
 }
@@ -366,14 +370,14 @@ TEST_F(c_interface, never_touches_a_transient_stream_and_still_waits_for_its_wor
   const troupe_allocation_options options{.alignment = 0, .budget = nullptr, .transient_stream = 1};
   cudaStream_t brief = pool_stream();
   void* block = nullptr;
-  EXPECT_OK(troupe_allocate_with(gpu, 40 * mib, brief, &options, sizeof options, &block));
+  EXPECT_OK(troupe_allocate_with(gpu, most_of_limit, brief, &options, sizeof options, &block));
   EXPECT_OK(cudaMemsetAsync(block, 1, kib, brief));
   EXPECT_OK(cudaStreamDestroy(brief));
   EXPECT_OK(troupe_free(gpu, block));
 
   // The simulator reports any use of the handle, and memory that goes before the fill is waited
   // for.
-  torch_free(troupe_torch_allocate(40 * mib, 0, nullptr));
+  torch_free(troupe_torch_allocate(most_of_limit, 0, nullptr));
   EXPECT_OK(troupe_forget_stream(gpu, brief));
 }
 

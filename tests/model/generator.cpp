@@ -130,7 +130,7 @@ private:
             .target = slot,
             .bytes = any_size(),
             .value = static_cast<std::uint8_t>(random_()),
-            .charged = plan.pinned ? payer::nobody : sometimes(4, payer::reservation),
+            .charged = plan.pinned ? charged_to::nobody : sometimes(4, charged_to::reservation),
             .variant = one_in(3)};
   }
 
@@ -189,7 +189,7 @@ private:
     } else if (!captured) {
       next.by = one_in(5) ? launcher::run : launcher::submit;
       next.end = sometimes(6, ending::past_deadline);
-      next.charged = sometimes(5, payer::reservation);
+      next.charged = sometimes(5, charged_to::reservation);
     }
     next.births = (captured || next.by == launcher::run) && next.end == ending::succeeds &&
                   target.device == on.device && !target.pinned && one_in(3);
@@ -255,7 +255,7 @@ private:
       next.waits = sometimes(3, patience::one_try);
       next.priority = static_cast<int>(below(3)) - 1;
       if (what == operation::reserve)
-        next.charged = one_in(4) ? payer::small_budget : payer::large_budget;
+        next.charged = one_in(4) ? charged_to::small_budget : charged_to::large_budget;
       break;
     case operation::claim:
       next = {.what = what, .settled = sometimes(3, settlement::abandon)};

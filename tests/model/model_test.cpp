@@ -46,9 +46,9 @@ void play(const program& plan, supervisor& watch, position& now) {
   }
 
   now.phase = "waiting for the last answers";
-  shared.let_go();
+  shared.release_handles();
   for (player& each : players)
-    each.let_go();
+    each.release_handles();
   for (player& each : players)
     each.check_answers();
 

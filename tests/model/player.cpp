@@ -216,7 +216,7 @@ void player::check(const promised_command& promised) const {
     fail(name_of(thread_, promised.position) + "its mark is unfinished after its own sync");
 }
 
-void player::let_go() {
+void player::release_handles() {
   slots_.clear();
   graphs_ = {};
   reservations_.clear();

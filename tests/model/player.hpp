@@ -18,7 +18,7 @@ public:
   void run();
 
   /// Drops every buffer, graph, reservation and stream, and whatever its requests are yet granted.
-  void let_go();
+  void release_handles();
 
   /// Waits for every command and request, and checks how each ended.
   void check_answers();

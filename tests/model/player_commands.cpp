@@ -51,7 +51,7 @@ struct kernel {
       else if (asked->via == route::inner_buffer)
         scratch = (owned = on.allocate(bytes)).data();
     } catch (const error& why) {
-      shared->check_refusal(why, asked->charged != payer::nobody);
+      shared->check_refusal(why, asked->charged != charged_to::nobody);
     }
 
     // Without scratch memory the result is the same, so the model need not know of a refusal.
@@ -105,7 +105,7 @@ struct task_plan {
       try {
         target = work.shared->track(on.allocate(next.bytes), next.bytes, nullptr);
       } catch (const error& why) {
-        return work.shared->check_refusal(why, next.charged != payer::nobody);
+        return work.shared->check_refusal(why, next.charged != charged_to::nobody);
       }
       aim();
     }

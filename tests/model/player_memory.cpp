@@ -25,11 +25,11 @@ std::chrono::nanoseconds timeout_of(patience waits) {
 
 const tenant* player::tenant_of(const step& next) const {
   const std::size_t device = scene_.plan.streams[next.stream].device;
-  if (next.charged == payer::nobody)
+  if (next.charged == charged_to::nobody)
     return nullptr;
-  if (next.charged == payer::reservation)
+  if (next.charged == charged_to::reservation)
     return reservations_[device].handle ? &reservations_[device] : nullptr;
-  return &scene_.budgets[device].at(next.charged == payer::small_budget ? 0 : 1);
+  return &scene_.budgets[device].at(next.charged == charged_to::small_budget ? 0 : 1);
 }
 
 void player::allocate(const step& next) {

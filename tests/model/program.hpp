@@ -61,7 +61,7 @@ enum class launcher { submit, run, direct };
 enum class route { straight, temporary, workspace, inner_pointer, outer_pointer, inner_buffer };
 
 enum class ending { succeeds, throws, stopped, stopped_too_late, past_deadline };
-enum class payer { nobody, small_budget, large_budget, reservation };
+enum class charged_to { nobody, small_budget, large_budget, reservation };
 enum class patience { endless, brief, one_try };
 enum class settlement { take, cancel, stop, abandon };
 
@@ -79,7 +79,7 @@ struct step {
   launcher by = launcher::submit;
   route via = route::straight;
   ending end = ending::succeeds;
-  payer charged = payer::nobody;
+  charged_to charged = charged_to::nobody;
   patience waits = patience::endless;
   settlement settled = settlement::take;
   int priority = 0;

@@ -132,7 +132,7 @@ void scene::check_refusal(const error& why, bool charged) const {
     fail(std::string{"memory was refused for no good reason: "} + why.what());
 }
 
-void scene::let_go() {
+void scene::release_handles() {
   shelf_.clear();
   shared_slots.clear();
   pools.clear();

@@ -59,8 +59,8 @@ public:
   /// Fails unless a request for memory may be refused with this code.
   void check_refusal(const error& why, bool charged) const;
 
-  /// Lets go of the streams, buffers and pools that it holds for the threads.
-  void let_go();
+  /// Releases the streams, buffers and pools that it holds for the threads.
+  void release_handles();
 
   /// Fails unless the devices come to hold nothing, once every handle has gone.
   void expect_empty() const;

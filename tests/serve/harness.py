@@ -232,7 +232,7 @@ def overload(server, cases, check):
         check(case, reply)
     stats = server.stats()
     print(statuses, overtakers, json.dumps(stats, indent=1))
-    # In one line for all, each quiet request would wait for the flood's 128.
+    # In one queue for all, each quiet request would wait for the flood's 128.
     assert statistics.median(overtakers) < 64
     assert statuses[200] > 0 and stats["total_merged_requests"] > 0
     assert stats["limit_bytes"] / 2 < stats["peak_reserved_bytes"] <= stats["limit_bytes"]

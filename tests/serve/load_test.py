@@ -52,7 +52,7 @@ def test_a_quiet_tenant_overtakes_a_flood_that_waits_to_be_read(rng):
             Reply(connection).expect_error(400, "'inputs' is missing")
 
 
-def test_the_servers_deadline_passes_in_the_line_to_be_read():
+def test_the_servers_deadline_passes_in_the_queue_to_be_read():
     with Server("--timeout", 1) as server:
         replies = [Reply(connection) for connection in flood_with_json(server)]
         late = [reply for reply in replies if reply.status != 400]

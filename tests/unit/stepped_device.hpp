@@ -80,10 +80,10 @@ protected:
 
   /// The test must have dropped its blocks.
   void TearDown() override {
-    settle();
+    deliver_all();
     const answer<void> closed;
     releaser.receive(close_memory{closed});
-    settle();
+    deliver_all();
     EXPECT_TRUE(closed->ready());
     EXPECT_EQ(device.main_memory.reserved_bytes(), 0U);
   }
@@ -92,7 +92,7 @@ protected:
   bool step_release() { return release_mail.deliver_one(releaser); }
 
   /// Delivers messages until none is left.
-  void settle() {
+  void deliver_all() {
     while (step_device() || step_release() ||
            std::ranges::any_of(streams, [](stepped_stream& each) { return each.step(); })) {
     }

@@ -20,7 +20,7 @@ public:
   /// Sets where the continuation runs; without this it runs on the thread that completes.
   void continue_on(std::shared_ptr<callbacks> runner) noexcept { runner_ = std::move(runner); }
 
-  /// For a request that holds a place in some line. `leave(cancelled)` runs on the thread that
+  /// For a request that holds a place in some queue. `leave(cancelled)` runs on the thread that
   /// completes the future, just before anyone sees that, and dropping the future now cancels it.
   void before_answering(callable<bool> leave) noexcept;
 

@@ -75,7 +75,7 @@ TEST_F(device_actor_test, a_waiter_keeps_the_heaps_recalled_until_a_free_wakes_i
   block& small = allocate(stream, granule);
   block& large = allocate(stream, 3 * page);
   const request& waiting = wait_for(stream, 2 * page);
-  settle();
+  deliver_all();
   EXPECT_FALSE(waiting.served->ready());
   EXPECT_FALSE(shortcut_serves(stream));
   EXPECT_EQ(ask_for(stream, granule)->failure()->code(), errc::would_block);
@@ -99,7 +99,7 @@ TEST_F(device_actor_test, waiters_are_served_by_priority_and_then_in_order) {
   for (const request* next : {&urgent, &early, &late}) {
     EXPECT_FALSE(next->served->ready());
     drop(*held);
-    settle();
+    deliver_all();
     held = next->granted;
     ASSERT_NE(held, nullptr);
   }

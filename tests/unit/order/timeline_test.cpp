@@ -54,20 +54,20 @@ TEST(timeline_test, knows_which_of_its_commands_follows_anothers) {
   EXPECT_EQ(timeline.follower_of({&timeline, 2}), 2U);
 }
 
-TEST(timeline_test, threads_that_stamp_at_once_leave_the_maximum_for_each_timeline) {
-  std::array<timeline, 3> lines{timeline{nullptr}, timeline{nullptr}, timeline{nullptr}};
-  vector_clock stamps;
+TEST(timeline_test, threads_that_raise_a_clock_at_once_leave_the_maximum_for_each_timeline) {
+  std::array<timeline, 3> timelines{timeline{nullptr}, timeline{nullptr}, timeline{nullptr}};
+  vector_clock clock;
   const auto raise_all = [&](std::uint64_t first) {
     for (std::uint64_t number = first; number <= 1000; number += 2)
-      for (timeline& timeline : lines)
-        stamps.raise({&timeline, number});
+      for (timeline& timeline : timelines)
+        clock.raise({&timeline, number});
   };
   {
     const std::jthread odd{raise_all, 1};
     raise_all(2);
   }
   std::vector<std::uint64_t> numbers;
-  stamps.for_each([&](command_id each) { numbers.push_back(each.number); });
+  clock.for_each([&](command_id each) { numbers.push_back(each.number); });
   EXPECT_THAT(numbers, ::testing::ElementsAre(1000, 1000, 1000));
 }
 

@@ -97,7 +97,7 @@ TEST_F(release_threshold_test, finished_blocks_stay_until_they_pass_it_together)
     use(stream, used);
     drop(used);
     stream.step();
-    settle();
+    deliver_all();
     EXPECT_EQ(device.main_memory.pending_bytes(), pending_after);
   }
 }

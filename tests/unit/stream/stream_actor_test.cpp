@@ -60,7 +60,7 @@ TEST_F(stream_actor_test, a_pause_holds_back_only_what_is_submitted_after_it) {
   stream.state.pause_issue();
   stream.actor.receive(std::move(before));
   stream.actor.receive(number(stream, writing('a')));
-  settle();
+  deliver_all();
   EXPECT_EQ(ran, "b");
   stream.state.resume_issue();
   stream.step();
