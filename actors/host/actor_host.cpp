@@ -78,11 +78,11 @@ using handle = caf::typed_actor<compat::replies<envelope<Message>, void>,
                                 compat::replies<envelope<stop>, void>>;
 
 template <class Message>
-class hosted_actor final : public handle<Message>::base {
+class hosted_actor final : public compat::finishing_actor<typename handle<Message>::base> {
 public:
   hosted_actor(caf::actor_config& settings, const char* name, const logger* log,
                receiver<Message>* logic, actor_count running)
-      : handle<Message>::base(settings), name_(name), log_(*log), offered_(logic),
+      : hosted_actor::finishing_actor(settings), name_(name), log_(*log), offered_(logic),
         running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
@@ -103,14 +103,17 @@ public:
         [this](envelope<stop>& arrived) {
           note_received(&arrived);
           logic_.reset();
-          this->quit();
-          if (--*running_ == 0)
-            running_->notify_all();
+          this->finish();
         },
     };
   }
 
 private:
+  void finished() noexcept override {
+    if (--*running_ == 0)
+      running_->notify_all();
+  }
+
   /// CAF would end an actor whose handler throws, and leave its mail unanswered.
   template <class Step>
   void supervise(Step step) noexcept {

@@ -341,7 +341,7 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
   EXPECT_THAT(troupe_last_error(), HasSubstr("during a capture"));
   EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_NOT_SUPPORTED);
   EXPECT_EQ(troupe_forget_stream(gpu, serving), TROUPE_NOT_SUPPORTED);
-  EXPECT_EQ(stats().pending_bytes, most_of_limit);
+  EXPECT_EQ(stats().pending_blocks, 1U);
   EXPECT_EQ(sim::calls("cudaEventRecord"), events);
   wait_stream(origin, joining);
   EXPECT_OK(cudaStreamEndCapture(origin, &captured));

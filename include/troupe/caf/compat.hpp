@@ -158,6 +158,20 @@ inline void drop_this_threads_logger() {
 
 inline void forget_failed_spawn(caf::actor_system&) {}
 
+/// An actor that can quit and then call `finished`, once its system may be destroyed.
+template <class Base>
+class finishing_actor : public Base {
+protected:
+  using Base::Base;
+
+  virtual void finished() noexcept = 0;
+
+  void finish() {
+    this->quit();
+    finished();
+  }
+};
+
 } // namespace troupe::compat
 
 #else
@@ -270,6 +284,32 @@ inline void drop_this_threads_logger() {
 inline void forget_failed_spawn(caf::actor_system& system) {
   system.dec_detached_threads();
 }
+
+/// An actor that quits tells the system's clock, through a short queue. If the system had stopped
+/// its clock by then, the actor could block for good.
+template <class Base>
+class finishing_actor : public Base {
+public:
+  bool cleanup(caf::error&& reason, caf::execution_unit* host) override {
+    const bool cleaned = Base::cleanup(std::move(reason), host);
+    if (std::exchange(finishing_, false))
+      finished();
+    return cleaned;
+  }
+
+protected:
+  using Base::Base;
+
+  virtual void finished() noexcept = 0;
+
+  void finish() {
+    finishing_ = true;
+    this->quit();
+  }
+
+private:
+  bool finishing_ = false;
+};
 
 } // namespace troupe::compat
 
