@@ -4,6 +4,7 @@
 #include <bit>
 #include <cassert>
 #include <cstddef>
+#include <cstdint>
 
 namespace troupe::detail {
 
@@ -18,7 +19,7 @@ constexpr std::size_t round_up(std::size_t bytes, std::size_t unit) noexcept {
 
 /// The size of the block that serves a request. One too large to round stays too large for any.
 constexpr std::size_t block_size_for(std::size_t bytes) noexcept {
-  return std::max(bytes, round_up(bytes, granule));
+  return bytes > SIZE_MAX - granule ? bytes : round_up(bytes, granule);
 }
 
 /// A run of addresses.
