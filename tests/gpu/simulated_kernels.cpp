@@ -1,8 +1,8 @@
 // The tests' kernels on the simulated machine, so that the tests themselves can be tried out.
 
-#include "tests/gpu/kernels.hpp"
-#include "tests/doubles/sim/control.hpp"
 #include "tests/doubles/cuda/cuda_call.hpp"
+#include "tests/doubles/sim/control.hpp"
+#include "tests/gpu/kernels.hpp"
 
 #include <atomic>
 #include <stdexcept>

@@ -1,8 +1,8 @@
 #include "tests/model/workload.hpp"
 
+#include "tests/doubles/sim/control.hpp"
 #include "tests/model/backend.hpp"
 #include "tests/model/program.hpp"
-#include "tests/doubles/sim/control.hpp"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
-#include "tests/model/backend.hpp"
 #include "tests/doubles/xpu/control.hpp"
+#include "tests/model/backend.hpp"
 
 #include <xpu/runtime.h>
 

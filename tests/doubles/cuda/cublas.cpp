@@ -1,7 +1,7 @@
 // cuBLAS, on the simulated machine. Calls are counted under their names without "_v2".
 
-#include "tests/doubles/sim/gemm.hpp"
 #include "tests/doubles/cuda/cublas_status.hpp"
+#include "tests/doubles/sim/gemm.hpp"
 
 #include <cublas_v2.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// How a test steers the stand-in for Kunlun's runtime, beyond what tests/doubles/sim/control.hpp offers.
-// Codes that are planned there are given as magnitudes, and arrive negated.
+// How a test steers the stand-in for Kunlun's runtime, beyond what tests/doubles/sim/control.hpp
+// offers. Codes that are planned there are given as magnitudes, and arrive negated.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,5 +1,5 @@
-#include "tests/doubles/sim/call.hpp"
 #include "tests/doubles/cuda/tests/fixture.hpp"
+#include "tests/doubles/sim/call.hpp"
 
 #include <set>
 
