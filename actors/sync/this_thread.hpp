@@ -13,18 +13,18 @@ namespace troupe::detail {
 class fork_epoch {
 public:
   /// For the child's handler, which runs while the child has one thread.
-  static void note_fork() noexcept { ++forks_; }
+  static void note_fork() noexcept { ++fork_count; }
 
   /// In a process that never forked, this costs one load and does not read the object.
   [[nodiscard]] bool inherited() const noexcept {
-    const unsigned now = forks_.load(std::memory_order_relaxed);
+    const unsigned now = fork_count.load(std::memory_order_relaxed);
     return now != 0 && now != depth_;
   }
 
 private:
-  static inline std::atomic<unsigned> forks_{0}; // Since the first runtime started.
+  static inline std::atomic<unsigned> fork_count{0}; // Since the first runtime started.
 
-  unsigned depth_ = forks_;
+  unsigned depth_ = fork_count;
 };
 
 /// What this thread does for a runtime, if anything.
