@@ -24,7 +24,7 @@ troupe_device& handle_for(device opened) {
       std::make_shared<troupe_device>(std::move(opened)));
 }
 
-append_only_list<troupe_device>& open_devices() noexcept {
+append_only_list<troupe_device>& open_devices() {
   static auto* const all = new append_only_list<troupe_device>;
   return *all;
 }

@@ -24,7 +24,7 @@ runtime& process_runtime();
 /// The device's one handle, which is made if it is new.
 troupe_device& handle_for(device opened);
 
-append_only_list<troupe_device>& open_devices() noexcept;
+append_only_list<troupe_device>& open_devices();
 
 /// Null unless it is open.
 troupe_device* find_open(place where);

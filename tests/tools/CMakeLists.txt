@@ -13,8 +13,15 @@ add_executable(troupe_tool_tests
   reader_test.cpp
   replay_test.cpp
   search_test.cpp
-  traces_test.cpp
   verifier_test.cpp)
+
+# One thread replays each trace, so they would take ThreadSanitizer minutes and show it little.
+if(TROUPE_SANITIZE MATCHES thread)
+  troupe_add_skip(the_sample_traces "concurrent callers for ThreadSanitizer to check")
+else()
+  target_sources(troupe_tool_tests PRIVATE traces_test.cpp)
+endif()
+
 target_link_libraries(troupe_tool_tests
   PRIVATE troupe_replay_core nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 set_target_properties(troupe_tool_tests
