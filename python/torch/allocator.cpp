@@ -13,7 +13,7 @@ namespace troupe_torch {
 
 void allocator::install() {
   CUDAAllocator& present = *caching::get();
-  if (&present == instance_)
+  if (&present == installed)
     return;
   TORCH_CHECK(present.name() == "native", "PyTorch's CUDA allocator is \"", present.name(),
               "\" already, and troupe can only replace the native one. Remove the backend from "
@@ -25,9 +25,9 @@ void allocator::install() {
   TORCH_CHECK(!c10::utils::check_env("PYTORCH_NO_CUDA_MEMORY_CACHING").value_or(false),
               "PYTORCH_NO_CUDA_MEMORY_CACHING is set, which would bypass troupe. Unset it. "
               "TROUPE_CACHING=off has troupe give idle memory back at once.");
-  instance_ = new allocator{present};
-  caching::allocator = instance_;
-  c10::SetAllocator(c10::DeviceType::CUDA, instance_, /*priority=*/1); // For torch.accelerator.
+  installed = new allocator{present};
+  caching::allocator = installed;
+  c10::SetAllocator(c10::DeviceType::CUDA, installed, /*priority=*/1); // For torch.accelerator.
 }
 
 void allocator::init(int devices) {
@@ -43,7 +43,7 @@ gpu& allocator::gpu_at(DeviceIndex index) {
   if (gpu* known = find_gpu(index))
     return *known;
   const std::lock_guard held{mutex_};
-  std::atomic<gpu*>& slot = gpus_.at(static_cast<std::size_t>(index));
+  std::atomic<gpu*>& slot = gpus_.at(static_cast<unsigned char>(index));
   if (slot == nullptr)
     slot = new gpu{native_, index};
   return *slot;
@@ -51,7 +51,7 @@ gpu& allocator::gpu_at(DeviceIndex index) {
 
 gpu* allocator::find_gpu(DeviceIndex index) const {
   TORCH_CHECK(index >= 0 && index < C10_COMPILE_TIME_MAX_GPUS, "there is no GPU ", int{index});
-  return gpus_[static_cast<std::size_t>(index)];
+  return gpus_[static_cast<unsigned char>(index)];
 }
 
 std::vector<gpu*> allocator::open_gpus() const {
@@ -165,8 +165,8 @@ void allocator::raw_delete(void* pointer) {
 // It runs in destructors, which must not throw.
 void allocator::delete_tensor(void* pointer) noexcept {
   try {
-    if (!instance_->free_own_block(pointer))
-      instance_->native_deleter_(pointer);
+    if (!installed->free_own_block(pointer))
+      installed->native_deleter_(pointer);
   } catch (const std::exception& why) {
     std::fprintf(stderr, "troupe: a tensor could not be freed: %s\n", why.what());
   }

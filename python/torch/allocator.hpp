@@ -23,7 +23,7 @@ public:
   static void install();
 
   /// @pre It is installed.
-  static allocator& instance() noexcept { return *instance_; }
+  static allocator& instance() noexcept { return *installed; }
 
   /// Opens the GPU if this is its first use.
   gpu& gpu_at(DeviceIndex index);
@@ -110,7 +110,7 @@ private:
   void count_pool_tensor(const TraceEntry& event) noexcept;
   void record_segments(gpu& on, bool is_baseline = false);
 
-  static inline allocator* instance_ = nullptr;
+  static inline allocator* installed = nullptr;
 
   std::array<std::atomic<gpu*>, C10_COMPILE_TIME_MAX_GPUS> gpus_{};
   c10::DeleterFnPtr native_deleter_ = native_.raw_deleter();

@@ -38,7 +38,7 @@ void allocator::report(TraceEntry::Action action, gpu& on, void* pointer, std::s
 
 // PyTorch's allocator calls this under its lock, also for the blocks that a checkpoint restores.
 void allocator::count_pool_tensor(const TraceEntry& event) noexcept {
-  gpu* on = gpus_[static_cast<std::size_t>(event.device_)];
+  gpu* on = gpus_[static_cast<unsigned char>(event.device_)];
   if (on != nullptr && event.action_ == TraceEntry::ALLOC)
     on->figures.allocated(event.size_);
   else if (on != nullptr && event.action_ == TraceEntry::FREE_REQUESTED)
@@ -88,7 +88,7 @@ caching::SnapshotInfo allocator::snapshot(MempoolId_t id, bool with_history) {
       }
       all.segments.push_back(std::move(segment));
     }
-    if (const auto index = static_cast<std::size_t>(on->index);
+    if (const auto index = static_cast<unsigned char>(on->index);
         with_history && index < all.device_traces.size())
       history_.merge_into(on->index, all.device_traces[index]);
   }
