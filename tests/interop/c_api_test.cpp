@@ -43,6 +43,11 @@ void wait_stream(cudaStream_t waiter, cudaStream_t earlier) {
 /// aligned to only 256 bytes.
 constexpr std::size_t most_of_limit = 40 * mib - kib;
 
+/// A tensor's block is larger only by the padding that such a segment needs.
+auto block_for(std::size_t bytes) {
+  return ::testing::AnyOf(bytes, bytes + 256);
+}
+
 void torch_free(void* pointer) {
   troupe_torch_free(pointer, 0, 0, nullptr);
 }
@@ -238,6 +243,7 @@ TEST_F(c_interface, keeps_a_tensor_for_another_gpus_streams) {
     troupe_torch_record_stream(tensor, far);
     torch_free(tensor);
     EXPECT_EQ(stats().pending_blocks, 1U);
+    EXPECT_THAT(stats().pending_bytes, block_for(kib));
     sim::release(far);
     EXPECT_OK(cudaSetDevice(0));
     EXPECT_OK(troupe_trim(gpu, nullptr));
@@ -342,6 +348,7 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
   EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_NOT_SUPPORTED);
   EXPECT_EQ(troupe_forget_stream(gpu, serving), TROUPE_NOT_SUPPORTED);
   EXPECT_EQ(stats().pending_blocks, 1U);
+  EXPECT_THAT(stats().pending_bytes, block_for(most_of_limit));
   EXPECT_EQ(sim::calls("cudaEventRecord"), events);
   wait_stream(origin, joining);
   EXPECT_OK(cudaStreamEndCapture(origin, &captured));
