@@ -206,6 +206,14 @@ device_actor::verdict device_actor::serve(share_memory& wanted) {
   return {};
 }
 
+device_actor::verdict device_actor::serve(wrap_range& wanted) {
+  const auto heaps = main_.recall_all();
+  if (!heaps)
+    return heap_set::delay::borrower;
+  wanted.answer.succeed(wraps_.add(wanted.memory, *heaps));
+  return {};
+}
+
 device_actor::verdict device_actor::serve(open_graph_pool& wanted) {
   graph_pool_state* opened = main_.open_graph_pool();
   if (opened == nullptr)

@@ -3,6 +3,7 @@
 #include "actors/device/admission.hpp"
 #include "actors/device/heap_set.hpp"
 #include "actors/device/stream_table.hpp"
+#include "actors/device/wrap_table.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <deque>
@@ -29,9 +30,9 @@ private:
     promise<std::size_t> answer;
   };
 
-  using request =
-      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush, take_snapshot,
-                   share_memory, change_limit, open_graph_pool, close_graph_pool, close_memory>;
+  using request = std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush,
+                               take_snapshot, share_memory, wrap_range, change_limit,
+                               open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
   using verdict = std::optional<heap_set::delay>;
@@ -48,6 +49,7 @@ private:
   void handle(device_faulted);
   void handle(heap_returned) {}
   void handle(segments_freed done);
+  void handle(unwrap_range dropped) { wraps_.remove(dropped.memory); }
   void handle(open_stream wanted);
   void handle(look_up_stream wanted);
   void handle(pause_adopted wanted);
@@ -64,6 +66,7 @@ private:
   verdict serve(flush& wanted);
   verdict serve(take_snapshot& wanted);
   verdict serve(share_memory& wanted);
+  verdict serve(wrap_range& wanted);
   verdict serve(change_limit& wanted) { return main_admission_.serve(wanted); }
   verdict serve(open_graph_pool& wanted);
   verdict serve(close_graph_pool& closed);
@@ -83,6 +86,7 @@ private:
   admission main_admission_{device_, main_};
   admission pinned_admission_{device_, pinned_};
   stream_table streams_;
+  wrap_table wraps_;
   bool closing_ = false;
   std::map<std::uint64_t, promise<error>> health_watchers_;
   std::deque<request> deferred_; // Not empty only while a borrower is awaited.

@@ -36,11 +36,15 @@ bool may_be_busy(const device_state& device) noexcept {
 } // namespace
 
 heap_set::heap_set(device_state& device, memory_kind kind)
-    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {}
+    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {
+  // The host's segments come from `malloc`, which may have had anyone's data.
+  if (device.where.on_host() && !source_.layout().paged)
+    with_driver_ = several_tenants;
+}
 
 shared_heap& heap_set::add_heap(reuse_rule rule, timeline* timeline) {
-  return *heaps_.emplace_back(
-      &account_.heaps.emplace<shared_heap>(device_, kind_, rule, timeline, source_.layout()));
+  return *heaps_.emplace_back(&account_.heaps.emplace<shared_heap>(
+      device_, kind_, rule, timeline, source_.layout(), &with_driver_));
 }
 
 heap_set::attempt heap_set::allocate(shared_heap& shared, std::size_t bytes, bool from_task) {

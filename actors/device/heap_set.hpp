@@ -86,6 +86,7 @@ private:
   memory_source source_;
   std::vector<shared_heap*> heaps_;
   std::vector<shared_heap*> recalled_; // Since the last `lend`.
+  tenant_id with_driver_ = no_tenant;  // Whose bytes the heaps have given back.
   bool keeping_all_ = false;
 };
 

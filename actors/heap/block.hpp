@@ -1,9 +1,10 @@
 #pragma once
 
 #include "actors/heap/extent.hpp"
-#include "actors/order/command_id.hpp"
-#include "actors/order/host_uses.hpp"
+#include "actors/heap/tenant_map.hpp"
+#include "actors/order/access_history.hpp"
 #include "actors/order/outcome.hpp"
+#include "actors/sync/figure.hpp"
 #include "actors/sync/flag.hpp"
 #include "troupe/fwd.hpp"
 
@@ -14,6 +15,7 @@
 
 namespace troupe::detail {
 
+struct aliases;
 class block_owner;
 struct block_usage;
 
@@ -46,7 +48,7 @@ private:
 
 /// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
 /// live, and to the release actor while pending.
-struct block {
+struct block : access_history {
   enum state_type : std::uint8_t { used, free, unmapped };
 
   /// The heap that the request was made of, which under pressure may not be the one that served it.
@@ -54,10 +56,12 @@ struct block {
     return requested_from != nullptr ? requested_from : owner;
   }
 
-  /// @pre No other thread uses the block.
-  void forget_users() noexcept {
-    users.clear();
-    other_writes.clear();
+  /// Notes in `map` who may have written `part` of it. @pre It has been dropped.
+  void leave_tenants_in(tenant_map& map, extent part) const noexcept {
+    if (cleared)
+      map.set(part, tenants.get());
+    else
+      map.add(part, tenants.get());
   }
 
   // Fixed while the block is used.
@@ -87,16 +91,18 @@ struct block {
 
   // The buffer's.
   std::uint32_t stream_generation = 0;
-  share_count graphs;
+  share_count graphs;          ///< Those of graphs, and of wraps of its memory.
+  figure<std::uint32_t> drops; ///< Tells this buffer from the later ones that get its record.
+  tenant_tag tenants;
   stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.
   detail::block_owner* requested_from =
       nullptr; ///< The heap that it was asked of, if that is not its owner.
-  std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.
-  vector_clock users;                   ///< The last write, and the accesses since.
-  std::shared_ptr<const outcome> writer;
-  detail::host_uses host_uses;
-  vector_clock other_writes; ///< Those of `users` that readers must wait for besides `writer`.
+  std::shared_ptr<budget_state> budget;       ///< What it is charged to, until it is refunded.
   std::shared_ptr<detail::block_usage> usage; ///< Set if it belongs to a planned run.
+  std::shared_ptr<const outcome> writer;      ///< The last write, whose failure its readers share.
+  const detail::aliases* aliases = nullptr;   ///< Set if it is wrapped or planned.
+  extent foreign;       ///< What may hold another tenant's bytes, as found when it was charged.
+  bool cleared = false; ///< Whether it holds the bytes of `tenants` alone.
 };
 
 } // namespace troupe::detail

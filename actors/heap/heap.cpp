@@ -26,9 +26,9 @@ bool fills_its_region(const block& piece) noexcept {
 
 } // namespace
 
-heap::heap(heap_layout layout, block_owner* owner, const progress* finished)
+heap::heap(heap_layout layout, block_owner* owner, const progress* finished, tenant_id* with_driver)
     : layout_(layout), owner_(owner), finished_(finished),
-      size_classes_(layout.paged ? paged_classes : segment_classes) {}
+      size_classes_(layout.paged ? paged_classes : segment_classes), with_driver_(with_driver) {}
 
 block* heap::allocate(std::size_t bytes) {
   assert(bytes % granule == 0 && bytes <= free_bins::max_bytes);
@@ -56,6 +56,8 @@ void heap::free(block& used) noexcept {
   assert(used.state == block::used && used.users.empty());
   used_bytes_ -= used.memory.size();
   --used_blocks_;
+  if (used.tenants.get() != no_tenant)
+    note_tenants(used);
   if (used.memory.empty())
     return recycle(used);
   used.busy = used.memory;
@@ -115,6 +117,7 @@ void heap::add_region(extent region, std::size_t for_bytes) {
   if (layout_.paged)
     return make_unmapped(whole);
   held_bytes_ += region.size();
+  note_gained(region);
   make_free(whole);
 }
 
@@ -147,6 +150,7 @@ void heap::add_pages(extent pages) {
   gap.state = block::used;
   gap.ready_after = 0;
   held_bytes_ += pages.size();
+  note_gained(pages);
   if (pages.end != gap.memory.end)
     make_unmapped(split(gap, pages.end));
   make_free(gap);
@@ -165,6 +169,7 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
   const auto count = [&](extent gone) {
     evicted.push_back(gone);
     held_bytes_ -= gone.size();
+    note_given_back(gone);
     wanted_bytes -= std::min(wanted_bytes, gone.size());
   };
   const auto evict_pages = [&](block& free, extent part) {
@@ -239,6 +244,18 @@ void heap::describe(std::vector<snapshot::segment>& segments) const {
   });
 }
 
+void heap::find_buffers(extent range, std::vector<block*>& found) const {
+  for (auto next = std::make_reverse_iterator(regions_.lower_bound(range.end));
+       next != regions_.rend(); ++next) {
+    for (block* at = next->second; at != nullptr && at->memory.begin < range.end; at = at->above)
+      if (at->state == block::used && at->purpose == block_purpose::buffer &&
+          !at->pending.is_set() && at->memory.end > range.begin)
+        found.push_back(at);
+    if (next->first <= range.begin)
+      return;
+  }
+}
+
 std::vector<extent> heap::abandon() {
   assert(is_consistent());
   std::vector<extent> regions;
@@ -273,6 +290,24 @@ extent heap::whole_pages(const block& in, extent part) const noexcept {
   const auto offset = [&](const std::byte* at) { return static_cast<std::size_t>(at - in.base); };
   return {in.base + round_up(offset(part.begin), layout_.unit_bytes),
           in.base + (offset(part.end) & ~(layout_.unit_bytes - 1))};
+}
+
+[[gnu::noinline]] void heap::note_tenants(block& freed) noexcept {
+  freed.leave_tenants_in(tenants_, freed.memory);
+  freed.tenants.set(no_tenant);
+  freed.cleared = false;
+}
+
+// No driver promises to clear what it hands out again within one process.
+void heap::note_gained(extent memory) noexcept {
+  if (with_driver_ != nullptr)
+    tenants_.set(memory, *with_driver_);
+}
+
+void heap::note_given_back(extent memory) noexcept {
+  if (with_driver_ != nullptr)
+    *with_driver_ = either(*with_driver_, tenants_.tenants_in(memory));
+  tenants_.set(memory, no_tenant);
 }
 
 block& heap::new_record() {

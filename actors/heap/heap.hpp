@@ -42,7 +42,9 @@ public:
   };
 
   /// `finished` counts on the timeline that blocks' `ready_after` refers to. Null if none does.
-  heap(heap_layout layout, block_owner* owner, const progress* finished);
+  /// `with_driver` says whose bytes the device's heaps have given back, and so may get anew.
+  heap(heap_layout layout, block_owner* owner, const progress* finished,
+       tenant_id* with_driver = nullptr);
 
   /// A good fit, or null. Zero bytes gives a block with no memory.
   /// @pre Here and below, `bytes` is a multiple of the granule and at most `free_bins::max_bytes`.
@@ -62,6 +64,12 @@ public:
   }
 
   // The rest takes more than constant time.
+
+  /// Whose bytes its memory may hold, as of the last time that each block was freed.
+  [[nodiscard]] const tenant_map& tenants() const noexcept { return tenants_; }
+
+  /// Adds the blocks of live buffers that lie in `range`, wholly or in part.
+  void find_buffers(extent range, std::vector<block*>& found) const;
 
   /// Misses no block of the request's size class.
   block* allocate_any_fit(std::size_t bytes);
@@ -111,6 +119,10 @@ private:
   template <class Fn>
   void for_each_mapped(Fn visit) const;
 
+  void note_tenants(block& freed) noexcept;
+  void note_gained(extent memory) noexcept;
+  void note_given_back(extent memory) noexcept;
+
   block& new_record();
   void recycle(block& record) noexcept;
   block& split(block& lower, std::byte* at);
@@ -133,6 +145,8 @@ private:
   std::map<std::byte*, block*> regions_;  // The lowest block of each, which splits and merges keep.
   std::map<std::byte*, block*> unmapped_; // By address.
   std::deque<block> records_;
+  tenant_map tenants_;
+  tenant_id* with_driver_;
 };
 
 } // namespace troupe::detail

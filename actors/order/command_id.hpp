@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cassert>
 #include <cstdint>
@@ -38,9 +39,15 @@ public:
 
   /// Allocates, unless the set is empty or has room for the command's timeline.
   void raise(command_id to) {
-    std::atomic<std::uint64_t>& highest = entry_for(to.timeline).number;
-    for (std::uint64_t seen = highest;
-         seen < to.number && !highest.compare_exchange_weak(seen, to.number);) {
+    update(to.timeline, [to](std::uint64_t seen) { return std::max(seen, to.number); });
+  }
+
+  /// Replaces a timeline's number with `next(number)` in one step. Allocates as `raise` does.
+  template <class Fn>
+  void update(timeline* timeline, Fn next) {
+    std::atomic<std::uint64_t>& number = entry_for(timeline).number;
+    for (std::uint64_t seen = number;
+         next(seen) != seen && !number.compare_exchange_weak(seen, next(seen));) {
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/order/command_id.hpp"
+#include "actors/sync/flag.hpp"
 #include "troupe/error.hpp"
 
 #include <array>
@@ -9,6 +10,8 @@
 #include <vector>
 
 namespace troupe::detail {
+
+class failure_report;
 
 /// Keeps the first error that it is given. Thread-safe.
 class first_error {
@@ -39,6 +42,8 @@ private:
 struct outcome {
   command_id command;
   first_error failure;
+  std::shared_ptr<failure_report> report; ///< Set before `failure` is, if at all.
+  flag expected; ///< The program has asked for the failure that is to come, or knows of it.
 };
 
 /// The writers of what a command reads. Most commands have few, and those cost no allocation.
@@ -54,18 +59,18 @@ public:
     rest_.push_back(writer);
   }
 
-  /// Of the first that has failed so far, or null.
-  [[nodiscard]] const error* failure() const noexcept {
-    const error* why = failure_in(first_);
-    return why != nullptr ? why : failure_in(rest_);
+  /// The first that has failed so far, or null.
+  [[nodiscard]] const outcome* failed() const noexcept {
+    const outcome* found = failed_in(first_);
+    return found != nullptr ? found : failed_in(rest_);
   }
 
 private:
   template <class Writers>
-  static const error* failure_in(const Writers& writers) noexcept {
+  static const outcome* failed_in(const Writers& writers) noexcept {
     for (const auto& writer : writers)
-      if (const error* why = writer != nullptr ? writer->failure.get() : nullptr)
-        return why;
+      if (writer != nullptr && writer->failure.get() != nullptr)
+        return writer.get();
     return nullptr;
   }
 

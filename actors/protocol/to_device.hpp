@@ -2,6 +2,7 @@
 
 // What the device actor is told.
 
+#include "actors/heap/aliases.hpp"
 #include "actors/heap/block.hpp"
 #include "actors/heap/snapshot.hpp"
 #include "actors/mail/promise.hpp"
@@ -117,6 +118,16 @@ struct share_memory {
   promise<bool> answer;
 };
 
+struct wrap_range {
+  extent memory;
+  promise<aliases> answer;
+};
+
+/// One wrap of it has been dropped, and its work has finished.
+struct unwrap_range {
+  extent memory;
+};
+
 struct change_limit {
   std::size_t bytes;
   promise<void> answer;
@@ -180,8 +191,9 @@ struct close_memory {
 using device_message =
     std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
                  alarm, budget_made, budget_refunded, reservation_ended, watch_health,
-                 device_faulted, flush, take_snapshot, share_memory, change_limit, pause_adopted,
-                 resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
-                 open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
+                 device_faulted, flush, take_snapshot, share_memory, wrap_range, unwrap_range,
+                 change_limit, pause_adopted, resume_adopted, open_graph_pool, close_graph_pool,
+                 heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,
+                 close_streams, close_memory>;
 
 } // namespace troupe::detail

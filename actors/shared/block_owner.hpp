@@ -23,6 +23,9 @@ public:
   /// For any thread. It cannot fail and never waits. @pre The block's host uses are fenced.
   virtual void release(block& dropped) noexcept = 0;
 
+  /// Keeps the record of its block, though not the memory. Null for a heap, whose records all stay.
+  [[nodiscard]] virtual std::shared_ptr<const void> share_record() const noexcept { return {}; }
+
   device_state& device;
   const memory_kind kind;
   const reuse_rule rule;

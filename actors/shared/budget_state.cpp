@@ -7,8 +7,13 @@
 namespace troupe::detail {
 
 budget_state::budget_state(device_state& device, std::string name, std::size_t limit_bytes,
-                           std::shared_ptr<budget_state> parent)
-    : device(device), name(std::move(name)), limit_bytes(limit_bytes), parent(std::move(parent)) {}
+                           bool clears)
+    : device(device), name(std::move(name)), limit_bytes(limit_bytes),
+      tenant(device.next_request_number()), clears(clears) {}
+
+budget_state::budget_state(std::shared_ptr<budget_state> parent, std::size_t limit_bytes)
+    : device(parent->device), name(parent->name), limit_bytes(limit_bytes),
+      parent(std::move(parent)), tenant(this->parent->tenant), clears(this->parent->clears) {}
 
 bool budget_state::try_charge(std::size_t bytes) noexcept {
   std::uint64_t word = word_;

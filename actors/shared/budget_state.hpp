@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/heap/tenant_map.hpp"
 #include "actors/protocol/queue_length.hpp"
 #include "actors/sync/figure.hpp"
 #include "troupe/fwd.hpp"
@@ -19,8 +20,10 @@ namespace troupe::detail {
 /// and then looks at the count again, so either it sees a refund or the refund sees the bit.
 class budget_state : public std::enable_shared_from_this<budget_state> {
 public:
-  budget_state(device_state& device, std::string name, std::size_t limit_bytes,
-               std::shared_ptr<budget_state> parent = nullptr);
+  budget_state(device_state& device, std::string name, std::size_t limit_bytes, bool clears = true);
+
+  /// A reservation.
+  budget_state(std::shared_ptr<budget_state> parent, std::size_t limit_bytes);
 
   [[nodiscard]] bool is_reservation() const noexcept { return parent != nullptr; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return word_ & count_mask; }
@@ -40,6 +43,8 @@ public:
   const std::string name;
   const std::size_t limit_bytes;
   const std::shared_ptr<budget_state> parent;
+  const tenant_id tenant; ///< A reservation has its parent's.
+  const bool clears;      ///< Whether other tenants' bytes are cleared from what it is given.
 
   figure<std::uint64_t> peak_bytes;
   figure<std::size_t> returning_bytes; ///< Used, but only until queued work has finished.

@@ -1,5 +1,7 @@
 #include "actors/shared/charge.hpp"
 
+#include "actors/shared/shared_heap.hpp"
+
 namespace troupe::detail {
 
 void refund(block& done_with) noexcept {
@@ -78,8 +80,10 @@ bool try_charge(charge_target target, std::span<block* const> allocated) noexcep
   if (!(credit != nullptr ? credit->try_charge(bytes) : budget->try_charge(bytes)))
     return false;
   budget->live_bytes.add(bytes);
-  for (block* each : allocated)
+  for (block* each : allocated) {
     each->budget = budget->shared_from_this();
+    each->foreign = shared_heap::of(*each).tenants().foreign_to(budget->tenant, each->memory);
+  }
   return true;
 }
 

@@ -13,7 +13,8 @@ namespace troupe::detail {
 
 [[nodiscard]] bool can_afford(charge_target target, std::size_t bytes) noexcept;
 
-/// Charges for all the blocks or none, and notes that on them.
+/// Charges for all the blocks or none, and notes on each its budget and its `foreign` part.
+/// @pre The caller holds their heaps.
 [[nodiscard]] bool try_charge(charge_target target, std::span<block* const> allocated) noexcept;
 
 /// Refunds a block's charge, if it has one.

@@ -45,10 +45,10 @@ private:
 };
 
 shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule,
-                         detail::timeline* timeline, heap_layout layout)
+                         detail::timeline* timeline, heap_layout layout, tenant_id* with_driver)
     : block_owner(device, kind, rule, timeline), recorder(device.runtime.recorder.get()),
       word_(lends_heaps(device) ? 0 : recalled),
-      heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr) {}
+      heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr, with_driver) {}
 
 [[gnu::flatten]] block* shared_heap::try_allocate(std::size_t bytes, block_purpose purpose,
                                                   charge_target charged, std::size_t padding) {

@@ -30,7 +30,7 @@ class recorder;
 class shared_heap final : public block_owner {
 public:
   shared_heap(device_state& device, memory_kind kind, reuse_rule rule, detail::timeline* timeline,
-              heap_layout layout);
+              heap_layout layout, tenant_id* with_driver = nullptr);
 
   /// @pre The block came from a heap.
   static shared_heap& of(const block& piece) noexcept {
@@ -100,6 +100,8 @@ public:
 
   /// The bytes that will come back without any help from the user.
   [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_; }
+
+  [[nodiscard]] const tenant_map& tenants() const noexcept { return heap_.tenants(); }
 
   block* claim(void* pointer) noexcept;
   void take_back(block& reusable) noexcept;

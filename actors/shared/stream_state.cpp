@@ -29,6 +29,7 @@ void stream_state::open(std::shared_ptr<address<stream_message>> new_actor, bool
   host_launches_ = !owned;
   issue_limit_ = paused ? timeline.submitted() : UINT64_MAX;
   timeline.reopen();
+  unread.move_to(unread_of_closed);
   handles_ = (std::uint64_t{generation()} << 32) + 1;
 }
 

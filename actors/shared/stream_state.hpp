@@ -6,6 +6,7 @@
 #include "actors/shared/fast_slot.hpp"
 #include "actors/shared/shared_heap.hpp"
 #include "actors/shared/task_state.hpp"
+#include "actors/shared/unread_failures.hpp"
 #include "actors/sync/figure.hpp"
 
 #include <atomic>
@@ -119,6 +120,9 @@ struct stream_state {
   } published;
 
   void publish(const stream_resources& held) noexcept;
+
+  unread_failures unread;           ///< For a sync of this stream or of its device.
+  unread_failures unread_of_closed; ///< Of earlier generations, for the device alone.
 
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.

@@ -61,6 +61,7 @@ struct task_state {
   std::vector<buffer> outgrown_workspaces{};
   std::vector<const std::type_info*>* asked_for = nullptr; ///< Set while a resource is being made.
   void (*hosts_check)() = nullptr;
+  bool saw_stop = false; ///< `stop_requested` has told it to give up.
 };
 
 /// The task whose body this thread is in, if it is one of `stream`'s.

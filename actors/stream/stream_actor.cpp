@@ -96,10 +96,9 @@ void stream_actor::issue(command& head) {
   sit_out_capture();
   issue_waits(head);
 
-  if (const std::optional<error> failure = run(head)) {
-    head.result->failure.set(*failure);
-    device_.runtime.log.write(log_level::info, failure->what());
-  }
+  run(head);
+  if (const error* why = head.result->failure.get())
+    device_.runtime.log.write(log_level::info, why->what());
 
   if (!driver_.traits().asynchronous)
     return pass_on(nullptr);
@@ -131,19 +130,20 @@ void stream_actor::issue_waits(const command& head) {
   }
 }
 
-std::optional<error> stream_actor::run(command& head) {
-  if (const error* why = device_.lost.get())
-    return *why;
-  if (const std::optional<errc> stop = head.terms ? head.terms->reason_to_stop() : std::nullopt)
-    return error{
-        *stop, "a task on " + to_string(device_.where) + " was skipped: " +
-                   (stop == errc::cancelled ? "it was asked to stop" : "its deadline had passed")};
-  if (std::optional<error> why = failure_of_inputs(head))
-    return why;
-  return head.body ? run_body(head) : std::nullopt;
+void stream_actor::run(command& head) {
+  if (const error* why = device_.lost.get()) {
+    head.result->failure.set(*why);
+  } else if (const auto stop = head.terms ? head.terms->reason_to_stop() : std::nullopt) {
+    head.result->expected.set();
+    fail_command(*head.result, {*stop, "a task on " + to_string(device_.where) + " was skipped: " +
+                                           (stop == errc::cancelled ? "it was asked to stop"
+                                                                    : "its deadline had passed")});
+  } else if (!fail_with_inputs(head) && head.body) {
+    run_body(head);
+  }
 }
 
-std::optional<error> stream_actor::run_body(command& head) {
+void stream_actor::run_body(command& head) {
   task_state state{stream_, resources_, head};
   task context{state};
   std::exception_ptr thrown;
@@ -164,11 +164,16 @@ std::optional<error> stream_actor::run_body(command& head) {
   state.check_hosts_launches(thrown);
   device_.activate(); // The task may have left another device current.
   if (!thrown)
-    return std::nullopt;
-  if (const error* why = device_.lost.get())
-    return *why;
-  return error{errc::task_failed,
-               "a task on " + to_string(device_.where) + " failed: " + describe(thrown), thrown};
+    return;
+  if (const error* why = device_.lost.get()) {
+    head.result->failure.set(*why);
+    return;
+  }
+  if (state.saw_stop)
+    head.result->expected.set();
+  fail_command(*head.result,
+               {errc::task_failed,
+                "a task on " + to_string(device_.where) + " failed: " + describe(thrown), thrown});
 }
 
 native_event stream_actor::record_event(const command& head) {

@@ -32,8 +32,8 @@ private:
   void issue(command& head);
   void pass_on(native_event event);
   void issue_waits(const command& head);
-  std::optional<error> run(command& head);
-  std::optional<error> run_body(command& head);
+  void run(command& head);
+  void run_body(command& head);
   native_event record_event(const command& head);
   status wait_for_work();
   bool sit_out_capture();

@@ -70,20 +70,23 @@ void watcher::finish_in_hand() {
     await(other->finished, number);
 
   // Another device may have been lost after this command was issued behind it.
-  if (const std::optional<error> why = failure_of_inputs(*in_hand_))
-    in_hand_->result->failure.set(*why);
+  fail_with_inputs(*in_hand_);
   finish(*std::exchange(in_hand_, std::nullopt));
 }
 
-std::optional<error> failure_of_inputs(const command& reader) {
-  const error* cause = reader.inputs.failure();
-  if (cause == nullptr)
-    return std::nullopt;
+bool fail_with_inputs(const command& reader) {
+  const outcome* input = reader.inputs.failed();
+  if (input == nullptr)
+    return false;
   // The first cause travels unchanged down a chain of readers.
-  if (cause->code() == errc::dependency_failed)
-    return *cause;
-  return error{errc::dependency_failed, std::string{"an input was not written: "} + cause->what(),
-               cause->cause()};
+  const error& cause = *input->failure.get();
+  fail_command(*reader.result,
+               cause.code() == errc::dependency_failed
+                   ? cause
+                   : error{errc::dependency_failed,
+                           std::string{"an input was not written: "} + cause.what(), cause.cause()},
+               input);
+  return true;
 }
 
 void finish(command done) {

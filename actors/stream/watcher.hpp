@@ -31,8 +31,8 @@ private:
   native_event event_ = nullptr; // Of that command.
 };
 
-/// Why a command must not run, if one that wrote its input has failed.
-std::optional<error> failure_of_inputs(const command& reader);
+/// Fails a command if one that wrote its input has failed, and returns whether one has.
+bool fail_with_inputs(const command& reader);
 
 /// Destroys a command that the device is done with, and then publishes that.
 void finish(command done);

@@ -3,6 +3,8 @@
 #include "troupe/buffer.hpp"
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <span>
 
 namespace troupe {
@@ -21,9 +23,10 @@ struct range {
   std::size_t count = std::dynamic_extent; ///< By default, all that follow.
 };
 
-/// Says how a command touches a buffer; troupe derives every wait from these. It borrows the buffer
-/// until it has been submitted. Made by `read`, `write`, `overwrite` and `use`, which throw
-/// `invalid_argument` for an empty buffer, a range outside it, or a last element that is cut short.
+/// Says how a command touches a buffer; troupe derives every wait from these. It does not keep the
+/// buffer, and a call that is given one after the drop throws `invalid_argument`. Made by `read`,
+/// `write`, `overwrite` and `use`, which throw that for an empty buffer, a range outside it, or a
+/// last element that is cut short.
 class TROUPE_API access {
 public:
   [[nodiscard]] access_mode mode() const noexcept { return mode_; }
@@ -37,6 +40,8 @@ private:
   friend detail::handle_access;
 
   detail::block* block_;
+  std::shared_ptr<const void> record_; // Keeps `block_` readable, unless a heap does.
+  std::uint32_t drops_ = 0;
   access_mode mode_;
   void* data_;
   std::size_t size_bytes_;
@@ -54,7 +59,7 @@ public:
   }
 };
 
-/// Waits for the last write, and fails if that failed.
+/// Waits for the last write and for earlier uses, and fails if that write failed.
 template <class T = std::byte>
 [[nodiscard]] typed_access<const T> read(const buffer& source, range part = {}) {
   return {source, access_mode::read, part};
@@ -73,8 +78,8 @@ template <class T = std::byte>
   return {target, access_mode::overwrite, part};
 }
 
-/// Keeps the memory alive and waits only for its allocation: for commands that share a buffer in
-/// disjoint slices. Later writes wait for a use; later reads and uses do not.
+/// May read and write, for commands that share a buffer in disjoint slices. Uses do not wait for
+/// each other, but they and reads and writes do. It neither gets a failure nor passes one on.
 template <class T = std::byte>
 [[nodiscard]] typed_access<T> use(const buffer& target, range part = {}) {
   return {target, access_mode::use, part};

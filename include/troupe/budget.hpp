@@ -10,8 +10,16 @@
 
 namespace troupe {
 
-/// A named limit on what one tenant holds of a device's memory. It only counts: all tenants share
-/// the cache. A block is charged from its allocation until it is dropped and its work has finished.
+/// Options for `device::make_budget`.
+struct budget_options {
+  /// Whether memory that another budget wrote is cleared before this one gets it. Turn it off only
+  /// for a tenant that may see the others' data. What this one writes is still cleared for them.
+  bool clears_memory = true;
+};
+
+/// A named limit on what one tenant holds of a device's memory. All tenants share the cache, but
+/// none sees another's bytes in the memory that it gets. A block is charged from its allocation
+/// until it is dropped and its work has finished.
 ///
 /// A shared, thread-safe handle, made by `device::make_budget`. It may go before its buffers do.
 class TROUPE_API budget {

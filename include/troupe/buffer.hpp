@@ -8,8 +8,8 @@
 
 namespace troupe {
 
-/// Sole owner of one block of memory. The block is aligned to 256 bytes and not cleared, unless it
-/// is the caller's own memory from `device::wrap`.
+/// Sole owner of one block of memory. The block is aligned to 256 bytes, unless it is the caller's
+/// own memory from `device::wrap`. It holds any bytes, except another budget's if it has one.
 ///
 /// It follows `std::vector`'s rule: many threads may submit reads and uses of it at once, while a
 /// write or a drop needs it alone. To share one, put it in a `std::shared_ptr`.

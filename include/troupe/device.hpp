@@ -100,7 +100,8 @@ public:
   /// Makes a budget. A percentage is of this device's limit, which also caps the budget. Several
   /// budgets may add up to more than that limit. `name` appears in errors; if it is over 256 bytes,
   /// this throws `invalid_argument`.
-  [[nodiscard]] budget make_budget(std::string_view name, memory_size limit) const;
+  [[nodiscard]] budget make_budget(std::string_view name, memory_size limit,
+                                   budget_options options = {}) const;
 
   /// The stream that `allocate` uses. Buffers are safe on every stream, wherever they began.
   [[nodiscard]] stream default_stream() const;
@@ -128,6 +129,8 @@ public:
   /// runtime thread with the device current, and may free it; after shutdown it runs in the drop.
   /// It must not allocate from troupe. Throws `invalid_argument` for a null pointer with a size. If
   /// it throws, the memory is still the caller's, and `on_release` is never called.
+  ///
+  /// Its accesses are ordered with those of any other wrap or buffer of this device that overlaps.
   template <std::invocable Fn>
   [[nodiscard]] buffer wrap(void* pointer, std::size_t bytes, Fn on_release) const {
     return wrap_memory(pointer, bytes, std::move(on_release));
@@ -138,7 +141,8 @@ public:
     return wrap_memory(pointer, bytes, {});
   }
 
-  /// Completes when the work given so far to any of its streams has finished.
+  /// Completes when the work given so far to any of its streams has finished. Fails as
+  /// `stream::sync` does.
   [[nodiscard]] future<void> sync() const;
 
   /// Completes when the blocks that are pending now are back in the cache.

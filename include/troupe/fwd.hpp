@@ -2,9 +2,13 @@
 
 #define TROUPE_API __attribute__((visibility("default")))
 
+/// Part of the symbols of the classes that every C++ program uses, so that one which was built
+/// against other layouts fails to load. The library's own version follows the C interface.
+#define TROUPE_ABI __attribute__((abi_tag("v2")))
+
 namespace troupe {
 
-class access;
+class TROUPE_ABI access;
 class allocator;
 class budget;
 class buffer;
@@ -12,11 +16,11 @@ class device;
 class error;
 class graph;
 class graph_pool;
-class mark;
+class TROUPE_ABI mark;
 class memory_plan;
-class runtime;
-class stream;
-class task;
+class TROUPE_ABI runtime;
+class TROUPE_ABI stream;
+class TROUPE_ABI task;
 
 namespace detail {
 

@@ -7,6 +7,9 @@
 namespace troupe {
 
 /// The position of one command in its stream. Copyable and thread-safe. An empty mark is finished.
+///
+/// If the command fails, and its marks and the buffers that it wrote all go unread, the next `sync`
+/// reports that.
 class TROUPE_API mark {
 public:
   mark() noexcept = default;

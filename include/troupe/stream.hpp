@@ -258,7 +258,8 @@ public:
   mark wait(const mark& earlier) const;
 
   /// Completes when the commands submitted so far, and the caller's direct launches, have finished.
-  /// Fails only if the device is lost: a task's own error goes to its mark and to its readers.
+  /// A task's error goes to its mark and to the readers of what it wrote. If none has reported it,
+  /// and none can any more, this fails with it, once. It always fails if the device is lost.
   [[nodiscard]] future<void> sync() const;
 
   /// Completes when the stream has room for a command and for staging. Another thread may take that

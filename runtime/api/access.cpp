@@ -12,6 +12,9 @@ access::access(const buffer& target, access_mode mode, range part, std::size_t e
     throw error{errc::invalid_argument,
                 "cannot access an empty buffer: it was moved from or never allocated"};
 
+  record_ = block_->owner->share_record();
+  drops_ = block_->drops.get();
+
   const std::size_t bytes = block_->requested_bytes;
   const std::size_t elements = bytes / element_bytes;
   const bool to_the_end = part.count == std::dynamic_extent;

@@ -20,8 +20,7 @@ void* allocator::allocate(std::size_t bytes) const {
 }
 
 detail::block& allocator::allocate_block(std::size_t bytes) const {
-  if (detail::running_task != nullptr)
-    refuse_allocation_in_branch(*state_);
+  refuse_allocation_outside_pool(*state_);
   detail::task_state* task = task_on(*state_);
   auto options = task != nullptr ? for_work_of(*task) : charged_to(tasks_budget(state_->device));
   options.purpose = detail::block_purpose::pointer;

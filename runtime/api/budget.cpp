@@ -20,12 +20,13 @@ budget make_handle(const std::shared_ptr<budget_state>& state) {
 
 } // namespace
 
-budget device::make_budget(std::string_view name, memory_size limit) const {
+budget device::make_budget(std::string_view name, memory_size limit, budget_options options) const {
   detail::device_state& own = state();
   detail::check_name("a budget", name);
   const std::size_t most = own.main_memory.highest_limit_bytes();
   const auto made = std::make_shared<budget_state>(
-      own, std::string{name}, detail::block_size_for(std::min(limit.bytes_of(most), most)));
+      own, std::string{name}, detail::block_size_for(std::min(limit.bytes_of(most), most)),
+      options.clears_memory);
   own.actor.send(detail::budget_made{made});
   return make_handle(made);
 }
@@ -55,8 +56,7 @@ future<budget> budget::reserve(std::size_t bytes, const wait_options& options) c
   request->total_bytes = detail::block_size_for(bytes);
   request->budget = own.shared_from_this();
   request->answer = result;
-  request->reservation =
-      std::make_shared<budget_state>(own.device, own.name, request->total_bytes, request->budget);
+  request->reservation = std::make_shared<budget_state>(request->budget, request->total_bytes);
   request->grant = [result, made = request->reservation](auto) {
     result->deliver(make_handle(made));
   };

@@ -59,7 +59,7 @@ stream buffer::stream() const {
 }
 
 future<void> buffer::idle() const {
-  const detail::block& owned = require(block_);
+  detail::block& owned = require(block_);
   return after(owned.owner->device.runtime, last_uses(owned), verdict_of(owned.writer));
 }
 
@@ -69,6 +69,7 @@ void buffer::drop() noexcept {
     return;
   if (owned.graphs.is_shared() && !give_up_share(owned))
     return;
+  owned.drops.set(owned.drops.get() + 1);
   if (!owned.host_uses.empty() && !fence_host_uses(owned))
     return;
   if (owned.usage)

@@ -67,6 +67,7 @@ future<graph> stream::enqueue_capture(const graph_pool& pool, detail::task_body 
                           const error* why = result->failure.get();
                           if (why == nullptr)
                             return answer.succeed(handle_access::make_graph(std::move(made)));
+                          note_read(*result);
                           made.reset();
                           answer.fail(*why);
                         });

@@ -87,7 +87,7 @@ mark stream::wait(const mark& earlier) const {
 
 future<void> stream::sync() const {
   detail::stream_state& own = state();
-  return after(own.device.runtime, {own.work_so_far()}, verdict_of(own.device));
+  return after(own.device.runtime, {own.work_so_far()}, verdict_of(own));
 }
 
 future<void> stream::writable() const {

@@ -62,10 +62,13 @@ future<std::size_t> change(stream_state& stream, std::span<const access> accesse
   };
   auto made = stream.device.runtime.make_promise<std::size_t>();
   const auto result = handle_access::outcome_of(
-      detail::submit(stream, std::move(body), accesses, {.task = {.name = "set fast memory"}}));
+      detail::submit(stream, std::move(body), accesses,
+                     {.sets_fast_memory = true, .task = {.name = "set fast memory"}}));
   detail::when_finished(
       {result->command}, [result, granted, answer = std::move(made.first)]() mutable {
         const error* why = result->failure.get() ? result->failure.get() : get_if<error>(&*granted);
+        if (result->failure.get() != nullptr)
+          note_read(*result);
         why != nullptr ? answer.fail(*why) : answer.succeed(get<std::size_t>(*granted));
       });
   return std::move(made.second);
@@ -88,8 +91,8 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
                 fmt::format("a buffer on {} cannot be the fast memory of a stream on {}",
                             to_string(memory.place()), to_string(state().device.where))};
   if (given.usage || given.owner->pool != nullptr || given.graphs.is_shared())
-    throw error{errc::invalid_argument,
-                "a buffer that belongs to a graph or to a planned run cannot be fast memory"};
+    throw error{errc::invalid_argument, "a buffer that belongs to a graph or to a planned run, or "
+                                        "is wrapped again, cannot be fast memory"};
   check_share(memory.size(), options);
   return change(state(), {&all, 1},
                 [options, memory = std::move(memory)](fast_memory& own) mutable {
@@ -98,9 +101,12 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
 }
 
 std::span<std::byte> task::library_memory() const noexcept {
-  const auto* own = static_cast<const fast_memory*>(state_.resources.find(typeid(fast_memory)));
-  return own != nullptr && state_.capture == nullptr ? own->library_share()
-                                                     : std::span<std::byte>{};
+  auto* own = static_cast<fast_memory*>(state_.resources.find(typeid(fast_memory)));
+  std::span<std::byte> share;
+  if (own != nullptr && state_.capture == nullptr)
+    state_.stream.device.runtime.log.guard("clearing a library's fast memory",
+                                           [&] { share = own->library_share(state_); });
+  return share;
 }
 
 } // namespace troupe

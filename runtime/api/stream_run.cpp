@@ -2,7 +2,6 @@
 
 #include "troupe/stream.hpp"
 
-#include "actors/shared/block_usage.hpp"
 #include "runtime/commands/inline_task.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
@@ -29,11 +28,6 @@ mark run_nested(detail::task_state& outer, detail::task_body body,
   outer.work.inline_bodies.emplace_back(std::move(body))(own);
   outer.temporaries.resize(outer_temporaries);
   return handle_access::make_mark(outer.stream.device.runtime, outer.work.result);
-}
-
-/// A use conflicts with later writes, as a read does.
-host_use use_for(access_mode mode) noexcept {
-  return detail::writes(mode) ? host_use::writes : host_use::reads;
 }
 
 void record_accesses(stream_state& stream, std::span<const access> accesses,
@@ -64,13 +58,8 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
     const detail::inline_task waited{
         stream, accesses, {.writes = replayed_on, .task = {.name = "record"}}};
 
-  for (const access& each : accesses) {
-    detail::block& touched = handle_access::block_of(each);
-    touched.host_uses.declare(stream.timeline, use_for(each.mode()));
-    note_access(touched);
-    if (detail::graph_pool_state* pool = touched.owner->pool)
-      pool->whole.host_uses.declare(stream.timeline, host_use::reads);
-  }
+  for (const access& each : accesses)
+    note_host_access(handle_access::block_of(each), each.mode(), stream.timeline);
   if (replayed_on != nullptr)
     replayed_on->whole.host_uses.declare(stream.timeline, host_use::writes);
 }

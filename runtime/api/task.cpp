@@ -4,6 +4,7 @@
 #include "runtime/graphs/capture.hpp"
 #include "runtime/lifecycle/lifecycle.hpp"
 #include "runtime/memory/allocation.hpp"
+#include "runtime/memory/clearing.hpp"
 
 namespace troupe {
 namespace {
@@ -12,6 +13,7 @@ using detail::handle_access;
 using detail::task_state;
 
 buffer allocate_for(task_state& task, std::size_t bytes, detail::allocation_options options) {
+  refuse_allocation_outside_pool(task.stream);
   if (task.capture == nullptr)
     return handle_access::make_buffer(*detail::allocate(*task.stream.scratch, bytes, options));
   return handle_access::make_buffer(
@@ -60,7 +62,7 @@ void* task::native_stream() const noexcept {
 }
 
 bool task::stop_requested() const noexcept {
-  return state_.work.terms && state_.work.terms->reason_to_stop();
+  return state_.saw_stop = state_.work.terms && state_.work.terms->reason_to_stop();
 }
 
 void* task::temporary(std::size_t bytes) {
@@ -84,6 +86,8 @@ void* task::workspace(std::size_t bytes) {
     current = std::move(larger);
     state_.stream.publish(state_.resources);
   }
+  if (detail::block* shared = handle_access::block_of(current))
+    clear_scratch(state_, shared->memory, shared->tenants);
   return current.data();
 }
 

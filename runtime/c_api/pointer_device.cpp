@@ -91,13 +91,13 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
   for (std::size_t slack = 0;; slack = alignment - granule) {
     options.padding = bytes <= max_limit ? round_up(bytes, alignment) + slack - bytes : 0;
     block& taken = *detail::allocate(own.heap_for_buffers(), bytes + options.padding, options);
+    buffer made = buffer_on(own, taken);
     void* pointer = taken.memory.begin;
     std::size_t room = taken.memory.size();
     if (std::align(alignment, round_up(bytes, alignment), pointer, room) != nullptr) {
-      live_.insert(pointer, buffer_on(own, taken));
+      live_.insert(pointer, std::move(made));
       return pointer;
     }
-    taken.owner->release(taken);
   }
 }
 
@@ -144,7 +144,7 @@ std::vector<block_info> pointer_device::blocks() const {
 void pointer_device::keep_for(const buffer& used, void* native) {
   stream_state& user = handle_access::state_of(adopted(native));
   if (user.device.driver->traits().asynchronous)
-    handle_access::block_of(used)->host_uses.declare(user.timeline, host_use::reads);
+    handle_access::block_of(used)->host_uses.declare(user.timeline, host_use::holds);
 }
 
 bool pointer_device::knows(void* native) noexcept {

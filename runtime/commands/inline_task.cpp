@@ -1,6 +1,7 @@
 #include "runtime/commands/inline_task.hpp"
 
 #include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -15,10 +16,7 @@ device_state& device_to_wait_for(stream_state& stream) {
 
 /// The stream's actor would wait for the end of such a capture, and this thread for the actor.
 void refuse_unannounced_capture(stream_state& stream) {
-  const std::uint32_t announced = stream.captures_begun.get();
-  if (stream.has_host_launches() && !stream.captured.is_open() &&
-      stream.device.driver->is_capturing(stream.facts.native) &&
-      stream.captures_begun.get() == announced)
+  if (captures_unannounced(stream))
     throw error{errc::invalid_argument,
                 "a stream on " + to_string(stream.device.where) +
                     " is capturing outside a capture_scope; open one before the capture begins"};
@@ -48,8 +46,10 @@ inline_task::inline_task(stream_state& stream, std::span<const access> accesses,
 
   const auto& result = handle_access::outcome_of(position_);
   stream.timeline.issued.when(result->command.number, [shared = loan_, result] {
-    if (const error* skipped = result->failure.get())
+    if (const error* skipped = result->failure.get()) {
+      note_read(*result);
       shared->resources.fail(*skipped);
+    }
   });
   loan_->resources.await_answer();
   if (const error* why = loan_->resources.failure())
@@ -83,8 +83,10 @@ void inline_task::run(task_body body) {
   if (!launched && !loan_->thrown)
     loan_->thrown = std::make_exception_ptr(device.fail(launched, "launching work"));
   state().check_hosts_launches(loan_->thrown);
-  if (loan_->thrown)
-    std::rethrow_exception(loan_->thrown);
+  if (!loan_->thrown)
+    return;
+  state().work.result->expected.set();
+  std::rethrow_exception(loan_->thrown);
 }
 
 } // namespace troupe::detail

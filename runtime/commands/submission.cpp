@@ -1,6 +1,5 @@
 #include "runtime/commands/submission.hpp"
 
-#include "actors/shared/block_usage.hpp"
 #include "base/text.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
@@ -38,24 +37,6 @@ std::unique_ptr<task_terms> terms_from(const task_options& given, const device_s
                  charged ? handle_access::share_of(*given.budget) : nullptr});
 }
 
-/// Makes room, so that `note_access_by` cannot fail.
-void reserve_clocks(block& touched, timeline& timeline) {
-  touched.users.reserve(&timeline);
-  if (graph_pool_state* pool = touched.owner->pool)
-    pool->whole.users.reserve(&timeline);
-}
-
-void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
-  if (writes(mode)) {
-    touched.users.forget_numbers(); // This command comes after them all.
-    touched.writer = result;
-  }
-  touched.users.raise(result->command);
-  note_access(touched);
-  if (graph_pool_state* pool = touched.owner->pool)
-    pool->whole.users.raise(result->command);
-}
-
 } // namespace
 
 mark submit(stream_state& stream, task_body body, std::span<const access> accesses,
@@ -70,13 +51,13 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   for (const access& each : accesses) {
     block& touched = handle_access::block_of(each);
     check_reach(stream, touched, options.peer);
-    needs.add(touched, each.mode());
-    reserve_clocks(touched, timeline);
+    needs.add(touched, each.mode(), !options.sets_fast_memory);
+    reserve_access(touched, each.mode(), timeline);
   }
   if (options.writes != nullptr) {
     needs.add_replay(*options.writes);
     options.writes->whole.users.reserve(&timeline);
-    options.writes->whole.other_writes.reserve(&timeline);
+    options.writes->whole.writes.reserve(&timeline);
   }
   if (options.captures) {
     needs.inputs = {};
@@ -95,11 +76,17 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   stream.note_work(position.number, /*is_barrier=*/options.captures);
   for (const command_id wait : work.waits)
     timeline.note_wait(position.number, wait);
-  for (const access& each : accesses)
-    note_access_by(handle_access::block_of(each), each.mode(), work.result);
+  const budget_state* charged = work.terms ? work.terms->budget.get() : nullptr;
+  for (const access& each : accesses) {
+    block& touched = handle_access::block_of(each);
+    note_access_by(touched, each.mode(), work.result);
+    if (charged != nullptr && each.mode() != access_mode::read)
+      touched.tenants.add(&touched.owner->device == &stream.device ? charged->tenant
+                                                                   : several_tenants);
+  }
   if (options.writes != nullptr) {
     options.writes->whole.users.raise(position);
-    options.writes->whole.other_writes.raise(position);
+    options.writes->whole.writes.raise(position);
   }
 
   stream.device.runtime.record(event::submitted{position}, options.task.name);

@@ -250,10 +250,11 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
 
   const auto& outcome = handle_access::outcome_of(copied);
   detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {
-    if (const error* why = outcome->failure.get())
-      result->fail(*why);
-    else
+    const error* why = outcome->failure.get();
+    if (why == nullptr)
       result->succeed();
+    else if (const bool awaited = result.use_count() > 1; result->fail(*why) && awaited)
+      note_read(*outcome);
   });
 }
 

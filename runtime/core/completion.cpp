@@ -2,17 +2,52 @@
 
 namespace troupe::detail {
 
-future<void> after(runtime_state& runtime, std::vector<command_id> commands,
-                   std::shared_ptr<const first_error> verdict) {
+future<void> after(runtime_state& runtime, std::vector<command_id> commands, verdict judge) {
   auto made = runtime.make_promise<void>();
   when_finished(std::move(commands),
-                [answer = std::move(made.first), verdict = std::move(verdict)]() mutable {
-                  if (const error* why = verdict ? verdict->get() : nullptr)
+                [answer = std::move(made.first), judge = std::move(judge)]() mutable {
+                  if (const std::optional<error> why = judge ? judge() : std::nullopt)
                     answer.fail(*why);
                   else
                     answer.succeed();
                 });
   return std::move(made.second);
+}
+
+verdict verdict_of(const std::shared_ptr<const outcome>& result) {
+  if (result == nullptr)
+    return nullptr;
+  return [result]() -> std::optional<error> {
+    const error* why = result->failure.get();
+    if (why == nullptr)
+      return std::nullopt;
+    note_read(*result);
+    return *why;
+  };
+}
+
+verdict verdict_of(stream_state& stream) {
+  return [&stream, generation = stream.generation()]() -> std::optional<error> {
+    if (const error* why = stream.device.lost.get())
+      return *why;
+    failure_tally found;
+    if (generation == stream.generation())
+      stream.unread.take_all(found);
+    return found.to_error();
+  };
+}
+
+verdict verdict_of(device_state& device) {
+  return [&device]() -> std::optional<error> {
+    if (const error* why = device.lost.get())
+      return *why;
+    failure_tally found;
+    device.streams.for_each([&](stream_state& each) {
+      each.unread_of_closed.take_all(found);
+      each.unread.take_all(found);
+    });
+    return found.to_error();
+  };
 }
 
 } // namespace troupe::detail

@@ -2,23 +2,24 @@
 
 #include "actors/shared/runtime_state.hpp"
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace troupe::detail {
 
-/// Completes when `commands` have finished, with the error that `verdict` holds by then, if any.
-future<void> after(runtime_state& runtime, std::vector<command_id> commands,
-                   std::shared_ptr<const first_error> verdict);
+/// Gives the error that a wait ends with, if any. It is called only if the program will get that.
+using verdict = std::function<std::optional<error>()>;
 
-/// A command's error, as a verdict. Null if `result` is.
-inline std::shared_ptr<const first_error> verdict_of(const std::shared_ptr<const outcome>& result) {
-  return {result, result ? &result->failure : nullptr};
-}
+/// Completes when `commands` have finished, as `judge` then says.
+future<void> after(runtime_state& runtime, std::vector<command_id> commands, verdict judge);
 
-/// The loss of a device, as a verdict.
-inline std::shared_ptr<const first_error> verdict_of(device_state& device) {
-  return {device.runtime.shared_from_this(), &device.lost};
-}
+/// A command's error. Null if `result` is.
+verdict verdict_of(const std::shared_ptr<const outcome>& result);
+
+/// The loss of the device, or else the failures that nobody has read.
+verdict verdict_of(stream_state& stream);
+verdict verdict_of(device_state& device);
 
 } // namespace troupe::detail

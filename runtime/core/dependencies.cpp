@@ -1,10 +1,108 @@
 #include "runtime/core/dependencies.hpp"
 
+#include "actors/heap/aliases.hpp"
+#include "actors/shared/block_usage.hpp"
+
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
 
 namespace troupe::detail {
+namespace {
+
+vector_clock& clock_for(access_history& history, access_mode mode) noexcept {
+  if (writes(mode))
+    return history.writes;
+  return mode == access_mode::read ? history.reads : history.uses;
+}
+
+host_use host_use_for(access_mode mode) noexcept {
+  if (writes(mode))
+    return host_use::writes;
+  return mode == access_mode::read ? host_use::reads : host_use::uses;
+}
+
+/// Visits the block, and troupe's own that it wraps.
+template <class Fn>
+void for_each_block(block& touched, Fn visit) {
+  visit(touched);
+  if (touched.aliases != nullptr)
+    for (block* each : touched.aliases->buffers)
+      visit(*each);
+}
+
+/// Visits the histories that have work on the block's memory. The blocks in fast memory are kept
+/// apart by their region, and so do not wait for each other's.
+template <class Fn>
+void for_each_awaited(block& touched, bool with_planned, Fn visit) {
+  for_each_block(touched, visit);
+  if (touched.aliases == nullptr)
+    return;
+  const auto visit_range = [&](wrapped_range& range) {
+    visit(range.own);
+    if (with_planned && !touched.aliases->planned)
+      visit(range.planned);
+  };
+  visit_range(*touched.aliases->range);
+  visit(touched.aliases->range->by_later);
+  for (const auto& each : touched.aliases->range->earlier)
+    visit_range(*each);
+}
+
+/// Visits the histories that an access belongs in, with what it counts as in each.
+template <class Fn>
+void for_each_noted(block& touched, access_mode mode, Fn visit) {
+  for_each_block(touched, [&](block& each) {
+    visit(each, mode);
+    if (graph_pool_state* pool = each.owner->pool)
+      visit(pool->whole, access_mode::read);
+  });
+  if (touched.aliases == nullptr)
+    return;
+  wrapped_range& range = *touched.aliases->range;
+  if (touched.aliases->planned)
+    return visit(range.planned, mode);
+  visit(range.own, mode);
+  for (const auto& each : range.earlier)
+    visit(each->by_later, mode);
+}
+
+} // namespace
+
+void reserve_access(block& touched, access_mode mode, timeline& timeline) {
+  for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
+    history.users.reserve(&timeline);
+    clock_for(history, as).reserve(&timeline);
+  });
+}
+
+void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
+  if (writes(mode)) {
+    if (!touched.graphs.is_shared()) // Otherwise a wrap of it may be noting an access right now.
+      touched.forget_numbers();
+    touched.writer = result;
+  }
+  for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
+    history.users.raise(result->command);
+    clock_for(history, as).raise(result->command);
+  });
+  note_access(touched);
+}
+
+void note_users(block& touched, const std::vector<command_id>& users) {
+  for_each_noted(touched, access_mode::use, [&](access_history& history, access_mode) {
+    for (const command_id each : users)
+      if (!has_finished(each))
+        history.users.raise(each);
+  });
+}
+
+void note_host_access(block& touched, access_mode mode, timeline& timeline) {
+  for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
+    history.host_uses.declare(timeline, host_use_for(as));
+  });
+  note_access(touched);
+}
 
 void check_reach(const stream_state& stream, const block& touched, const device_state* peer) {
   const block_owner& heap = *touched.owner;
@@ -32,26 +130,11 @@ void dependencies::add(command_id earlier) {
     same_timeline->number = std::max(same_timeline->number, earlier.number);
 }
 
-void dependencies::add(block& touched, access_mode mode) {
-  // What such a heap hands out is clear of all that its stream has yet to launch.
-  const block_owner& heap = *touched.owner;
-  if (heap.timeline != &own_ || heap.rule != reuse_rule::once_issued)
-    add({heap.timeline, touched.ready_after});
-
-  if (heap.pool != nullptr) {
-    fence(heap.pool->whole, host_use::writes, host_use::reads);
-    add_all(heap.pool->whole.other_writes);
-  }
-  if (writes(mode)) {
-    fence(touched, host_use::reads, host_use::holds);
-    add_all(touched.users);
-  } else if (reads(mode)) {
-    fence(touched, host_use::writes, host_use::reads);
-    add_all(touched.other_writes);
-  }
+void dependencies::add(block& touched, access_mode mode, bool with_planned) {
+  for_each_block(touched, [this](block& each) { add_placement(each); });
+  for_each_awaited(touched, with_planned, [&](access_history& each) { add_history(each, mode); });
 
   if (touched.writer && reads(mode)) {
-    add(touched.writer->command);
     // One that has finished well cannot fail any more.
     if (!has_finished(touched.writer->command) || touched.writer->failure.get() != nullptr)
       inputs.add(touched.writer);
@@ -62,7 +145,7 @@ void dependencies::add(block& touched, access_mode mode) {
 
 // Other threads may be declaring reads of the pool, so unlike a buffer's writer this leaves them.
 void dependencies::add_replay(graph_pool_state& pool) {
-  fence(pool.whole, host_use::reads, host_use::reads);
+  fence(pool.whole, host_use::writes, host_use::uses);
   add_all(pool.whole.users);
 }
 
@@ -72,32 +155,56 @@ bool dependencies::met(std::uint64_t launched) const noexcept {
     return follower != 0 && follower <= launched;
   };
   return last_own_ <= launched && std::ranges::all_of(waits, is_followed) && !replaces_failure_ &&
-         inputs.failure() == nullptr;
+         inputs.failed() == nullptr;
 }
 
 void dependencies::add_all(const vector_clock& earlier) {
   earlier.for_each([this](command_id each) { add(each); });
 }
 
-/// Turns other streams' host uses, from `least_conflict` up, into users of the block.
-void dependencies::fence(block& touched, host_use least_conflict, host_use left) {
-  touched.host_uses.for_each([&](timeline& timeline, host_use use) {
-    if (&timeline == &own_ || use < least_conflict)
+void dependencies::add_history(access_history& earlier, access_mode mode) {
+  if (writes(mode)) {
+    fence(earlier, host_use::writes, host_use::writes);
+    return add_all(earlier.users);
+  }
+  const host_use conflicts = mode == access_mode::read ? host_use::uses : host_use::reads;
+  fence(earlier, conflicts, conflicts);
+  add_all(earlier.writes);
+  add_all(mode == access_mode::read ? earlier.uses : earlier.reads);
+}
+
+/// Adds the work of the memory's earlier owners, and the replays of its pool.
+void dependencies::add_placement(block& touched) {
+  // What such a heap hands out is clear of all that its stream has yet to launch.
+  const block_owner& heap = *touched.owner;
+  if (heap.timeline != &own_ || heap.rule != reuse_rule::once_issued)
+    add({heap.timeline, touched.ready_after});
+  if (heap.pool != nullptr)
+    add_history(heap.pool->whole, access_mode::read);
+}
+
+/// Turns other streams' host uses into commands, if any part of them `conflicts`.
+void dependencies::fence(access_history& earlier, host_use conflicts, host_use covered) {
+  earlier.host_uses.for_each([&](timeline& timeline, host_use use) {
+    if (&timeline == &own_ || !overlap(use, conflicts))
       return;
     const command_id covering{&timeline, timeline.stream->fence()};
-    touched.users.raise(covering);
-    if (use == host_use::writes)
-      touched.other_writes.raise(covering);
-    touched.host_uses.lower(timeline, use,
-                            left); // Last, since another reader may rely on the above.
+    earlier.users.raise(covering);
+    if (overlap(use, host_use::reads))
+      earlier.reads.raise(covering);
+    if (overlap(use, host_use::uses))
+      earlier.uses.raise(covering);
+    earlier.host_uses.remove(timeline, use, covered); // Last, since others may rely on the above.
   });
 }
 
-std::vector<command_id> last_uses(const block& touched) {
+std::vector<command_id> last_uses(block& touched) {
   std::vector<command_id> commands{{touched.owner->timeline, touched.ready_after}};
-  touched.users.for_each([&](command_id user) { commands.push_back(user); });
-  touched.host_uses.for_each([&](timeline& timeline, host_use) {
-    commands.push_back({&timeline, timeline.stream->fence()});
+  for_each_awaited(touched, /*with_planned=*/true, [&](const access_history& each) {
+    each.users.for_each([&](command_id user) { commands.push_back(user); });
+    each.host_uses.for_each([&](timeline& timeline, host_use) {
+      commands.push_back({&timeline, timeline.stream->fence()});
+    });
   });
   return commands;
 }

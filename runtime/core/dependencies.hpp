@@ -17,6 +17,15 @@ constexpr bool writes(access_mode mode) noexcept {
   return mode == access_mode::write || mode == access_mode::overwrite;
 }
 
+/// Each notes an access in every history that later accesses to the block's memory look at. The
+/// first makes room, so that the second cannot fail. The third is for the host's own launches.
+void reserve_access(block& touched, access_mode mode, timeline& timeline);
+void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result);
+void note_host_access(block& touched, access_mode mode, timeline& timeline);
+
+/// Notes commands there too, as ones that a write or a new owner of the memory must come after.
+void note_users(block& touched, const std::vector<command_id>& users);
+
 /// Throws unless work on `stream` can touch the block. A copy can also reach `peer`.
 void check_reach(const stream_state& stream, const block& touched,
                  const device_state* peer = nullptr);
@@ -27,7 +36,9 @@ public:
   explicit dependencies(const timeline& own) noexcept : own_(own) {}
 
   void add(command_id earlier);
-  void add(block& touched, access_mode mode);
+
+  /// `with_planned` adds the work on any fast memory that the block wraps.
+  void add(block& touched, access_mode mode, bool with_planned = true);
   void add_replay(graph_pool_state& pool);
 
   /// Whether all of it comes before the stream's command `launched` has ended, and none has failed,
@@ -39,7 +50,9 @@ public:
 
 private:
   void add_all(const vector_clock& earlier);
-  void fence(block& touched, host_use least_conflict, host_use left);
+  void add_history(access_history& earlier, access_mode mode);
+  void add_placement(block& touched);
+  void fence(access_history& earlier, host_use conflicts, host_use covered);
 
   const timeline& own_;
   std::uint64_t last_own_ = 0;
@@ -47,6 +60,6 @@ private:
 };
 
 /// Commands that finish after all that has touched the block so far, the host's launches too.
-std::vector<command_id> last_uses(const block& touched);
+std::vector<command_id> last_uses(block& touched);
 
 } // namespace troupe::detail

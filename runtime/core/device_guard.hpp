@@ -4,7 +4,8 @@
 
 namespace troupe::detail {
 
-/// Keeps the device current on a caller's thread, and a shutdown from ending first.
+/// Keeps the device current on a caller's thread, and a shutdown from ending first. A task of
+/// that device has both already.
 class device_guard {
 public:
   explicit device_guard(device_state& device);
@@ -14,6 +15,7 @@ public:
 
 private:
   device_state& device_;
+  bool in_task_;
   int former_ = 0;
 };
 

@@ -75,7 +75,15 @@ struct handle_access {
   }
 
   static block* block_of(const buffer& handle) noexcept { return handle.block_; }
-  static block& block_of(const access& declared) noexcept { return *declared.block_; }
+
+  /// Throws `invalid_argument` if the access has outlived its buffer.
+  static block& block_of(const access& declared) {
+    if (declared.block_->drops.get() != declared.drops_)
+      throw error{errc::invalid_argument, "the buffer of an access has been dropped; make the "
+                                          "access when you submit it, or keep the buffer"};
+    return *declared.block_;
+  }
+
   static runtime_state& state_of(const runtime& handle) { return handle.state(); }
   static device_state& state_of(const device& handle) { return handle.state(); }
   static stream_state& state_of(const stream& handle) { return handle.state(); }

@@ -126,8 +126,8 @@ void fast_memory::inherit(fast_memory& left) {
   keep_in_cache_later(*stream_, region_->whole());
 }
 
-std::span<std::byte> fast_memory::library_share() const noexcept {
-  return region_ ? region_->library_share() : std::span<std::byte>{};
+std::span<std::byte> fast_memory::library_share(const task_state& user) {
+  return region_ ? region_->library_share(user) : std::span<std::byte>{};
 }
 
 /// In whole pages, and at most what the device's other streams leave.

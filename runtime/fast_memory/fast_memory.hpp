@@ -32,7 +32,7 @@ public:
   /// own until it is destroyed, since the old stream's work may still be running.
   void inherit(fast_memory& left);
 
-  [[nodiscard]] std::span<std::byte> library_share() const noexcept;
+  [[nodiscard]] std::span<std::byte> library_share(const task_state& user);
 
 private:
   struct order {

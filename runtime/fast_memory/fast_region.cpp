@@ -3,6 +3,7 @@
 #include "actors/shared/block_usage.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
+#include "runtime/memory/clearing.hpp"
 
 #include <bit>
 #include <cassert>
@@ -18,8 +19,11 @@ struct planned_block final : block, block_owner {
     const auto kept_region = std::move(region);
     const auto kept_self = std::move(self);
     writer.reset();
+    aliases = nullptr;
     dropped.set();
   }
+
+  [[nodiscard]] std::shared_ptr<const void> share_record() const noexcept override { return self; }
 
   flag dropped;
 
@@ -44,6 +48,10 @@ extent extent_of(const buffer& memory) {
 fast_region::fast_region(buffer memory, bool from_reaper, std::size_t library_bytes)
     : memory_(std::move(memory)), from_reaper_(from_reaper),
       whole_(std::make_shared<extent>(extent_of(memory_))) {
+  device_state& device = handle_access::block_of(memory_)->owner->device;
+  wrap_ = handle_access::make_device(device).wrap(whole_->begin, whole_->size());
+  for_blocks_ = {handle_access::block_of(wrap_)->aliases->range, {}, /*planned=*/true};
+
   // The library's share is the tail, and gains whatever the rounding leaves over.
   std::byte* begin =
       whole_->begin + std::min((granule - past_granule(whole_->begin)) % granule, whole_->size());
@@ -52,6 +60,13 @@ fast_region::fast_region(buffer memory, bool from_reaper, std::size_t library_by
   plannable_ = {begin, begin + plannable};
   if (library_bytes != 0)
     library_ = {plannable_.end, whole_->end};
+  tenants_.set(plannable_, several_tenants);
+}
+
+std::span<std::byte> fast_region::library_share(const task_state& user) {
+  clear_scratch(user, {library_.data(), library_.data() + library_.size()}, library_tenants_);
+  handle_access::block_of(memory_)->tenants.add(library_tenants_.get());
+  return library_;
 }
 
 fast_region::~fast_region() {
@@ -62,6 +77,8 @@ fast_region::~fast_region() {
   const std::vector<command_id> uses = last_uses();
   for (const command_id use : uses)
     all.users.raise(use);
+  for (const auto& [begin, each] : stretches_)
+    all.tenants.add(each.owner->tenants.get());
   when_finished(uses, [&device, whole = std::move(whole_), from_reaper = from_reaper_] {
     if (from_reaper)
       device.reaper.send(free_fast_memory{whole->begin});
@@ -71,6 +88,13 @@ fast_region::~fast_region() {
 block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& heap) {
   assert(bytes != 0 && offset + bytes <= plannable_.size());
   const extent range{plannable_.begin + offset, plannable_.begin + offset + block_size_for(bytes)};
+  bool wraps_are_idle = true;
+  for (const access_history* wraps : {&for_blocks_.range->own, &for_blocks_.range->by_later})
+    wraps->users.for_each(
+        [&](command_id user) { wraps_are_idle = wraps_are_idle && has_finished(user); });
+  if (!wraps_are_idle)
+    return nullptr;
+
   std::uint64_t ready_after = 0;
   for (auto at = std::make_reverse_iterator(stretches_.lower_bound(range.end));
        at != stretches_.rend() && at->second.end > range.begin; ++at) {
@@ -79,6 +103,8 @@ block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& he
     if (!follows)
       return nullptr;
     ready_after = std::max(ready_after, *follows);
+    former.leave_tenants_in(tenants_, range.within({at->first, at->second.end}));
+    handle_access::block_of(memory_)->tenants.add(former.tenants.get());
   }
 
   auto made = std::make_shared<planned_block>(heap);
@@ -88,6 +114,7 @@ block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& he
   made->ready_after = ready_after;
   made->purpose = block_purpose::planned;
   made->requested_bytes = bytes;
+  made->aliases = &for_blocks_;
   made->region = shared_from_this();
   made->self = made;
   return made.get();
@@ -105,7 +132,7 @@ std::vector<command_id> fast_region::last_uses() const {
   return uses;
 }
 
-void fast_region::hand_over(extent range, std::shared_ptr<const planned_block> owner) {
+void fast_region::hand_over(extent range, std::shared_ptr<planned_block> owner) {
   const auto cut_at = [this](std::byte* address) {
     const auto next = stretches_.lower_bound(address);
     if (next == stretches_.begin() || std::prev(next)->second.end <= address)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/heap/aliases.hpp"
 #include "actors/shared/runtime_state.hpp"
 #include "troupe/buffer.hpp"
 
@@ -29,7 +30,9 @@ public:
 
   [[nodiscard]] extent whole() const noexcept { return *whole_; }
   [[nodiscard]] std::size_t plannable_bytes() const noexcept { return plannable_.size(); }
-  [[nodiscard]] std::span<std::byte> library_share() const noexcept { return library_; }
+
+  /// For the stream's running task, whether or not it has the region on loan.
+  [[nodiscard]] std::span<std::byte> library_share(const task_state& user);
 
   /// Expires when the region has gone and that work has finished.
   [[nodiscard]] std::weak_ptr<const extent> while_in_use() const noexcept { return whole_; }
@@ -38,23 +41,30 @@ public:
   /// or has work on it that the new owner could get ahead of. @pre It fits, and has some bytes.
   block* claim(std::size_t offset, std::size_t bytes, block_owner& heap);
 
+  /// Whose bytes the blocks that have been claimed may hold from before.
+  [[nodiscard]] const tenant_map& tenants() const noexcept { return tenants_; }
+
   /// Commands that finish after all work on the blocks that have been dropped.
   [[nodiscard]] std::vector<command_id> last_uses() const;
 
 private:
   struct stretch {
     std::byte* end;
-    std::shared_ptr<const planned_block> owner;
+    std::shared_ptr<planned_block> owner;
   };
 
-  void hand_over(extent range, std::shared_ptr<const planned_block> owner);
+  void hand_over(extent range, std::shared_ptr<planned_block> owner);
 
   buffer memory_;
+  buffer wrap_; // Of all of it, so that the program's wraps find `for_blocks_`.
+  aliases for_blocks_;
   bool from_reaper_;
   std::shared_ptr<const extent> whole_;
   extent plannable_;
   std::span<std::byte> library_;
   std::map<std::byte*, stretch> stretches_; // By where they begin. No two overlap.
+  tenant_map tenants_;
+  tenant_tag library_tenants_;
 };
 
 } // namespace troupe::detail

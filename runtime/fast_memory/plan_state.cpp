@@ -4,6 +4,7 @@
 #include "runtime/fast_memory/fast_region.hpp"
 #include "runtime/graphs/capture.hpp"
 #include "runtime/memory/allocation.hpp"
+#include "runtime/memory/clearing.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -86,6 +87,7 @@ buffer run_state::allocate(std::size_t bytes) {
     return made;
   }
 
+  refuse_allocation_outside_pool(stream_);
   const task_state* task = device.driver->traits().asynchronous ? task_on(stream_) : nullptr;
   shared_heap& heap = task != nullptr ? *stream_.scratch : stream_.heap_for_buffers();
   const auto usage = std::make_shared<block_usage>(
@@ -99,6 +101,10 @@ buffer run_state::allocate(std::size_t bytes) {
     handle_access::block_of(made)->usage = usage;
   else if (task != nullptr)
     note_written_by(*task, *slot);
+  if (const budget_state* budget = slot != nullptr ? tasks_budget(device) : nullptr) {
+    slot->foreign = (*region_)->tenants().foreign_to(budget->tenant, slot->memory);
+    clear_for(*budget, *slot, heap);
+  }
 
   figures_.requested_bytes += bytes;
   if (std::uint64_t* total = slot != nullptr ? &figures_.fast_bytes : missed)

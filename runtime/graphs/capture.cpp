@@ -1,5 +1,6 @@
 #include "runtime/graphs/capture.hpp"
 
+#include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 
 namespace troupe::detail {
@@ -12,10 +13,25 @@ open_capture* capture_joined_by(const stream_state& stream) {
   return joined ? task->capture : nullptr;
 }
 
-void refuse_allocation_in_branch(const stream_state& stream) {
+bool captures_unannounced(stream_state& stream) {
+  const std::uint32_t announced = stream.captures_begun.get();
+  if ((task_on(stream) == nullptr && !stream.has_host_launches()) || stream.captured.is_open() ||
+      stream.device.driver->graphs() == nullptr || stream.facts.transient)
+    return false;
+  const device_guard here{stream.device};
+  return stream.is_capturing() && stream.captures_begun.get() == announced;
+}
+
+void refuse_allocation_outside_pool(stream_state& stream) {
+  // Reuse within a pool follows the order of one stream.
   if (capture_joined_by(stream) != nullptr)
     throw error{errc::not_supported, "cannot allocate on a stream that has joined another's "
                                      "capture; allocate on the stream that the capture began on"};
+  if (captures_unannounced(stream))
+    throw error{errc::not_supported,
+                "cannot allocate on " + to_string(stream.device.where) +
+                    " while the stream is capturing outside a capture_scope, since the graph "
+                    "would not keep the memory; open one before the capture begins"};
 }
 
 open_capture::open_capture(task_state& task, graph_state& graph)

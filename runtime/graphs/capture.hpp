@@ -57,7 +57,12 @@ inline open_capture* capture_on(const stream_state& stream) noexcept {
 /// The capture that this thread is in, if it has drawn in `stream` from another.
 open_capture* capture_joined_by(const stream_state& stream);
 
-/// Throws `not_supported` if there is one: reuse within a pool follows the order of one stream.
-void refuse_allocation_in_branch(const stream_state& stream);
+/// Whether the host is capturing on the stream with no `capture_scope`. It asks the driver, unless
+/// only troupe can have launched there.
+bool captures_unannounced(stream_state& stream);
+
+/// Throws `not_supported` if a graph would use what is now allocated on the stream, and not keep
+/// it.
+void refuse_allocation_outside_pool(stream_state& stream);
 
 } // namespace troupe::detail

@@ -29,19 +29,15 @@ graph_state::~graph_state() {
 void graph_state::add(const access& repeated) {
   block& touched = handle_access::block_of(repeated);
   check_reach(handle_access::state_of(origin), touched);
-  const auto [entry, is_new] = declared_.emplace(&touched, accesses.size());
+  const auto [entry, is_new] =
+      declared_.emplace(std::pair{&touched, repeated.mode() == access_mode::use}, accesses.size());
   if (is_new) {
     shares.push_back(share(touched));
     accesses.push_back(repeated);
-    return;
+  } else if (accesses[entry->second].mode() == access_mode::read && writes(repeated.mode())) {
+    // What a replay overwrites and then reads is not one of its inputs, but this one is.
+    accesses[entry->second] = write(shares[entry->second]);
   }
-
-  // What a replay overwrites and then reads is not one of its inputs.
-  access& merged = accesses[entry->second];
-  if (merged.mode() == access_mode::use)
-    merged = repeated;
-  else if (merged.mode() == access_mode::read && writes(repeated.mode()))
-    merged = write(shares[entry->second]);
 }
 
 const graph_state& replayable_on(const stream_state& stream, const graph_state* graph) {

@@ -4,9 +4,9 @@
 #include "troupe/access.hpp"
 #include "troupe/stream.hpp"
 
+#include <map>
 #include <memory>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 namespace troupe::detail {
@@ -33,7 +33,8 @@ struct graph_state {
   bool launchable = false; ///< If not, the host has the native graph.
 
 private:
-  std::unordered_map<const block*, std::size_t> declared_; // Where each is in `accesses`.
+  // Where each block is in `accesses`. A use has a place of its own, since it merges with no read.
+  std::map<std::pair<const block*, bool>, std::size_t> declared_;
 };
 
 /// The graph, if it is one that `stream` can replay. Throws `invalid_argument`.

@@ -3,6 +3,7 @@
 #include "actors/shared/shared_heap.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/memory/clearing.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -70,13 +71,33 @@ task_credit& credit_of(task_state& task) {
   return *terms.credit;
 }
 
+/// False, if `or_null` allows that, where clearing would have to wait. Then, or if it throws, it
+/// gives the block back.
+[[gnu::noinline]] bool clear_or_release(shared_heap& heap, block& allocated,
+                                        const allocation_options& options) {
+  try {
+    clear_for(*options.charged.budget, allocated, heap);
+    return true;
+  } catch (const std::exception& why) {
+    if (options.purpose == block_purpose::pointer)
+      heap.device.actor.send(
+          free_pointer{.heap = options.freed_through != nullptr ? options.freed_through : &heap,
+                       .pointer = allocated.memory.begin});
+    else
+      allocated.owner->release(allocated);
+    const auto* refusal = dynamic_cast<const error*>(&why);
+    if (options.or_null && refusal != nullptr && refusal->code() == errc::would_block)
+      return false;
+    throw;
+  }
+}
+
 /// Empty if memory is short and `or_null` allows that.
 [[gnu::noinline]] buffer make_buffer(stream_state& stream, std::size_t bytes, budget_state* budget,
                                      bool or_null) {
   allocation_options options = charged_to(budget != nullptr ? budget : tasks_budget(stream.device));
   options.or_null = or_null;
-  if (running_task != nullptr)
-    refuse_allocation_in_branch(stream);
+  refuse_allocation_outside_pool(stream);
 
   // A GPU task, like the host on an adopted stream, may launch on the block ahead of the queue.
   const task_state* task = task_on(stream);
@@ -130,8 +151,10 @@ block* allocate(shared_heap& heap, std::size_t bytes, const allocation_options& 
   block* allocated = try_shortcut(heap, bytes, options);
   if (allocated == nullptr)
     allocated = ask_for_block(heap, bytes, options);
-  if (allocated != nullptr)
-    allocated->stream = nullptr;
+  if (allocated == nullptr ||
+      (options.charged.budget != nullptr && !clear_or_release(heap, *allocated, options)))
+    return nullptr;
+  allocated->stream = nullptr;
   return allocated;
 }
 
@@ -146,12 +169,14 @@ buffer buffer_on(stream_state& stream, block& allocated) {
 
 void note_written_by(const task_state& task, block& allocated) {
   allocated.users.raise(task.work.result->command);
+  allocated.writes.raise(task.work.result->command);
   allocated.writer = task.work.result;
 }
 
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget) {
-  if (budget == nullptr && running_task == nullptr) // The usual case, with nothing to work out.
-    if (block* cached = try_shortcut(stream.heap_for_buffers(), bytes, {}))
+  // The usual case, with nothing to work out.
+  if (budget == nullptr && running_task == nullptr && !stream.has_host_launches())
+    if (block* cached = try_shortcut(*stream.buffers, bytes, {}))
       return buffer_on(stream, *cached);
   return make_buffer(stream, bytes, budget, false);
 }

@@ -20,6 +20,7 @@ budget_state* tasks_budget(const device_state& device) noexcept;
 allocation_options for_work_of(task_state& task);
 
 /// A cached block, if the heap can be borrowed and nobody is ahead. Otherwise null.
+/// One that is charged has yet to be cleared.
 block* try_shortcut(shared_heap& heap, std::size_t bytes, const allocation_options& options);
 
 /// A block from `heap`, by the shortcut if that serves and from the device actor otherwise.

@@ -3,7 +3,9 @@
 #include "runtime/memory/async_allocation.hpp"
 
 #include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/capture.hpp"
 #include "runtime/memory/allocation.hpp"
+#include "runtime/memory/clearing.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -37,6 +39,32 @@ struct source {
               : handle_access::make_buffer(allocated);
   }
 
+  /// Completes the request with the blocks, once none shows another tenant's bytes.
+  template <class Value>
+  void deliver(const std::shared_ptr<detail::future_state<Value>>& result,
+               std::span<block* const> blocks) const {
+    std::vector<buffer> buffers;
+    std::vector<detail::command_id> clears;
+    buffers.reserve(blocks.size());
+    for (block* each : blocks)
+      buffers.push_back(own(*each));
+    try {
+      for (block* each : blocks)
+        if (each->budget)
+          clears.push_back(clear_for_waiter(*each->budget, *each, heap));
+    } catch (const error& why) {
+      buffers.clear();
+      result->fail(why);
+      return;
+    }
+    when_finished(std::move(clears), [result, buffers = std::move(buffers)]() mutable {
+      if constexpr (std::is_same_v<Value, buffer>)
+        result->deliver(std::move(buffers.front()));
+      else
+        result->deliver(std::move(buffers));
+    });
+  }
+
   detail::shared_heap& heap;
   stream on;
 };
@@ -46,6 +74,8 @@ template <class Value>
 future<Value> wait_for(source from, std::span<const std::size_t> sizes,
                        const wait_options& options) {
   device_state& device = from.heap.device;
+  if (from.on)
+    refuse_allocation_outside_pool(handle_access::state_of(from.on));
   detail::budget_state* budget = budget_on(device, options.budget);
   std::shared_ptr<detail::budget_state> kept_open;
   if (budget != nullptr)
@@ -57,7 +87,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
   if constexpr (std::is_same_v<Value, buffer>) {
     const bool stopped = options.stop != nullptr && options.stop->stop_requested();
     if (block* cached = stopped ? nullptr : try_shortcut(from.heap, sizes[0], charged_to(budget))) {
-      result->deliver(from.own(*cached));
+      from.deliver(result, {&cached, 1});
       return future<Value>{result};
     }
   }
@@ -69,14 +99,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
   request->budget = budget != nullptr ? budget->shared_from_this() : nullptr;
   request->answer = result;
   request->grant = [result, from, kept_open](std::span<block* const> blocks) {
-    if constexpr (std::is_same_v<Value, buffer>) {
-      result->deliver(from.own(*blocks[0]));
-    } else {
-      Value buffers;
-      for (block* each : blocks)
-        buffers.push_back(from.own(*each));
-      result->deliver(std::move(buffers));
-    }
+    from.deliver(result, blocks);
   };
   enqueue_waiter(device, from.heap.kind, std::move(request), options);
   return future<Value>{result};

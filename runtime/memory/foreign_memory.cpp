@@ -1,5 +1,6 @@
 // Buffers over the host's own memory.
 
+#include "actors/heap/aliases.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 
@@ -13,27 +14,44 @@ namespace {
 /// It is its own owner. No heap counts it among the buffers that outlive a shutdown, so it keeps
 /// the runtime itself.
 struct wrapped_block final : detail::block, detail::block_owner {
-  wrapped_block(std::shared_ptr<detail::device_state> on, detail::job on_release)
+  explicit wrapped_block(std::shared_ptr<detail::device_state> on)
       : block_owner(*on, detail::memory_kind::main, detail::reuse_rule::once_finished, nullptr),
-        kept(std::move(on)), on_release(std::move(on_release)) {
+        kept(std::move(on)) {
     owner = this;
   }
 
   // The host's function will often be the driver's free, so it is the reaper that calls it.
   void release(block&) noexcept override {
-    const std::unique_ptr<wrapped_block> doomed{this};
-    if (!on_release)
-      return;
-    when_finished(last_uses(*this), [&on = device, hosts = std::move(on_release)]() mutable {
-      detail::reaper_message call{std::move(hosts)};
+    const auto last_share = std::move(self);
+    const auto runtime = std::move(kept);
+    writer.reset();
+    std::vector<command_id> uses = last_uses(*this);
+    note_users(*this, uses);
+    for (block* shared : others.buffers)
+      if (shared->graphs.give_up())
+        (void)detail::handle_access::make_buffer(*shared);
+
+    when_finished(std::move(uses), [done = last_share] {
+      detail::device_state& on = done->device;
+      if (done->aliases != nullptr)
+        on.actor.send(detail::unwrap_range{done->memory});
+      if (!done->on_release)
+        return;
+      detail::reaper_message call{std::exchange(done->on_release, {})};
       if (!on.reaper.send(std::move(call)))
         // NOLINTNEXTLINE(bugprone-use-after-move): a refused message is left alone.
         on.runtime.log.guard("a release function", std::get<detail::job>(call));
     });
   }
 
-  std::shared_ptr<detail::device_state> kept;
+  [[nodiscard]] std::shared_ptr<const void> share_record() const noexcept override { return self; }
+
+  detail::aliases others;
   detail::job on_release;
+
+  // Its buffer's shares.
+  std::shared_ptr<wrapped_block> self;
+  std::shared_ptr<detail::device_state> kept;
 };
 
 } // namespace
@@ -47,11 +65,17 @@ buffer device::wrap_memory(void* pointer, std::size_t bytes, detail::job on_rele
   if (state().memory_closed.is_set())
     throw detail::shut_down_error();
 
-  auto* made = new wrapped_block{state_, std::move(on_release)};
+  const auto made = std::make_shared<wrapped_block>(state_);
   made->base = static_cast<std::byte*>(pointer);
   made->memory = {made->base, made->base + bytes};
   made->purpose = detail::block_purpose::wrapped;
   made->requested_bytes = bytes;
+  if (bytes != 0) {
+    made->others = detail::ask_and_wait<detail::wrap_range>(state().actor, made->memory);
+    made->aliases = &made->others;
+  }
+  made->on_release = std::move(on_release);
+  made->self = made;
   return detail::handle_access::make_buffer(*made);
 }
 

@@ -1,4 +1,5 @@
 add_library(troupe_conformance OBJECT
+  alias_test.cpp
   allocation_test.cpp
   budget_test.cpp
   failure_test.cpp
@@ -12,7 +13,9 @@ add_library(troupe_conformance OBJECT
   shedding_test.cpp
   shutdown_test.cpp
   task_test.cpp
+  tenant_test.cpp
   transfer_test.cpp
+  unread_failure_test.cpp
   waiting_test.cpp)
 target_link_libraries(troupe_conformance PUBLIC troupe_test_support)
 

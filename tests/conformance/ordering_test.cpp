@@ -138,5 +138,41 @@ TEST_P(conformance, a_full_stream_refuses_and_changes_nothing) {
   EXPECT_EQ(contents(s1, data), bytes(kib, 2));
 }
 
+TEST_P(conformance, a_read_waits_for_earlier_uses_and_a_use_for_earlier_reads_and_writes) {
+  const auto nothing = [](task&) {};
+  const stream third = dev.make_stream();
+  buffer cache = filled(s1, kib, 1);
+  const std::array<std::pair<access, access>, 4> conflicts{{{use(cache), read(cache)},
+                                                            {read(cache), use(cache)},
+                                                            {write(cache), use(cache)},
+                                                            {use(cache), write(cache)}}};
+  for (const auto& [first, second] : conflicts) {
+    const hold held{s1};
+    const mark earlier = s1.submit(nothing, std::array{first});
+    const mark later = s2.submit(nothing, std::array{second});
+    third.submit(nothing).sync().get();
+    const future<void> done = later.sync();
+    EXPECT_FALSE(done.ready());
+    held.release();
+    done.wait();
+    EXPECT_TRUE(earlier.finished());
+  }
+
+  const hold held{s1};
+  s1.fill(use(cache), 2);
+  future<bytes> seen = s2.download<std::uint8_t>(cache);
+  held.release();
+  EXPECT_EQ(seen.get(), bytes(kib, 2));
+}
+
+TEST_P(conformance, a_use_that_fails_or_is_skipped_fails_no_other_command) {
+  buffer cache = filled(s1, kib, 1);
+  const auto refuse = [](task&) { throw std::runtime_error{"bad slice"}; };
+  const mark failed = s1.submit(refuse, use(cache));
+  s1.submit({.deadline = std::chrono::steady_clock::now()}, refuse, use(cache));
+  EXPECT_EQ(contents(s2, cache), bytes(kib, 1));
+  EXPECT_ERROR(failed.sync().get(), task_failed, "bad slice");
+}
+
 } // namespace
 } // namespace troupe::testing

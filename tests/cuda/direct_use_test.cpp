@@ -56,6 +56,7 @@ TEST_F(direct_launch, is_waited_for_by_the_next_reader) {
 
 TEST_F(direct_launch, that_reads_holds_up_a_writer_but_no_reader) {
   buffer source = filled(other, kib, 1);
+  other.sync().get(); // Or the record would be a command, which a writer waits for by itself.
   const buffer copied = adopted.allocate(kib);
   sim::hold(host->native);
   adopted.record(read(source));
@@ -76,6 +77,61 @@ TEST_F(direct_launch, that_uses_a_slice_holds_up_a_writer) {
   await_issue(other);
   sim::release(host->native);
   EXPECT_EQ(contents(other, data), bytes(kib, 2));
+}
+
+TEST_F(direct_launch, that_uses_a_slice_holds_up_a_reader_but_no_other_use) {
+  buffer data = filled(other, 2 * kib, 1);
+  other.sync().get();
+  sim::hold(host->native);
+  adopted.record(use(data));
+  host->fill(data.data(), 2, kib);
+  other.fill(use(data, {kib}), 2).sync().get();
+  future<bytes> seen = other.download<std::uint8_t>(data);
+  await_issue(other);
+  sim::release(host->native);
+  EXPECT_EQ(seen.get(), bytes(2 * kib, 2));
+}
+
+TEST_F(direct_launch, that_reads_holds_up_a_use) {
+  const buffer source = filled(other, kib, 1);
+  other.sync().get();
+  const buffer copied = adopted.allocate(kib);
+  sim::hold(host->native);
+  adopted.record(read(source));
+  host->copy(copied.data(), source.data(), kib);
+  other.fill(use(source), 2);
+  await_issue(other);
+  sim::release(host->native);
+  EXPECT_EQ(contents(other, copied), bytes(kib, 1));
+}
+
+TEST_F(direct_launch, through_one_wrap_holds_up_a_reader_of_another) {
+  const buffer own = filled(other, kib, 1);
+  other.sync().get();
+  buffer wrapped = gpu.wrap(own.data(), kib);
+  sim::hold(host->native);
+  adopted.record(write(wrapped));
+  host->fill(wrapped.data(), 2, kib);
+  future<bytes> seen = other.download<std::uint8_t>(own);
+  await_issue(other);
+  sim::release(host->native);
+  EXPECT_EQ(seen.get(), bytes(kib, 2));
+}
+
+TEST_F(direct_launch, never_gets_ahead_of_the_clearing_of_another_tenants_bytes) {
+  const std::array tenants{gpu.make_budget("a", mib), gpu.make_budget("b", mib)};
+  for (std::size_t round = 0; round < 4; ++round) {
+    gpu.sync().get();
+    gpu.drain().get();
+    const budget& tenant = tenants.at(round % 2);
+    const buffer made = round < 2 ? adopted.allocate(2 * kib, tenant)
+                                  : adopted.async_allocate(2 * kib, {.budget = &tenant}).get();
+    host->copy(static_cast<std::byte*>(made.data()) + kib, made.data(), kib);
+    host->fill(made.data(), 7, kib);
+    const bytes seen = contents(other, made);
+    EXPECT_EQ(seen.front(), 7);
+    EXPECT_NE(seen.back(), 7);
+  }
 }
 
 TEST_F(direct_launch, keeps_the_memory_of_a_dropped_buffer) {

@@ -182,6 +182,50 @@ TEST_F(host_capture, with_no_scope_takes_in_none_of_troupes_work) {
   EXPECT_EQ(contents(other, out), bytes(kib, 4));
 }
 
+TEST_F(host_capture, with_no_scope_gets_no_memory_that_its_graph_would_not_keep) {
+  (void)adopted.allocate(kib); // So that the cache could serve each of these.
+  adopted.set_fast_memory(4 * kib).get();
+  const memory_plan plan = gpu.make_memory_plan();
+  adopted.sync().get();
+  begin();
+  EXPECT_ERROR(adopted.allocate(kib), not_supported, "capture_scope");
+  EXPECT_ERROR(adopted.try_allocate(kib), not_supported, "capture_scope");
+  EXPECT_ERROR(adopted.async_allocate(kib), not_supported, "capture_scope");
+  EXPECT_ERROR(adopted.allocator().allocate(kib), not_supported, "capture_scope");
+  EXPECT_ERROR(plan.begin_run(adopted).allocate(kib), not_supported, "capture_scope");
+  host->fill(out.data(), 1, kib);
+  end();
+  EXPECT_TRUE(adopted.allocate(kib));
+}
+
+TEST_F(host_capture, that_a_task_begins_by_itself_gets_no_scratch_memory) {
+  adopted.run([&](task& t) {
+    begin();
+    EXPECT_ERROR(t.temporary(kib), not_supported, "capture_scope");
+    EXPECT_ERROR(t.workspace(kib), not_supported, "capture_scope");
+    host->fill(out.data(), 1, kib);
+    end();
+  });
+}
+
+TEST_F(host_capture, clears_a_tenants_buffer_in_each_replay) {
+  const budget tenant = gpu.make_budget("a", mib);
+  capture_scope scope{adopted, {}, overwrite(out)};
+  begin();
+  {
+    const buffer scratch = adopted.allocate(kib, tenant);
+    host->copy(out.data(), scratch.data(), kib);
+    host->fill(scratch.data(), 9, kib); // As another tenant's graph in that pool might.
+  }
+  end();
+  const graph memory = scope.end();
+  for (int round = 0; round < 2; ++round) {
+    adopted.record(memory);
+    replay();
+    EXPECT_EQ(contents(other, out), bytes(kib, 0));
+  }
+}
+
 TEST_F(host_capture, that_an_exception_cuts_short_is_discarded) {
   const auto give_up = [&] {
     const capture_scope scope{adopted, {}};

@@ -13,6 +13,7 @@ add_executable(troupe_model_test
   model_test.cpp
   player.cpp
   player_commands.cpp
+  player_isolation.cpp
   player_memory.cpp
   program.cpp
   scene.cpp)

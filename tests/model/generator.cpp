@@ -17,7 +17,7 @@ struct weighted {
   std::size_t weight;
 };
 
-constexpr std::array<weighted, 28> weights{
+constexpr std::array<weighted, 32> weights{
     {{operation::allocate, 8}, {operation::request, 4},    {operation::reserve, 1},
      {operation::claim, 4},    {operation::drop, 8},       {operation::swap, 2},
      {operation::fill, 4},     {operation::upload, 3},     {operation::copy, 7},
@@ -27,7 +27,8 @@ constexpr std::array<weighted, 28> weights{
      {operation::sync, 1},     {operation::trim, 2},       {operation::drain, 1},
      {operation::reopen, 1},   {operation::hold, 4},       {operation::stall, 2},
      {operation::pause, 2},    {operation::catch_up, 4},   {operation::overtake, 1},
-     {operation::release, 1}}};
+     {operation::visit, 30},   {operation::forget, 1},     {operation::plan, 6},
+     {operation::resize, 2},   {operation::release, 1}}};
 
 class generator {
 public:
@@ -84,6 +85,7 @@ private:
     made_.short_queue = one_in(8);
     made_.abrupt = one_in(6);
     made_.limit_bytes = made_.tight ? (3 + below(6)) * 2 * mib : 4096 * mib;
+    made_.no_copies = one_in(5);
     made_.release_threshold = one_in(5) ? 4 * mib : 0;
     large_odds_ = one_in(2) ? 2 : 12;
   }
@@ -104,6 +106,8 @@ private:
         made_.slots.push_back({.device = device, .pinned = true});
     }
   }
+
+  std::uint8_t any_value() { return static_cast<std::uint8_t>(below(small_mark)); }
 
   std::size_t any_size() {
     if (one_in(large_odds_))
@@ -129,8 +133,9 @@ private:
                            [&](std::size_t at) { return made_.streams[at].device == plan.device; }),
             .target = slot,
             .bytes = any_size(),
-            .value = static_cast<std::uint8_t>(random_()),
+            .value = any_value(),
             .charged = plan.pinned ? charged_to::nobody : sometimes(4, charged_to::reservation),
+            .wraps = made_.devices[plan.device].on_host() && !plan.pinned && one_in(3),
             .variant = one_in(3)};
   }
 
@@ -140,14 +145,15 @@ private:
       return reaches(next.what, device, made_.slots[at]);
     };
     next.shape = static_cast<std::uint32_t>(random_());
-    next.value = static_cast<std::uint8_t>(random_());
+    next.value = any_value();
+    next.wraps = one_in(4);
     if (next.what == operation::download) {
       next.source = pick(made_.slots.size(), in_reach);
       return;
     }
     next.target = pick_target(in_reach);
     const bool is_task = next.what == operation::task || next.what == operation::capture;
-    if (next.what == operation::copy || (is_task && !one_in(5)))
+    if (next.what == operation::copy || (is_task && !made_.no_copies && !one_in(5)))
       next.source = pick(made_.slots.size(),
                          [&](std::size_t at) { return in_reach(at) && at != next.target; });
     if (next.what == operation::copy && one_in(2))
@@ -204,7 +210,7 @@ private:
       return choices.begin()[below(choices.size())];
     };
     const std::size_t on = below(made_.streams.size());
-    const operation work = any_of({task, task, use, copy, capture});
+    const operation work = any_of({task, task, use, copy, capture, fill, download, plan});
     const std::size_t usual_odds = std::exchange(large_odds_, 2);
     if (work == capture) {
       if (made_.streams[on].adopted && made_.threads.size() > 1)
@@ -215,7 +221,7 @@ private:
     add(steps, any_of({hold, hold, stall}), on);
     for (std::size_t count = 1 + below(3); count > 0; --count) {
       add(steps, work == capture ? launch : work, on);
-      if (work != capture)
+      if (work != capture && !steps.empty())
         recent_ = steps.back();
     }
 
@@ -224,7 +230,8 @@ private:
     if (work == capture)
       add(steps, drop_graph, on);
     for (std::size_t count = 1 + below(4); count > 0; --count) {
-      const operation follower = any_of({drop, allocate, trim, trim, task, fill, gather, launch});
+      const operation follower =
+          any_of({drop, allocate, trim, trim, task, fill, gather, launch, download, use, plan});
       add(steps, follower, pick(made_.streams.size(), [&](std::size_t at) {
             return made_.streams[at].device == made_.streams[on].device;
           }));
@@ -242,6 +249,8 @@ private:
   }
 
   void add(std::vector<step>& steps, operation what, std::size_t stream) {
+    if (made_.no_copies && (what == operation::copy || what == operation::gather))
+      what = operation::visit;
     step next{.what = what, .stream = stream, .variant = one_in(2)};
     const stream_plan& on = made_.streams[next.stream];
     const auto own_slot = [&] { return pick_target([](std::size_t) { return true; }); };
@@ -270,6 +279,33 @@ private:
     case operation::overtake:
       if (made_.threads.size() > 1) // Another thread's trim may rightly wait for the whole device.
         return;
+      break;
+    case operation::visit:
+      if (!made_.no_copies)
+        return;
+      next.bytes = any_size();
+      next.charged = sometimes(1, charged_to::reservation);
+      next.via = sometimes(2, route::inner_buffer);
+      if (next.via == route::workspace && made_.tight)
+        next.via = route::temporary;
+      break;
+    case operation::forget:
+      if (made_.threads.size() > 1) // Another thread's sync could get the failure.
+        return;
+      next.shape = static_cast<std::uint32_t>(random_());
+      break;
+    case operation::plan:
+    case operation::resize:
+      if (made_.tight) // A stream keeps its fast memory, as it does its workspace.
+        return;
+      next.bytes = (1 + below(3)) * 4 * kib;
+      next.value = any_value();
+      if (what == operation::plan) {
+        next.target = pick_target([&](std::size_t at) {
+          return made_.slots[at].device == on.device && !made_.slots[at].pinned;
+        });
+        filled_[next.target] = true;
+      }
       break;
     case operation::swap:
       next = {.what = what, .target = own_slot()};

@@ -41,7 +41,8 @@ std::optional<std::string> mismatch(const error* seen, verdict expected) {
 
 player::player(scene& shared, std::size_t thread, std::atomic<std::size_t>& position)
     : scene_(shared), thread_(thread), position_(position), streams_(shared.streams),
-      slots_(shared.shared_slots), reservations_(shared.devices.size()) {}
+      slots_(shared.shared_slots), reservations_(shared.devices.size()),
+      plans_(shared.devices.size()) {}
 
 void player::run() {
   try {
@@ -68,7 +69,7 @@ void player::take(const step& next) {
   const auto missing = [this](std::size_t index) { return index != none && !slots_[index]; };
   const bool makes_target = next.what == operation::allocate || next.what == operation::request ||
                             next.what == operation::reserve || next.what == operation::swap ||
-                            next.births;
+                            next.what == operation::plan || next.births;
   if (missing(next.source) || (missing(next.target) && !makes_target))
     return;
 
@@ -137,6 +138,17 @@ void player::take(const step& next) {
   }
   case operation::overtake:
     return overtake(next);
+  case operation::visit:
+    return visit(next);
+  case operation::forget:
+    return forget(next);
+  case operation::plan:
+    return allocate_planned(next);
+  case operation::resize: {
+    const stream& on = streams_[next.stream].handle;
+    with_room(on, [&] { on.set_fast_memory(next.value % 4 == 0 ? 0 : 2 * next.bytes); });
+    return;
+  }
   case operation::release:
     scene_.watch.release_one();
     return;
@@ -219,6 +231,7 @@ void player::check(const promised_command& promised) const {
 void player::release_handles() {
   slots_.clear();
   graphs_ = {};
+  plans_.clear();
   reservations_.clear();
   streams_.clear();
   for (request& open : std::exchange(requests_, {})) {
@@ -245,6 +258,8 @@ void player::check_answers() {
     if (!wrong && !each.expected.code) {
       const std::vector<std::uint8_t> seen = each.seen.get();
       wrong = seen.size() != each.count ? "it has the wrong length" : each.bytes.mismatch(seen);
+      if (each.forbidden && std::ranges::count(seen, *each.forbidden) != 0)
+        wrong = "one tenant sees another's bytes";
     }
     if (wrong)
       fail(name_of(thread_, each.position) + "in a download, " + *wrong);

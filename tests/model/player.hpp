@@ -38,8 +38,9 @@ private:
     std::size_t position;
     future<std::vector<std::uint8_t>> seen;
     std::size_t count;
-    image bytes;
-    verdict expected;
+    image bytes{};
+    verdict expected{};
+    std::optional<std::uint8_t> forbidden{};
   };
 
   struct request {
@@ -64,6 +65,7 @@ private:
   // In player_memory.cpp.
   void allocate(const step& next);
   void touch_new(const step& next);
+  void allocate_planned(const step& next);
   void ask(const step& next);
   void claim(const step& next);
   void inspect(const step& next);
@@ -81,6 +83,14 @@ private:
   void run_task(const step& next);
   void capture(const step& next);
   void launch(const step& next);
+
+  /// The buffer of a slot, or a wrap of its first `bytes` if the step asks for one and may.
+  [[nodiscard]] std::shared_ptr<buffer> way_to(const step& next, const slot& reached,
+                                               std::size_t bytes) const;
+
+  // In player_isolation.cpp.
+  void visit(const step& next);
+  void forget(const step& next);
 
   void expect(const step& next, const mark& done, verdict expected);
   void check(const promised_command& promised) const;
@@ -108,6 +118,7 @@ private:
   std::vector<open_stream> streams_;
   std::vector<slot> slots_;
   std::vector<tenant> reservations_; ///< By device.
+  std::vector<memory_plan> plans_;   ///< By device, each made on first use.
   std::array<captured_graph, graphs_per_thread> graphs_;
   std::deque<request> requests_;
   std::vector<promised_command> commands_;

@@ -151,9 +151,17 @@ void require(const std::optional<error>& seen, verdict expected) {
 
 } // namespace
 
+// A failure stays with the buffer that it was written through, so only sound ones are wrapped.
+std::shared_ptr<buffer> player::way_to(const step& next, const slot& reached,
+                                       std::size_t bytes) const {
+  const place where = reached.real->place();
+  if (!next.wraps || where.pinned || reached.model->causes != 0 || next.what == operation::copy)
+    return reached.real;
+  return std::make_shared<buffer>(scene_.rt.device(where).wrap(reached.real->data(), bytes));
+}
+
 void player::transfer(const step& next) {
   const open_stream& on = streams_[next.stream];
-  buffer& real = *slots_[next.target].real;
   shadow& target = *slots_[next.target].model;
   const shadow* source = next.source != none ? slots_[next.source].model.get() : nullptr;
   effect work = effect_of(next, target, source);
@@ -163,7 +171,8 @@ void player::transfer(const step& next) {
 
   // An overwrite of a part is a write.
   const range part = source != nullptr ? work.copied : work.filled;
-  const access to = whole || next.value % 2 == 0 ? overwrite(real, part) : write(real, part);
+  const auto real = way_to(next, slots_[next.target], part.offset + part.count);
+  const access to = whole || next.value % 2 == 0 ? overwrite(*real, part) : write(*real, part);
   const mark done = with_room(on.handle, [&] {
     if (next.what == operation::fill)
       return on.handle.fill(to, next.value);
@@ -174,19 +183,21 @@ void player::transfer(const step& next) {
   });
   expect(next, done,
          apply(work, target, whole ? access_mode::overwrite : access_mode::write, source));
-  if (whole)
-    target.lanes.fill({on.id, done});
+  target.lanes = {};
 }
 
 void player::download(const step& next) {
   const stream& on = streams_[next.stream].handle;
   const slot& source = slots_[next.source];
-  const range part = effect_of(next, *source.model, nullptr).filled;
-  downloads_.push_back(
-      {position_,
-       with_room(on, [&] { return on.download(read<std::uint8_t>(*source.real, part)); }),
-       part.count, source.model->bytes.slice(part.offset, part.count),
-       verdict_of_reading(*source.model)});
+  const range part = next.variant ? range{source.model->tail(), tail_bytes}
+                                  : effect_of(next, *source.model, nullptr).filled;
+  const auto real = way_to(next, source, part.offset + part.count);
+  if (!scene_.plan.slots[next.source].shared)
+    source.model->lanes = {};
+  downloads_.push_back({position_,
+                        with_room(on, [&] { return on.download(read<std::uint8_t>(*real, part)); }),
+                        part.count, source.model->bytes.slice(part.offset, part.count),
+                        verdict_of_reading(*source.model)});
 }
 
 void player::use_lane(const step& next) {
@@ -194,7 +205,8 @@ void player::use_lane(const step& next) {
   shadow& target = *slots_[next.target].model;
   const std::size_t index = next.shape % lane_count;
   const range part{target.tail() + index * lane_bytes, lane_bytes};
-  const access to = use(*slots_[next.target].real, part);
+  const auto real = way_to(next, slots_[next.target], part.offset + part.count);
+  const access to = use(*real, part);
 
   shadow::lane& lane = target.lanes.at(index);
   if (lane.stream != 0 && lane.stream != on.id)
@@ -225,7 +237,7 @@ void player::gather(const step& next) {
   expect(next, done,
          apply({.from = target.tail(), .copied = {0, tail_bytes}}, target, access_mode::write,
                &target));
-  target.lanes.fill({on.id, done});
+  target.lanes = {};
 }
 
 void player::run_task(const step& next) {

@@ -15,6 +15,12 @@ bool asks_for_two(const step& asked, const program& plan) {
   return asked.what == operation::request && asked.variant && !plan.slots[asked.target].pinned;
 }
 
+buffer wrap_host_memory(const device& cpu, std::size_t bytes) {
+  constexpr std::align_val_t alignment{256};
+  void* own = operator new(bytes, alignment);
+  return cpu.wrap(own, bytes, [own] { operator delete(own, alignment); });
+}
+
 std::chrono::nanoseconds timeout_of(patience waits) {
   if (waits == patience::endless)
     return std::chrono::nanoseconds::max();
@@ -40,6 +46,8 @@ void player::allocate(const step& next) {
   try {
     if (scene_.plan.slots[next.target].pinned)
       made = on.device().allocate_pinned(next.bytes);
+    else if (next.wraps && charged == nullptr)
+      made = wrap_host_memory(on.device(), next.bytes);
     else if (charged != nullptr)
       made = on.allocate(next.bytes, charged->handle);
     else
@@ -51,6 +59,28 @@ void player::allocate(const step& next) {
     return scene_.check_refusal({errc::out_of_memory, "try_allocate gave nothing"}, false);
   slots_[next.target] = scene_.track(std::move(*made), next.bytes, charged);
   touch_new(next);
+}
+
+// Each run has the same shape, so that later ones get the slots that earlier ones' work is on.
+void player::allocate_planned(const step& next) {
+  const stream& on = streams_[next.stream].handle;
+  memory_plan& plan = plans_[scene_.plan.streams[next.stream].device];
+  if (!plan)
+    plan = on.device().make_memory_plan({.time_limit = std::chrono::milliseconds{1}});
+  if (on.stats().fast_bytes == 0 && next.variant)
+    with_room(on, [&] { return on.set_fast_memory(16 * kib); }).wait();
+
+  slot& target = slots_[next.target];
+  target = {};
+  {
+    planned_run run = plan.begin_run(on);
+    slot passing = scene_.track(run.allocate(4 * kib), 4 * kib, nullptr);
+    expect(next, with_room(on, [&] { return on.fill(*passing.real, next.value); }), {});
+    target = scene_.track(run.allocate(4 * kib), 4 * kib, nullptr);
+    expect(next, with_room(on, [&] { return on.copy(*target.real, *passing.real); }), {});
+    target.model->bytes.fill(0, target.model->size, next.value);
+  }
+  plan.sync().get();
 }
 
 // The sooner that new memory is written, the likelier that is to meet its last owner's work.
@@ -134,7 +164,8 @@ void player::keep(const request& granted, std::vector<buffer> made) {
 }
 
 void player::keep(const request& granted, budget made) {
-  reservations_[scene_.plan.streams[granted.asked->stream].device] = {std::move(made)};
+  reservations_[scene_.plan.streams[granted.asked->stream].device] = {std::move(made),
+                                                                      granted.charged.mark};
 }
 
 /// `budget_bytes` is the limit of the request's budget, or `none`.

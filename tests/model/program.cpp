@@ -7,10 +7,10 @@ namespace troupe::model {
 namespace {
 
 constexpr std::array operation_names{
-    "allocate", "request", "reserve",    "claim",      "drop",     "swap",     "fill",
-    "upload",   "copy",    "download",   "task",       "use",      "gather",   "inspect",
-    "capture",  "launch",  "drop_graph", "await_mark", "sync",     "trim",     "drain",
-    "reopen",   "hold",    "stall",      "pause",      "catch_up", "overtake", "release"};
+    "allocate",   "request",    "reserve",  "claim", "drop",   "swap",    "fill",    "upload",
+    "copy",       "download",   "task",     "use",   "gather", "inspect", "capture", "launch",
+    "drop_graph", "await_mark", "sync",     "trim",  "drain",  "reopen",  "hold",    "stall",
+    "pause",      "catch_up",   "overtake", "visit", "forget", "plan",    "resize",  "release"};
 static_assert(operation_names.size() == static_cast<std::size_t>(operation::release) + 1);
 
 /// Writes the name of any value but the first, which is the ordinary one.
@@ -35,6 +35,7 @@ void print(std::ostream& out, const step& each) {
   print(out, each.waits, {"brief", "one_try"});
   print(out, each.settled, {"cancel", "stop", "abandon"});
   print(out, each.births, {"births"});
+  print(out, each.wraps, {"wraps"});
   print(out, each.variant, {"variant"});
   if (each.priority != 0)
     out << " priority=" << each.priority;
@@ -56,6 +57,7 @@ std::string to_string(const program& whole) {
   print(out, whole.peer_access, {"peer_access"});
   print(out, whole.short_queue, {"short_queue"});
   print(out, whole.abrupt, {"abrupt"});
+  print(out, whole.no_copies, {"no_copies"});
   for (std::size_t index = 0; const stream_plan& each : whole.streams) {
     out << "\ns" << index++ << ": " << to_string(whole.devices[each.device]);
     print(out, each.adopted, {"adopted"});

@@ -21,6 +21,10 @@ inline constexpr std::size_t lane_count = 4;
 inline constexpr std::size_t lane_bytes = 8;
 inline constexpr std::size_t tail_bytes = lane_count * lane_bytes;
 
+/// What the two tenants of a device leave in their memory. No other step writes these.
+inline constexpr std::uint8_t small_mark = 0xFE;
+inline constexpr std::uint8_t large_mark = 0xFF;
+
 inline constexpr std::size_t graphs_per_thread = 2;
 
 enum class operation {
@@ -36,7 +40,7 @@ enum class operation {
   download,
   task,    ///< Fills the target, copies the source into it, or both.
   use,     ///< Writes one lane.
-  gather,  ///< Copies the lanes into the body, where a download can see them.
+  gather,  ///< Copies the lanes into the body.
   inspect, ///< Waits until the target is idle, then reads and writes it if the host may.
   capture, ///< Makes a graph of a task.
   launch,
@@ -51,6 +55,10 @@ enum class operation {
   pause,    ///< No device starts any more work.
   catch_up, ///< Waits until the stream has issued all that it was given.
   overtake, ///< Has another stream wait for a command that later, endless work follows.
+  visit,    ///< Looks for another tenant's bytes in new memory.
+  forget,   ///< Drops the mark of a task that fails, and syncs.
+  plan,     ///< Replaces the target by way of a planned run.
+  resize,   ///< Changes the stream's fast memory.
   release,  ///< Ends one hold, stall or pause.
 };
 
@@ -84,6 +92,7 @@ struct step {
   settlement settled = settlement::take;
   int priority = 0;
   bool births = false;  ///< The task allocates its own target.
+  bool wraps = false;   ///< It goes through a wrap, or allocates by wrapping the host's memory.
   bool variant = false; ///< Picks the second of two calls that do the same.
 };
 
@@ -109,6 +118,7 @@ struct program {
   bool tight = false;       ///< Whether the limit is low enough to refuse anything.
   bool short_queue = false; ///< Whether streams fill up.
   bool abrupt = false;      ///< Whether it shuts down with work queued and buffers live.
+  bool no_copies = false;   ///< Whether bytes stay where they are written, as visits need.
   std::size_t limit_bytes = 0;
   std::size_t release_threshold = 0;
   std::vector<stream_plan> streams;

@@ -24,8 +24,11 @@ config settings_for(const program& plan) {
     settings.max_backlog = 6;
     settings.max_staging = 2 * kib;
   }
-  settings.log_sink = [](log_level, std::string_view message) {
-    fail("troupe logged: " + std::string{message});
+  const bool forgets = std::ranges::count(plan.threads[0], operation::forget, &step::what) != 0;
+  settings.log_sink = [forgets](log_level, std::string_view message) {
+    if (message.find("a planted failure (no mark or reader is left") == std::string_view::npos ||
+        !forgets)
+      fail("troupe logged: " + std::string{message});
   };
   return settings;
 }
@@ -37,8 +40,8 @@ scene::scene(const program& plan, supervisor& watch)
       shelf_(plan.slots.size()) {
   for (const place where : plan.devices) {
     const device& opened = devices.emplace_back(rt.device(where));
-    budgets.push_back(
-        {{{opened.make_budget("small", 16 * kib)}, {opened.make_budget("large", 5 * mib)}}});
+    budgets.push_back({{{opened.make_budget("small", 16 * kib), small_mark},
+                        {opened.make_budget("large", 5 * mib), large_mark}}});
     pools.push_back(backend_of(where).has_graphs() ? opened.make_graph_pool() : graph_pool{});
   }
   for (const stream_plan& wanted : plan.streams)

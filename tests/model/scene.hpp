@@ -33,6 +33,7 @@ struct open_stream {
 /// A budget, and the bytes of it that the program's own buffers hold.
 struct tenant {
   budget handle;
+  std::uint8_t mark = 0;
   std::shared_ptr<std::atomic<std::size_t>> held_bytes =
       std::make_shared<std::atomic<std::size_t>>(0);
 };

@@ -81,9 +81,10 @@ struct verdict {
 };
 
 struct shadow {
-  /// Nothing orders a `use` after this, unless it is on the same stream or waits for the mark.
+  /// The last `use` of it. Nothing orders another after that, unless it is on the same stream,
+  /// waits for the mark, or has a read or a write between them.
   struct lane {
-    std::uint64_t stream = 0; ///< Zero if nothing has touched it.
+    std::uint64_t stream = 0; ///< Zero if there is none.
     mark last{};
   };
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "actors/order/access_history.hpp"
+#include "troupe/fwd.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace troupe::detail {
+
+/// What all the wraps of one range of addresses share.
+///
+/// Of two ranges that overlap, only the later knows of the earlier, so no list changes while a
+/// caller reads it. The later one's accesses wait for the earlier one's `own` history, and note
+/// themselves in its `by_later`. Two ranges that only overlap the same third stay independent.
+struct wrapped_range {
+  access_history own;
+  access_history by_later;
+  access_history planned; ///< If it is a stream's fast memory, the work on the blocks in it.
+  std::vector<std::shared_ptr<wrapped_range>> earlier; ///< Fixed while the range has a wrap.
+};
+
+/// The other ways to a wrapped block's memory.
+struct aliases {
+  std::shared_ptr<wrapped_range> range;
+  std::vector<block*> buffers; ///< troupe's own blocks there. The wrap has a share of each.
+  bool planned = false;        ///< It is a block in fast memory, which is `range`, and no wrap.
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,107 @@
+#include "runtime/memory/clearing.hpp"
+
+#include "runtime/core/device_guard.hpp"
+#include "runtime/graphs/capture.hpp"
+
+#include <cassert>
+
+namespace troupe::detail {
+namespace {
+
+/// How many clears may go past a stream's `max_backlog`, since a full stream must still allocate.
+constexpr std::size_t extra_backlog = 16'384;
+
+status launch_clear(const stream_state& stream, extent memory) {
+  const side where = stream.device.where.on_host() ? side::host : side::device;
+  return stream.device.driver->fill(stream.facts.native, memory.begin, 0, memory.size(), where);
+}
+
+/// For memory that its owner may touch ahead of the stream's queue.
+void clear_now(stream_state& stream, extent memory) {
+  const device_guard here{stream.device};
+  if (task_on(stream) == nullptr && stream.device.driver->traits().asynchronous) {
+    stream.note_host_launches();
+    if (stream.captured.is_open() || captures_unannounced(stream))
+      throw error{errc::would_block, "cannot clear another tenant's bytes on " +
+                                         to_string(stream.device.where) +
+                                         " while the stream is capturing"};
+  }
+  if (const status launched = launch_clear(stream, memory); !launched)
+    throw stream.device.fail(launched, "clearing another tenant's bytes");
+}
+
+/// Nothing that waits for this command would see its failure, so that loses the device.
+command_id queue_clear(stream_state& stream, extent memory) {
+  command clear{std::make_shared<outcome>(), {}, {}, [&stream, memory](task&) {
+                  if (const status launched = launch_clear(stream, memory); !launched)
+                    stream.device.lose(launched);
+                }};
+
+  const std::size_t backlog = std::min(stream.device.runtime.settings.max_backlog, SIZE_MAX / 4);
+  const timeline::ticket ticket = stream.timeline.take_ticket(backlog + extra_backlog);
+  if (ticket.verdict == timeline::ticket::closed)
+    throw shut_down_error();
+  if (ticket.verdict == timeline::ticket::full)
+    throw error{errc::would_block, "cannot clear another tenant's bytes on " +
+                                       to_string(stream.device.where) +
+                                       ": the stream is too far behind"};
+  const command_id position{&stream.timeline, ticket.number};
+  clear.result->command = position;
+  stream.note_work(position.number, /*is_barrier=*/false);
+  stream.device.runtime.record(event::submitted{position}, "clear");
+  stream.actor->send(std::move(clear));
+  return position;
+}
+
+// The memory's earlier work is on this stream, or has finished.
+command_id clear_in_stream_order(timeline& timeline, block& allocated) {
+  allocated.users.reserve(&timeline);
+  allocated.writes.reserve(&timeline);
+  const command_id clear = queue_clear(*timeline.stream, allocated.foreign);
+  if (allocated.owner->timeline == &timeline) {
+    // As the work of an earlier owner, it keeps neither the block nor its charge after a drop.
+    allocated.ready_after = clear.number;
+  } else {
+    allocated.users.raise(clear);
+    allocated.writes.raise(clear);
+  }
+  return clear;
+}
+
+} // namespace
+
+void clear_for(const budget_state& tenant, block& allocated, const block_owner& asked_of) {
+  if (tenant.clears && !allocated.memory.empty()) {
+    if (asked_of.pool != nullptr) // In each replay, since another graph may have run there since.
+      clear_now(running_task->stream, allocated.memory);
+    else if (!allocated.foreign.empty() && asked_of.rule == reuse_rule::in_stream_order)
+      clear_in_stream_order(*asked_of.timeline, allocated);
+    else if (!allocated.foreign.empty())
+      clear_now(*asked_of.timeline->stream, allocated.foreign);
+  }
+  allocated.cleared = tenant.clears && asked_of.pool == nullptr;
+  allocated.tenants.set(tenant.tenant);
+}
+
+command_id clear_for_waiter(const budget_state& tenant, block& allocated,
+                            const block_owner& asked_of) {
+  command_id queued;
+  if (tenant.clears && !allocated.foreign.empty() && asked_of.rule == reuse_rule::once_issued) {
+    queued = clear_in_stream_order(*asked_of.timeline, allocated);
+    allocated.foreign = {};
+  }
+  clear_for(tenant, allocated, asked_of);
+  return queued;
+}
+
+void clear_scratch(const task_state& user, extent memory, tenant_tag& holders) {
+  assert(running_task == &user);
+  const budget_state* tenant = user.work.terms ? user.work.terms->budget.get() : nullptr;
+  if (tenant == nullptr || holders.get() == tenant->tenant || memory.empty())
+    return;
+  if (tenant->clears)
+    clear_now(user.stream, memory);
+  holders.set(tenant->clears ? tenant->tenant : several_tenants);
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,144 @@
+// More than one way to the same memory: wraps that overlap, and accesses that outlive a buffer.
+
+#include "tests/conformance/conformance.hpp"
+
+namespace troupe::testing {
+namespace {
+
+/// Memory of the device that no buffer owns.
+class raw_memory {
+public:
+  explicit raw_memory(const stream& on)
+      : on_(on), begin_(static_cast<std::byte*>(on.allocator().allocate(4 * kib))) {
+    buffer all = wrap(0, 4 * kib);
+    on.fill(all, 1).sync().get();
+  }
+
+  raw_memory(const raw_memory&) = delete;
+  raw_memory& operator=(const raw_memory&) = delete;
+
+  ~raw_memory() {
+    on_.device().sync().wait();
+    on_.allocator().deallocate(begin_);
+  }
+
+  [[nodiscard]] buffer wrap(std::size_t offset, std::size_t size) const {
+    return on_.device().wrap(begin_ + offset, size);
+  }
+
+private:
+  stream on_;
+  std::byte* begin_;
+};
+
+/// Writes through one buffer on a held stream, and reads the last byte of the other on a free one.
+void expect_ordered(const stream& writing, buffer& to, const stream& reading, const buffer& from,
+                    std::uint8_t value) {
+  const hold held{writing};
+  const mark written = writing.fill(to, value);
+  const mark next = reading.submit([](task&) {}, read(from));
+  future<bytes> seen = reading.download(read<std::uint8_t>(from, {from.size() - 1}));
+  writing.device().make_stream().submit([](task&) {}).sync().get();
+  EXPECT_FALSE(next.finished());
+  held.release();
+  EXPECT_EQ(seen.get(), bytes{value});
+}
+
+TEST_P(conformance, wraps_that_overlap_are_ordered_as_one_buffer_whichever_came_first) {
+  const raw_memory memory{s1};
+  buffer first = memory.wrap(kib, kib);
+  buffer same = memory.wrap(kib, kib);
+  buffer around = memory.wrap(0, 2 * kib);
+  buffer last_byte = memory.wrap(2 * kib - 1, 1);
+  std::uint8_t value = 1;
+  for (buffer* to : {&first, &same, &around, &last_byte})
+    for (const buffer* from : {&first, &same, &around, &last_byte})
+      expect_ordered(s1, *to, s2, *from, ++value);
+}
+
+TEST_P(conformance, a_wrap_comes_after_the_work_of_one_that_has_been_dropped) {
+  const raw_memory memory{s1};
+  const hold held{s1};
+  {
+    buffer dropped = memory.wrap(0, 2 * kib);
+    s1.fill(dropped, 2);
+  }
+  const buffer later = memory.wrap(kib, kib);
+  future<bytes> seen = s2.download<std::uint8_t>(later);
+  const future<void> idle = later.idle();
+  EXPECT_FALSE(idle.ready());
+  held.release();
+  EXPECT_EQ(seen.get(), bytes(kib, 2));
+}
+
+TEST_P(conformance, wraps_that_only_touch_do_not_wait_for_each_other) {
+  const raw_memory memory{s1};
+  const buffer all = memory.wrap(0, 4 * kib);
+  buffer low = memory.wrap(0, kib);
+  buffer high = memory.wrap(kib, kib);
+  const hold held{s1};
+  const mark stuck = s1.fill(low, 2);
+  s2.fill(high, 3).sync().get();
+  EXPECT_FALSE(stuck.finished());
+}
+
+TEST_P(conformance, a_wrap_of_a_buffers_memory_is_ordered_with_it_and_keeps_it) {
+  buffer own = filled(s1, 2 * kib, 1);
+  buffer wrapped = dev.wrap(static_cast<std::byte*>(own.data()) + kib, kib);
+  expect_ordered(s1, own, s2, wrapped, 2);
+  expect_ordered(s2, wrapped, s1, own, 3);
+
+  own = {};
+  const buffer next = filled(s1, 2 * kib, 4);
+  EXPECT_EQ(contents(s1, wrapped), bytes(kib, 3));
+  wrapped = {};
+  settle();
+  EXPECT_EQ(dev.stats().live_bytes, next.size());
+}
+
+TEST_P(conformance, a_wrap_of_fast_memory_is_ordered_with_the_planned_buffer_there) {
+  for (const std::size_t size : {kib, 2 * kib}) {
+    s1.set_fast_memory(s1.allocate(size)).get();
+    const memory_plan plan = dev.make_memory_plan();
+    (void)plan.begin_run(s1).allocate(kib);
+    plan.sync().get();
+    buffer planned = plan.begin_run(s1).allocate(kib);
+    ASSERT_EQ(plan.stats().fast_bytes, kib);
+    buffer wrapped = dev.wrap(planned.data(), kib);
+    expect_ordered(s1, planned, s2, wrapped, 2);
+    expect_ordered(s2, wrapped, s1, planned, 3);
+  }
+}
+
+TEST_P(conformance, an_access_that_has_outlived_its_buffer_is_refused) {
+  const raw_memory memory{s2};
+  s1.set_fast_memory(s1.allocate(kib)).get();
+  const memory_plan plan = dev.make_memory_plan();
+  s1.fill(use(plan.begin_run(s1).allocate(kib)), 0).sync().get();
+  plan.sync().get();
+
+  const std::array<std::function<buffer()>, 3> ways{
+      [&] { return s1.allocate(kib); }, [&] { return memory.wrap(0, kib); },
+      [&] { return plan.begin_run(s1).allocate(kib); }};
+  for (const auto& make : ways) {
+    buffer data = make();
+    const auto stale = overwrite<std::uint8_t>(data);
+    const auto stale_source = read<std::uint8_t>(data);
+    buffer moved = std::move(data);
+    s1.fill(stale, 1).sync().get();
+    moved = {};
+
+    buffer next = make();
+    s1.fill(next, 2);
+    EXPECT_ERROR(s1.fill(stale, 3), invalid_argument, "has been dropped");
+    EXPECT_ERROR(s1.upload(stale, bytes(kib, 3)), invalid_argument, "has been dropped");
+    EXPECT_ERROR(s1.submit([](task&) {}, stale), invalid_argument, "has been dropped");
+    EXPECT_ERROR(s1.run([](task&) {}, stale), invalid_argument, "has been dropped");
+    EXPECT_ERROR(s1.download(stale_source), invalid_argument, "has been dropped");
+    EXPECT_EQ(contents(s1, next), bytes(kib, 2));
+  }
+  EXPECT_NE(plan.stats().fast_bytes, 0U);
+}
+
+} // namespace
+} // namespace troupe::testing
