@@ -69,6 +69,8 @@ cuda_api::cuda_api(const std::string& library) {
   (name).address = reinterpret_cast<PFN_##name##_v##version>(driver_function(#name));
   TROUPE_CUDA_DRIVER_FUNCTIONS(TROUPE_LOAD)
 #undef TROUPE_LOAD
+  stream_contexts.address = reinterpret_cast<PFN_cuStreamGetCtx_v12050>(
+      find_driver_function(stream_contexts.name, 12050));
 }
 
 void cuda_api::find_devices() {
@@ -94,12 +96,17 @@ void cuda_api::find_devices() {
               counted ? reason : fmt::format("{} [{}]", reason, counted.text())};
 }
 
-void* cuda_api::driver_function(const char* name) const {
+void* cuda_api::find_driver_function(const char* name, unsigned version) const {
   void* function = nullptr;
-  const status found = check(cudaGetDriverEntryPointByVersion(name, &function, driver_interface,
-                                                              cudaEnableDefault, nullptr),
-                             "cudaGetDriverEntryPointByVersion");
-  if (!found || function == nullptr)
+  const status found =
+      check(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault, nullptr),
+            "cudaGetDriverEntryPointByVersion");
+  return found ? function : nullptr;
+}
+
+void* cuda_api::driver_function(const char* name) const {
+  void* function = find_driver_function(name, driver_interface);
+  if (function == nullptr)
     throw error{errc::no_such_device, fmt::format("the NVIDIA driver has no function {}", name)};
   return function;
 }

@@ -49,7 +49,6 @@ struct cuda_api {
 
   static constexpr unsigned portable = cudaHostAllocPortable;
   static constexpr unsigned non_blocking = cudaStreamNonBlocking;
-  static constexpr unsigned untimed_and_sleeping = cudaEventDisableTiming | cudaEventBlockingSync;
   static constexpr auto any_direction = cudaMemcpyDefault;
   static constexpr auto relaxed = cudaStreamCaptureModeRelaxed;
   static constexpr auto not_capturing = cudaStreamCaptureStatusNone;
@@ -81,8 +80,12 @@ struct cuda_api {
 #undef TROUPE_DECLARE
   // NOLINTEND(bugprone-macro-parentheses)
 
+  /// The later form, which knows of green contexts. Null under a driver before 12.5.
+  named_function<PFN_cuStreamGetCtx_v12050> stream_contexts{"cuStreamGetCtx"};
+
 private:
   void find_devices();
+  [[nodiscard]] void* find_driver_function(const char* name, unsigned version) const;
   [[nodiscard]] void* driver_function(const char* name) const;
 };
 

@@ -37,6 +37,11 @@ public:
     api_.cuCtxPopCurrent(&ours);
   }
 
+  // Without the blocking flag a watcher would spin on a core for as long as its stream is busy.
+  status create_event(native_event& event) override {
+    return make_event(event, cudaEventDisableTiming | cudaEventBlockingSync);
+  }
+
   status reserve(std::size_t bytes, void*& address) override {
     CUdeviceptr start = 0;
     const status result = TROUPE_CALL(cuMemAddressReserve, &start, bytes, page_bytes(), 0, 0);
@@ -101,7 +106,7 @@ public:
     CUcontext context = nullptr;
     result = TROUPE_CALL(cudaStreamGetId, named, &id);
     if (result)
-      result = TROUPE_CALL(cuStreamGetCtx, named, &context);
+      result = find_context(named, context);
     facts.id = id;
     facts.foreign = context != facts_.context;
     return result;
@@ -115,6 +120,14 @@ public:
 
 private:
   [[nodiscard]] std::size_t page_bytes() const noexcept { return facts_.traits.page_bytes; }
+
+  /// A green context only shares out the processors, so its streams count as the primary one's.
+  status find_context(cudaStream_t stream, CUcontext& context) {
+    CUgreenCtx green = nullptr;
+    return api_.stream_contexts.address != nullptr
+               ? TROUPE_CALL(stream_contexts, stream, &context, &green)
+               : TROUPE_CALL(cuStreamGetCtx, stream, &context);
+  }
 
   /// Spares a large request that cannot fit from first taking every free page, one by one. A GPU
   /// that shares the host's memory can have more to give than it reports as free.

@@ -41,8 +41,7 @@ public:
   // Non-blocking, so that the host's use of the legacy stream orders nothing here.
   status create_stream(int priority, native_stream& stream) override {
     typename Api::stream made = nullptr;
-    const status result =
-        TROUPE_CALL(create_stream, &made, Api::non_blocking, facts_.least_priority - priority);
+    const status result = TROUPE_CALL(create_stream, &made, Api::non_blocking, -priority);
     stream = made;
     return result;
   }
@@ -72,14 +71,6 @@ public:
 
   status wait_for_stream(native_stream stream) override {
     return TROUPE_CALL(wait_for_stream, as_stream(stream));
-  }
-
-  // Without the blocking flag a watcher would spin on a core for as long as its stream is busy.
-  status create_event(native_event& event) override {
-    typename Api::event made = nullptr;
-    const status result = TROUPE_CALL(create_event, &made, Api::untimed_and_sleeping);
-    event = made;
-    return result;
   }
 
   status destroy_event(native_event event) override {
@@ -166,6 +157,13 @@ protected:
   static auto as_stream(native_stream stream) { return static_cast<typename Api::stream>(stream); }
   static auto as_event(native_event event) { return static_cast<typename Api::event>(event); }
   static auto as_graph(native_graph graph) { return static_cast<typename Api::graph>(graph); }
+
+  status make_event(native_event& event, unsigned flags) {
+    typename Api::event made = nullptr;
+    const status result = TROUPE_CALL(create_event, &made, flags);
+    event = made;
+    return result;
+  }
 
   /// Gives a caller's thread the capture mode of the runtime's own. Returns its former one, or -1.
   [[nodiscard]] int relax_thread() const {

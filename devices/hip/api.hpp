@@ -29,7 +29,6 @@ struct hip_api {
 
   static constexpr unsigned portable = hipHostMallocPortable;
   static constexpr unsigned non_blocking = hipStreamNonBlocking;
-  static constexpr unsigned untimed_and_sleeping = hipEventDisableTiming | hipEventBlockingSync;
   static constexpr auto any_direction = hipMemcpyDefault;
   static constexpr auto relaxed = hipStreamCaptureModeRelaxed;
   static constexpr auto not_capturing = hipStreamCaptureStatusNone;

@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <memory>
 #include <thread>
 
 namespace troupe::detail {
@@ -91,11 +92,55 @@ public:
     return outside_captures([&] { return gpu_driver::wait_for_stream(stream); });
   }
 
+  status create_event(native_event& event) override {
+    auto made = std::make_unique<event_pair>();
+    status result = make_event(made->for_streams, hipEventDisableTiming);
+    if (!result)
+      return result;
+    try {
+      result = make_event(made->for_host, hipEventBlockingSync); // With another flag, waits spin.
+    } catch (...) {
+      (void)gpu_driver::destroy_event(made->for_streams);
+      throw;
+    }
+    if (result)
+      event = made.release();
+    else
+      (void)gpu_driver::destroy_event(made->for_streams); // The first failure is the one to report.
+    return result;
+  }
+
+  status destroy_event(native_event event) override {
+    const std::unique_ptr<event_pair> both{&pair_of(event)};
+    const status first = gpu_driver::destroy_event(both->for_streams);
+    const status second = gpu_driver::destroy_event(both->for_host);
+    return first ? second : first;
+  }
+
+  // The host's comes last, so that both may be recorded anew once it has been reached.
+  status record(native_event event, native_stream stream) override {
+    const status first = gpu_driver::record(pair_of(event).for_streams, stream);
+    return first ? gpu_driver::record(pair_of(event).for_host, stream) : first;
+  }
+
+  status order_after(native_stream stream, native_event event) override {
+    return gpu_driver::order_after(stream, pair_of(event).for_streams);
+  }
+
   status wait_for_event(native_event event) override {
-    return outside_captures([&] { return gpu_driver::wait_for_event(event); });
+    return outside_captures([&] { return gpu_driver::wait_for_event(pair_of(event).for_host); });
   }
 
 private:
+  /// A thread that waits for one of ROCm's events holds its lock all the while, and a stream needs
+  /// that lock to follow the event. So each of troupe's events is two of HIP's.
+  struct event_pair {
+    native_event for_streams = nullptr;
+    native_event for_host = nullptr;
+  };
+
+  static event_pair& pair_of(native_event event) { return *static_cast<event_pair*>(event); }
+
   struct caller {
     std::int16_t device;
     std::int16_t capture_mode;

@@ -66,6 +66,20 @@ TEST_F(adoption, what_cannot_be_adopted_is_refused_with_the_reason) {
   EXPECT_ERROR(rt->device("cpu").adopt_stream(nullptr), not_supported, "no native streams");
 }
 
+TEST_F(adoption, a_green_contexts_stream_belongs_to_its_own_device_alone) {
+  const device gpu = open();
+  const host_stream green;
+  const host_stream separate;
+  sim::set_context(green.native, sim::context_kind::green);
+  sim::set_context(separate.native, sim::context_kind::separate);
+  EXPECT_ERROR(gpu.adopt_stream(separate.native), invalid_argument, "another");
+  EXPECT_ERROR(rt->device("cuda:1").adopt_stream(green.native), invalid_argument, "another");
+
+  stream adopted = gpu.adopt_stream(green.native);
+  EXPECT_EQ(contents(gpu.make_stream(), filled(adopted, kib, 6)), bytes(kib, 6));
+  adopted.close().get();
+}
+
 TEST_F(adoption, a_stream_that_is_capturing_is_the_same_stream_afterwards) {
   const device gpu = open();
   const host_stream host;

@@ -105,6 +105,43 @@ TEST_F(hip_backend, a_wait_that_the_hosts_global_capture_bars_is_made_afterwards
   EXPECT_EQ(contents(s, data), bytes(kib, 2));
 }
 
+TEST_F(hip_backend, a_stream_follows_a_command_that_the_watcher_is_asleep_on) {
+  const stream follower = gpu.make_stream();
+  buffer data = s.allocate(kib);
+  sim::hold(s.native());
+  s.fill(data, 4);
+  sim::await_calls("hipEventSynchronize", 1);
+
+  const gate issued;
+  follower.submit([issued](task&, view<const std::byte>) { issued.open(); }, read(data));
+  sim::await_calls("hipStreamWaitEvent", 1);
+  EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());
+  if (!HasFailure())
+    issued.wait();
+  sim::release(s.native());
+  EXPECT_EQ(contents(follower, data), bytes(kib, 4));
+}
+
+TEST_F(hip_backend, the_watcher_sleeps_and_does_not_spin) {
+  EXPECT_EQ(contents(s, filled(s, kib, 1)), bytes(kib, 1));
+  EXPECT_GT(sim::calls("hipEventSynchronize"), 0U);
+  EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());
+}
+
+TEST_F(hip_backend, priority_zero_ranks_with_the_hosts_ordinary_streams) {
+  const auto native_priority = [this](int priority) {
+    const stream made = gpu.make_stream({.priority = priority});
+    int found = 99;
+    hip::check(hipStreamGetPriority(static_cast<hipStream_t>(made.native()), &found), "priority");
+    return found;
+  };
+  ASSERT_EQ(hipSetDevice(0), hipSuccess);
+  EXPECT_EQ(gpu.properties().max_priority, 1);
+  EXPECT_EQ(native_priority(0), 0);
+  EXPECT_EQ(native_priority(1), -1);
+  EXPECT_EQ(native_priority(2), -1);
+}
+
 TEST_F(hip_backend, a_graph_replays_its_work) {
   buffer data = filled(s, kib, 1);
   const auto body = [](task& t, view<std::uint8_t> out) { launch_fill(t, out.data(), 9, kib); };

@@ -53,9 +53,27 @@ CUresult get_context(CUcontext* context) {
   });
 }
 
+/// A handle beside the primary context's, for one of another kind.
+void* handle_of(int device, context_kind kind) {
+  return pointer_to(address_of(context_of(device)) + static_cast<address>(kind));
+}
+
 CUresult get_stream_context(CUstream stream, CUcontext* context) {
   return driver_call("cuStreamGetCtx", [&](call& c) {
-    required(context) = context_of(c.identity_of(stream).device);
+    required(context) = static_cast<CUcontext>(
+        handle_of(c.identity_of(stream).device, c.options_of(stream).context));
+  });
+}
+
+/// From CUDA 12.5 on, a green context is given apart from the primary one that it belongs to.
+CUresult get_stream_contexts(CUstream stream, CUcontext* context, CUgreenCtx* green) {
+  return driver_call("cuStreamGetCtx", [&](call& c) {
+    const int device = c.identity_of(stream).device;
+    const context_kind kind = c.options_of(stream).context;
+    const bool is_green = kind == context_kind::green;
+    required(context) =
+        static_cast<CUcontext>(handle_of(device, is_green ? context_kind::primary : kind));
+    required(green) = is_green ? static_cast<CUgreenCtx>(handle_of(device, kind)) : nullptr;
   });
 }
 
@@ -168,7 +186,7 @@ int device_with(const call& current, CUcontext context) {
   return device;
 }
 
-entry_point cuda_driver_function(std::string_view name) {
+entry_point cuda_driver_function(std::string_view name, unsigned newest) {
   // Naming the toolkit's type for the function makes the compiler check its signature.
 #define TROUPE_ENTRY(name, version, function)                                                      \
   entry_point {                                                                                    \
@@ -192,10 +210,14 @@ entry_point cuda_driver_function(std::string_view name) {
       TROUPE_ENTRY(cuMemSetAccess, 10020, set_access),
       TROUPE_ENTRY(cuMemUnmap, 10020, unmap),
       TROUPE_ENTRY(cuStreamGetCtx, 9020, get_stream_context),
+      TROUPE_ENTRY(cuStreamGetCtx, 12050, get_stream_contexts),
   };
 #undef TROUPE_ENTRY
-  const auto* found = std::ranges::find(entries, name, &entry_point::name);
-  return found != entries.end() ? *found : entry_point{};
+  entry_point found;
+  for (const entry_point& each : entries)
+    if (each.name == name && (found.function == nullptr || each.version <= newest))
+      found = each;
+  return found;
 }
 
 int device_attribute(const call& current, int attribute, int device) {

@@ -92,7 +92,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
   return runtime_call(__func__, [&](call& c) {
     if (std::cmp_greater(version, c.settings().driver_version))
       fail(reason::invalid_value);
-    entry_point entry = cuda_driver_function(&required(name));
+    entry_point entry = cuda_driver_function(&required(name), version);
     if (entry.function == nullptr && !c.strict()) // PyTorch insists on some that it seldom calls.
       entry.function = reinterpret_cast<void*>(+[] { return CUDA_ERROR_NOT_SUPPORTED; });
     required(function) = version >= entry.version ? entry.function : nullptr;

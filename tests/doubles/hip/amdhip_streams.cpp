@@ -7,6 +7,7 @@ using namespace troupe::sim;
 
 namespace {
 
+// Low and high. The normal priority, which is the default, lies between them.
 constexpr int least_priority = 1;
 constexpr int greatest_priority = -1;
 
@@ -79,6 +80,11 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned flags) {
   return hip_runtime_call(__func__, [&](call& c) {
     require_flags(flags, 0);
+    // ROCm's hipEventSynchronize keeps the event's lock while it waits, and this call needs it.
+    if (c.is_awaited(event) && c.is_pending(event)) {
+      c.report("it blocks until the event is reached, because another thread is waiting for that");
+      c.synchronize_event(event);
+    }
     c.order_after(simulated(stream), event);
   });
 }
@@ -95,7 +101,8 @@ hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
   return hip_runtime_call(__func__, [&](call& c) {
     require_flags(flags, hipEventBlockingSync | hipEventDisableTiming);
     hipEvent_t& result = required(event);
-    result = static_cast<hipEvent_t>(c.create_event((flags & hipEventBlockingSync) != 0));
+    // Recent versions of ROCm compare all the flags, and spin if there is any other.
+    result = static_cast<hipEvent_t>(c.create_event(flags == hipEventBlockingSync));
   });
 }
 

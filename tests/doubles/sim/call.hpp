@@ -41,6 +41,7 @@ enum class capture_status { none, active, invalidated };
 struct stream_options {
   bool blocking = true; ///< Whether it is ordered against its device's legacy stream.
   int priority = 0;
+  context_kind context = context_kind::primary;
 };
 
 struct stream_identity {
@@ -153,6 +154,7 @@ public:
   void synchronize_event(void* event);
   void query_event(void* event);
   bool is_pending(void* event); ///< Whether its last record has yet to be reached.
+  [[nodiscard]] bool is_awaited(void* event) const; ///< Whether a thread waits for it now.
 
   // Capture and graphs.
   capture_mode exchange_capture_mode(capture_mode mode);

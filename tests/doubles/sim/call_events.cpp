@@ -62,7 +62,9 @@ void call::synchronize_event(void* event) {
   if (!state.sleeps && on_runtime_thread())
     report("one of the runtime's threads spins on an event that does not let it sleep");
   if (const auto earlier = work_to_observe(state)) {
+    const auto waiting = world_.awaited_events.insert(event);
     await(*earlier);
+    world_.awaited_events.erase(waiting);
     fail_if_lost(device);
   }
 }
@@ -78,6 +80,10 @@ void call::query_event(void* event) {
 bool call::is_pending(void* event) {
   const event_state& state = live_event(event);
   return state.recorded && !state.capture && !machine_.scheduler.reached(state.recorded->finish);
+}
+
+bool call::is_awaited(void* event) const {
+  return world_.awaited_events.contains(event);
 }
 
 event_state& call::live_event(void* handle) {

@@ -154,6 +154,10 @@ peer_traffic peer_copies() {
   return locked{}.world.peer_copies;
 }
 
+void set_context(void* stream, context_kind kind) {
+  stream_named(locked{}, stream).options.context = kind;
+}
+
 cache_window window_of(void* stream) {
   return stream_named(locked{}, stream).window;
 }

@@ -64,6 +64,12 @@ std::uint64_t seed();
 void hold(void* stream);
 void release(void* stream);
 
+/// A green context shares the primary one's memory and events. A separate one shares nothing.
+enum class context_kind { primary, green, separate };
+
+/// Has a native stream say that it was made in such a context of its device.
+void set_context(void* stream, context_kind kind);
+
 /// Starts no more work on any stream until `resume`, which leaves held streams held.
 void pause();
 void resume();

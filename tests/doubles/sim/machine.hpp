@@ -162,6 +162,7 @@ struct world {
   std::vector<tick> host_functions;     ///< Those that may not have finished.
   std::vector<capture_state*> captures; ///< Under way, and owned by their streams.
   std::map<void*, event_state> events;
+  std::multiset<void*> awaited_events; ///< Once for each thread that waits on the host.
   std::map<void*, graph_state> graphs;
   std::map<void*, library_state> libraries;
   std::multiset<const void*> occupied; ///< The exclusive handles that threads are inside.
