@@ -33,6 +33,12 @@ std::size_t total(const std::vector<extent>& memory) noexcept {
   return bytes;
 }
 
+/// Reports a failure to give something back. A lost device holds nothing any more.
+bool is_gone(device_state& device, const status& result, std::string_view what) {
+  device.gave_back(result, what);
+  return result || device.lost.get() != nullptr;
+}
+
 extent extent_at(void* address, std::size_t bytes) noexcept {
   return {static_cast<std::byte*>(address), static_cast<std::byte*>(address) + bytes};
 }
@@ -58,6 +64,7 @@ status memory_source::grow(heap& short_heap, std::size_t bytes) {
   for (const extent& pages : plan->missing) {
     if (const status mapped = call_pages().map(pages.begin, pages.size()); !mapped)
       return mapped;
+    forget_refused(pages);
     count_reserved(short_heap, pages);
     short_heap.add_pages(pages);
     for (auto& [peer, whole] : peers_)
@@ -96,15 +103,17 @@ std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
 std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
   for (const extent& each : evicted)
     device_.runtime.record(event::heap_resized{from.owner(), each, false});
+  if (!frees_by_reaper())
+    return release_now(evicted);
   const std::size_t bytes = total(evicted);
-  if (!frees_by_reaper()) {
-    release_now(evicted);
-  } else if (bytes != 0) {
+  if (bytes != 0) {
     leaving_bytes_ += bytes;
     account_.published.driver_calls.add(evicted.size());
-    auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted)] {
+    auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted),
+                     kept = kept_by_job_.emplace_back(std::make_shared<std::size_t>())] {
       for (const extent& segment : segments)
-        device.gave_back(device.driver->free(kind, segment.begin), "memory");
+        if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
+          *kept += segment.size();
     };
     device_.reaper.send(reap{std::move(free_all), [&actor = device_.actor, kind = kind_, bytes] {
                                actor.send(segments_freed{kind, bytes});
@@ -115,12 +124,14 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
 
 void memory_source::freed(std::size_t bytes) noexcept {
   leaving_bytes_ -= bytes;
-  account_.given_to_driver(bytes);
+  account_.given_to_driver(bytes - *kept_by_job_.front());
+  kept_by_job_.pop_front();
 }
 
 void memory_source::unreserve(const std::vector<extent>& ranges) {
   for (const extent& range : ranges)
-    device_.gave_back(call_pages().unreserve(range.begin, range.size()), "addresses");
+    if (is_gone(device_, call_pages().unreserve(range.begin, range.size()), "addresses"))
+      forget_refused(range);
 }
 
 void memory_source::close(heap& doomed) {
@@ -168,13 +179,42 @@ void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
   account_.taken_from_driver(memory.size());
 }
 
-void memory_source::release_now(const std::vector<extent>& memory) {
+std::size_t memory_source::release_now(const std::vector<extent>& memory) {
+  std::size_t released = 0;
   for (const extent& each : memory) {
-    device_.gave_back(layout_.paged ? call_pages().unmap(each.begin, each.size())
-                                    : call().free(kind_, each.begin),
-                      "memory");
-    account_.given_to_driver(each.size());
+    std::size_t bytes = 0;
+    if (layout_.paged)
+      bytes = unmap(each);
+    else if (is_gone(device_, call().free(kind_, each.begin), "memory"))
+      bytes = each.size();
+    account_.given_to_driver(bytes);
+    released += bytes;
   }
+  return released;
+}
+
+/// Page by page, so that it is known which ones stay.
+std::size_t memory_source::unmap(extent pages) {
+  capability::virtual_memory& driver = call_pages();
+  status first_failure;
+  std::vector<std::byte*> staying;
+  for (std::byte* page = pages.begin; page != pages.end; page += layout_.unit_bytes) {
+    if (const status result = driver.unmap(page, layout_.unit_bytes); !result) {
+      first_failure = first_failure ? result : first_failure;
+      staying.push_back(page);
+    }
+  }
+  if (is_gone(device_, first_failure, "memory"))
+    return pages.size();
+  refused_pages_.insert(staying.begin(), staying.end());
+  return pages.size() - staying.size() * layout_.unit_bytes;
+}
+
+/// The pages in `range` have gone with it, or are about to be counted as a heap's again.
+void memory_source::forget_refused(extent range) noexcept {
+  auto page = refused_pages_.lower_bound(range.begin);
+  for (; page != refused_pages_.end() && *page < range.end; page = refused_pages_.erase(page))
+    account_.given_to_driver(layout_.unit_bytes);
 }
 
 driver& memory_source::call() noexcept {

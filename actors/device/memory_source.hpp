@@ -4,7 +4,10 @@
 #include "actors/shared/runtime_state.hpp"
 
 #include <cstddef>
+#include <deque>
 #include <map>
+#include <memory>
+#include <set>
 #include <vector>
 
 namespace troupe::detail {
@@ -29,7 +32,8 @@ public:
   [[nodiscard]] std::size_t shortfall(std::size_t bytes) const noexcept;
 
   /// Gives back what a heap has evicted, and returns the bytes. Where freeing waits for the device,
-  /// the reaper does it, and the bytes stay reserved until `freed`.
+  /// the reaper does it, and the bytes stay reserved until `freed`. So do those that the driver
+  /// refuses to take, for as long as it holds them.
   std::size_t give_back(const heap& from, std::vector<extent> evicted);
   void freed(std::size_t bytes) noexcept;
 
@@ -51,7 +55,11 @@ private:
   status add_range(heap& short_heap, std::size_t bytes);
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
   void count_reserved(const heap& grown, extent memory) noexcept;
-  void release_now(const std::vector<extent>& memory);
+  void forget_refused(extent range) noexcept;
+
+  /// Each returns the bytes that the driver took.
+  std::size_t release_now(const std::vector<extent>& memory);
+  std::size_t unmap(extent pages);
 
   /// Each counts a call.
   driver& call() noexcept;
@@ -62,6 +70,11 @@ private:
   memory_account& account_;
   heap_layout layout_;
   std::size_t leaving_bytes_ = 0;
+  std::set<std::byte*> refused_pages_; // Still mapped, and in no heap.
+
+  // For each of the reaper's jobs in turn, the bytes that it could not free. It writes them before
+  // it reports.
+  std::deque<std::shared_ptr<std::size_t>> kept_by_job_;
   std::map<int, bool> peers_; // Those with a path, and whether every page is open to them.
 };
 

@@ -1,5 +1,7 @@
 #include "devices/cpu/cpu.hpp"
 
+#include "devices/cpu/cgroup.hpp"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +9,6 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 namespace troupe::detail {
 namespace {
@@ -56,7 +57,11 @@ public:
   }
 
   status unmap(void* address, std::size_t bytes) override {
-    // A fresh mapping in the same place frees the pages and keeps the addresses.
+    // The addresses stay open. To close them would split the mapping at each hole, and a process
+    // may have only `vm.max_map_count` mappings.
+    if (madvise(address, bytes, MADV_DONTNEED) == 0)
+      return {};
+    // Locked pages go only with their mapping.
     void* fresh = mmap(address, bytes, PROT_NONE, address_space_only | MAP_FIXED, -1, 0);
     return checked(fresh != MAP_FAILED, "mmap");
   }
@@ -95,12 +100,8 @@ std::unique_ptr<backend> load_cpu(const config&) {
 }
 
 std::size_t host_memory_bytes() {
-  auto bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"})
-    if (std::size_t share = 0; std::ifstream{path} >> share)
-      bytes = std::min(bytes, share);
-  return bytes;
+  const auto installed = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min(installed, cgroup_memory_limit());
 }
 
 } // namespace troupe::detail

@@ -13,7 +13,8 @@ add_executable(troupe_cuda_tests
   graph_test.cpp
   host_capture_test.cpp
   peers_test.cpp
-  rebinding_test.cpp)
+  rebinding_test.cpp
+  refused_free_test.cpp)
 target_link_libraries(troupe_cuda_tests
   PRIVATE troupe_test_support troupe_standin_cudart troupe_standin_cublas GTest::gtest_main)
 troupe_add_tests(troupe_cuda_tests LABEL reads_environment)
