@@ -52,8 +52,12 @@ memory_size memory_size::parse(std::string_view text) {
   const auto scale = unit_bytes(unit);
   if (!amount || !scale)
     throw refusal("write it like 4096, 512MiB, 1.5 GB or 80%");
-  if (*scale == 1 && *amount != std::floor(*amount))
-    throw refusal("a fraction needs a unit, such as GiB or %");
+  // Other programs write the whole device as 1.0. A count of bytes that went through a
+  // floating-point type also ends in .0, but is far larger.
+  const bool is_share =
+      unit.empty() && number.find('.') != std::string_view::npos && *amount <= 100;
+  if (is_share || (*scale == 1 && *amount != std::floor(*amount)))
+    throw refusal("a fraction needs a unit; write it like 100%, 80%, 512MiB or 1.5 GB");
 
   // Whole numbers stay exact, which a double would not keep them.
   const auto count = detail::to_number<std::size_t>(number);

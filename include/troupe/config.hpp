@@ -23,7 +23,7 @@ struct TROUPE_API config {
   /// The only devices, besides the CPU, that are listed or opened; if empty, all. TROUPE_DEVICES.
   std::vector<std::string> devices{};
 
-  /// The most that troupe reserves on each device. TROUPE_LIMIT.
+  /// The most that troupe reserves on each device, from 4 KiB up. TROUPE_LIMIT.
   memory_size limit = memory_size::percent(100);
 
   /// Replaces `limit` on the devices named, such as "cuda:1". TROUPE_LIMIT_CUDA_1.
@@ -87,7 +87,8 @@ struct TROUPE_API config {
   std::function<void(troupe::log_level level, std::string_view message)> log_sink{};
 
   /// The defaults, or `base`, with the variables that are set and not blank laid over them.
-  /// Throws `invalid_argument`, naming the variable.
+  /// Throws `invalid_argument`, naming the variable. Logs a warning for each TROUPE_* name that it
+  /// does not know.
   static config from_env();
   static config from_env(config base);
 };

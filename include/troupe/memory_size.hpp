@@ -22,7 +22,8 @@ public:
   static memory_size percent(double share);
 
   /// Reads "4096", "512MiB", "1.5 GB" or "80%", in either case. `kB` to `TB` are powers of 1000;
-  /// `KiB` to `TiB` and a bare `K` to `T` are powers of 1024. Throws `invalid_argument`.
+  /// `KiB` to `TiB` and a bare `K` to `T` are powers of 1024. Throws `invalid_argument`, also
+  /// for a fraction with no unit, such as "0.8" or "1.0".
   static memory_size parse(std::string_view text);
 
   /// The amount on a device that has `capacity` bytes.

@@ -7,7 +7,7 @@ namespace troupe::testing {
 namespace {
 
 /// Reads the settings with just these variables set.
-config read_with(std::vector<std::string> variables) {
+config read_with(std::vector<std::string> variables, config base = {.max_backlog = 5}) {
   std::vector<char*> pointers;
   pointers.reserve(variables.size() + 1);
   for (std::string& each : variables)
@@ -15,7 +15,7 @@ config read_with(std::vector<std::string> variables) {
   pointers.push_back(nullptr);
   const auto restore = [](char** old) { environ = old; };
   const std::unique_ptr<char*, decltype(restore)> old{std::exchange(environ, pointers.data())};
-  return config::from_env({.max_backlog = 5});
+  return config::from_env(std::move(base));
 }
 
 TEST(memory_size_test, reads_sizes_as_people_type_them) {
@@ -42,7 +42,9 @@ TEST(memory_size_test, refuses_what_it_would_have_to_guess) {
   for (const char* text :
        {"", "lots", "-1", "1,5GB", "1.2.3", "5 parsecs", "1e9", "GiB", "nan", "1 GiB x"})
     EXPECT_ERROR(memory_size::parse(text), invalid_argument, "write it like") << text;
-  EXPECT_ERROR(memory_size::parse("0.8"), invalid_argument, "a fraction needs a unit");
+  for (const char* text : {"0.8", "1.0", "1.", "1.00", "80.0", "4096.5"})
+    EXPECT_ERROR(memory_size::parse(text), invalid_argument, "a fraction needs a unit") << text;
+  EXPECT_EQ(memory_size::parse("8388608.0").bytes_of(0), 8 * mib);
   EXPECT_ERROR(memory_size::parse("101%"), invalid_argument, "0% to 100%");
   EXPECT_ERROR(memory_size::parse("18446744073709551616"), invalid_argument, "64 bits");
   EXPECT_ERROR(memory_size::parse("99999999TiB"), invalid_argument, "64 bits");
@@ -68,13 +70,13 @@ TEST(place_test, reads_and_writes_names) {
 TEST(config_test, variables_lie_over_the_base) {
   const config read =
       read_with({"TROUPE_DEVICE=CUDA", "TROUPE_LIMIT=80%", "TROUPE_LIMIT_CUDA_1=1GiB",
-                 "TROUPE_PINNED_LIMIT=2k", "TROUPE_RELEASE_THRESHOLD=3k", "TROUPE_SHORTCUT=Off",
+                 "TROUPE_PINNED_LIMIT=8k", "TROUPE_RELEASE_THRESHOLD=3k", "TROUPE_SHORTCUT=Off",
                  "TROUPE_VIRTUAL_MEMORY=0", "TROUPE_CUDA_LIBRARY=/opt/Cuda.so",
                  "TROUPE_LOG_LEVEL=INFO", "TROUPE_MAX_BACKLOG= "});
   EXPECT_EQ(read.device, "cuda:0");
   EXPECT_EQ(read.limit.bytes_of(100), 80U);
   EXPECT_EQ(read.limits.at("cuda:1").bytes_of(0), 1024 * mib);
-  EXPECT_EQ(read.pinned_limit.bytes_of(0), 2 * kib);
+  EXPECT_EQ(read.pinned_limit.bytes_of(0), 8 * kib);
   EXPECT_EQ(read.release_threshold.bytes_of(0), 3 * kib);
   EXPECT_FALSE(read.shortcut || read.virtual_memory);
   EXPECT_EQ(read.cuda_library, "/opt/Cuda.so");
@@ -113,8 +115,41 @@ TEST(config_test, a_bad_field_is_named_when_the_runtime_starts) {
   EXPECT_ERROR(runtime({.device = "gpu"}), invalid_argument, "config::device");
   EXPECT_ERROR(runtime({.max_backlog = 0}), invalid_argument, "config::max_backlog");
   EXPECT_ERROR(runtime({.max_waiters = 0}), invalid_argument, "config::max_waiters");
-  EXPECT_ERROR(runtime({.limits = {{"cuda", 1}, {"cuda:0", 2}}}), invalid_argument,
+  EXPECT_ERROR(runtime({.limits = {{"cuda", mib}, {"cuda:0", mib}}}), invalid_argument,
                "config::limits");
+}
+
+TEST(config_test, a_limit_that_holds_no_page_is_refused_with_the_spellings_that_work) {
+  for (const std::string name : {"TROUPE_LIMIT=", "TROUPE_LIMIT_CUDA_1=", "TROUPE_PINNED_LIMIT="})
+    for (const char* value : {"1.0", "1", "80", "4095", "2k"})
+      EXPECT_ERROR(read_with({name + value}), invalid_argument, "80%, 512MiB") << name << value;
+  for (const std::string nothing : {"0", "0%"})
+    EXPECT_ERROR(read_with({"TROUPE_LIMIT=" + nothing}), invalid_argument, "less than one page");
+  EXPECT_EQ(read_with({"TROUPE_LIMIT=4096"}).limit.bytes_of(0), 4096U);
+  EXPECT_EQ(read_with({"TROUPE_PINNED_LIMIT=0"}).pinned_limit.bytes_of(mib), 0U);
+
+  EXPECT_ERROR(runtime({.limit = 80}), invalid_argument, "config::limit: a limit of 80 B");
+  EXPECT_ERROR(runtime({.limits = {{"cpu", 1}}}), invalid_argument, "config::limits: a limit");
+  EXPECT_ERROR(runtime({.pinned_limit = 1}), invalid_argument, "config::pinned_limit: a limit");
+}
+
+TEST(config_test, an_unknown_name_is_warned_of_unless_it_is_for_troupes_own_scripts) {
+  std::vector<std::string> lines;
+  const config listening{.log_sink = [&](log_level level, std::string_view line) {
+    EXPECT_EQ(level, log_level::warning);
+    lines.emplace_back(line);
+  }};
+  read_with({"TROUPE_SIM_SEED=1", "TROUPE_TEST_SEED=1", "TROUPE_WERROR=ON", "TROUPE_LIMIT=",
+             "TROUPE_TORCH_VERSION=2.11.0", "TROUPE_LIMIT_CPU=1G", "TROUPES=3", "HOME=/"},
+            listening);
+  read_with({"TROUPE_LIMT=1G", "TROUPE_LOG_LEVEL=error"}, listening);
+  EXPECT_THAT(lines, ::testing::IsEmpty());
+
+  read_with({"TROUPE_LIMT=1G", "troupe_limit=1G", "TROUPE_CACHE="}, listening);
+  using ::testing::StartsWith;
+  EXPECT_THAT(lines, ::testing::ElementsAre(StartsWith("TROUPE_LIMT is not a setting"),
+                                            StartsWith("troupe_limit is not a setting"),
+                                            StartsWith("TROUPE_CACHE is not a setting")));
 }
 
 } // namespace
