@@ -88,10 +88,13 @@ private:
 
 } // namespace
 
-layout first_fit(const problem& given, search_limit& work) {
+layout first_fit(const problem& given, first_fit_order order, search_limit& work) {
   std::vector<std::pair<double, std::size_t>> turns;
-  for (const piece& each : given.pieces)
-    turns.emplace_back(-each.density() * std::sqrt(static_cast<double>(each.size)), turns.size());
+  for (const piece& each : given.pieces) {
+    const auto size = static_cast<double>(each.size);
+    const double rank = order == first_fit_order::largest ? size : each.density() * std::sqrt(size);
+    turns.emplace_back(-rank, turns.size());
+  }
   std::ranges::sort(turns);
 
   layout offsets(given.pieces.size(), left_out);

@@ -5,8 +5,10 @@
 
 namespace troupe::detail::packing {
 
-/// Gives each piece in turn, the dense and large ones first, the lowest offset that is free
-/// throughout its lifetime. Those whose turn comes too late are left out.
-[[nodiscard]] layout first_fit(const problem& given, search_limit& work);
+enum class first_fit_order { largest, dense_and_large };
+
+/// Gives each piece in turn the lowest offset that is free throughout its lifetime. Of equals, the
+/// one that begins first goes first. Those whose turn comes too late are left out.
+[[nodiscard]] layout first_fit(const problem& given, first_fit_order order, search_limit& work);
 
 } // namespace troupe::detail::packing

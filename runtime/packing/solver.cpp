@@ -47,11 +47,16 @@ bool solver::finished() const {
   return is_best() || (!exact_ && static_cast<double>(steps_without_gain_) > patience());
 }
 
-/// In a large problem, this is the only search that can add a piece with a very long life.
+/// In a large problem, this is the only search that can add a piece with a very long life. The
+/// largest pieces first leave the fewest gaps, and the dense ones first lose the least worth.
 void solver::try_first_fit() {
-  layout other = first_fit(given_, work_);
-  if (loss_of(given_, other) < loss_of(given_, offsets_))
-    offsets_ = std::move(other);
+  for (const first_fit_order order : {first_fit_order::largest, first_fit_order::dense_and_large}) {
+    if (is_best())
+      return;
+    layout other = first_fit(given_, order, work_);
+    if (loss_of(given_, other) < loss_of(given_, offsets_))
+      offsets_ = std::move(other);
+  }
 }
 
 void solver::try_to_place_all(std::size_t steps) {

@@ -2,7 +2,9 @@
 #include "troupe/packing.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
+#include <map>
 #include <random>
 #include <stop_token>
 #include <vector>
@@ -190,6 +192,32 @@ TEST(pack, finds_a_layout_that_wastes_no_byte) {
   std::mt19937_64 random = seeded_random();
   for (int turn = 0; turn < 50; ++turn)
     EXPECT_EQ(count_left_out(checked_pack(tiling(random, 1000, 14), 1000)), 0U) << "turn " << turn;
+}
+
+/// The room that the items need if each, from the largest down, takes the lowest free offset.
+std::size_t height_of_largest_first(items given) {
+  std::ranges::stable_sort(given, {}, &packing_item::lower);
+  std::ranges::stable_sort(given, std::greater{}, &packing_item::bytes);
+  std::multimap<std::size_t, packing_item> placed;
+  std::size_t height = 0;
+  for (const packing_item& next : given) {
+    std::size_t offset = 0;
+    for (const auto& [at, other] : placed)
+      if (collide(next, offset, other, at))
+        offset = at + other.bytes;
+    placed.emplace(offset, next);
+    height = std::max(height, offset + next.bytes);
+  }
+  return height;
+}
+
+TEST(pack, needs_no_more_room_than_largest_first) {
+  std::mt19937_64 random = seeded_random();
+  items given = random_items(random, {1500, 200, 200, 1000});
+  for (packing_item& each : given)
+    each.bytes = std::bit_ceil(each.bytes); // Such sizes leave largest first hardly a gap.
+  const packing_options ample{.time_limit = std::chrono::seconds{20}};
+  EXPECT_EQ(count_left_out(checked_pack(given, height_of_largest_first(given), ample)), 0U);
 }
 
 TEST(pack, ends_when_items_cannot_fit_although_their_sizes_would) {
