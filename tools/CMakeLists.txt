@@ -6,6 +6,7 @@ add_library(troupe_example_files STATIC
   output/output.cpp
   output/svg.cpp
   table/cells.cpp
+  table/formulas.cpp
   table/lines.cpp
   table/numbers.cpp
   table/table.cpp

@@ -58,7 +58,38 @@ TEST(plan_program, repeats_the_rows_with_an_offset_and_reads_them_again) {
 TEST(plan_program, keeps_other_columns_and_the_users_text) {
   EXPECT_EQ(plan("note,size,Offset,ID,upper,lower\n\"x, \"\"y\"\"\nz\",8,99,\"#1\",2,-5\n").out,
             "note,size,offset,ID,upper,lower\n\"x, \"\"y\"\"\nz\",8,0,\"#1\",2,-5\n");
-  EXPECT_THAT(plan(columns + "=1+1,0,1,8\n").out, HasSubstr("\n\"=1+1\",0,1,8,0\n"));
+}
+
+TEST(plan_program, writes_no_formula_and_reads_the_same_ids_back) {
+  const std::vector<std::pair<std::string, std::string>> cells{
+      {"=1+1", "\"'=1+1\""},     {"'=1+1", "\"''=1+1\""},   {"+A1", "'+A1"},
+      {"-2+3", "'-2+3"},         {"@SUM(A1)", "'@SUM(A1)"}, {"\" =2\"", "\"' =2\""},
+      {"\"\t=3\"", "\"'\t=3\""}, {"\uff1d4", "'\uff1d4"},   {"-1.5", "-1.5"},
+      {"'tis", "'tis"}};
+  std::string table = "id,lower,upper,size,@note\n";
+  std::string planned = "id,lower,upper,size,'@note,offset\n";
+  for (const auto& [given, written] : cells) {
+    table += fmt::format("{0},-1_000,-1_000,8,{0}\n", given);
+    planned += fmt::format("{0},-1_000,-1_000,8,{0},0\n", written);
+  }
+  EXPECT_EQ(plan(table).out, planned);
+  EXPECT_EQ(plan(planned).out, planned);
+
+  const std::string live = columns + "=1+1,0,1,8\n'=1+1,1,2,8\n\" =2\",2,3,8\n";
+  const std::string drawn = plan(live, {"--svg", "-"}).out;
+  EXPECT_THAT(drawn, HasSubstr("<title>=1+1: "));
+  EXPECT_EQ(plan(plan(live).out, {"--svg", "-"}).out, drawn);
+  EXPECT_EQ(plan("id,lower,upper,size,offset\n\"=1+1\",0,1,8,0\n").out,
+            "id,lower,upper,size,offset\n\"'=1+1\",0,1,8,0\n");
+}
+
+TEST(plan_program, takes_any_share_of_the_peak_as_its_capacity) {
+  EXPECT_THAT(plan(three, {}, "105%").out, HasSubstr("capacity         1680 "));
+  EXPECT_THAT(plan(three, {}, " 62.5 %").out, HasSubstr("capacity         1000 "));
+  EXPECT_THAT(plan(three, {}, std::string(30, '9') + '%').out, HasSubstr("3 of 3"));
+  for (const char* share : {"%", "-5%", "inf%", "1,5%", "1.0.5%"})
+    expect_refusal(plan(three, {}, share), "write it like 80% or 102.5%");
+  expect_refusal(plan(three, {}, "1.0"), "write it like 100%");
 }
 
 TEST(plan_program, keeps_a_first_cell_that_starts_like_something_else) {

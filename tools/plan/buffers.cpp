@@ -1,6 +1,7 @@
 #include "tools/plan/buffers.hpp"
 
 #include "tools/output/failure.hpp"
+#include "tools/table/formulas.hpp"
 #include "tools/table/numbers.hpp"
 #include "tools/table/table.hpp"
 #include "tools/table/text.hpp"
@@ -96,16 +97,27 @@ std::string as_cell(std::string_view text, char separator) {
   return cell + '"';
 }
 
+/// A table with offsets is a plan, whose text was escaped when it was written.
+std::string_view original_text(const table_reader& table, std::string_view cell) {
+  return table.position(column::offset) != table_reader::absent ? unescape_formula(cell) : cell;
+}
+
 /// Joins the cells that `cell_at` gives, around the offset column or before a new one.
 template <class Fn>
 buffers::text join(const table_reader& table, Fn cell_at) {
   buffers::text row;
   const char separator = table.separator();
   for (std::size_t cell = 0; cell < table.header().size(); ++cell) {
+    // A time is known to be a number, however it is spelt.
+    const bool is_time =
+        cell == table.position(column::lower) || cell == table.position(column::upper);
+    const std::string_view given = cell_at(cell);
+    const std::string text = as_cell(
+        is_time ? std::string{given} : escape_formula(original_text(table, given)), separator);
     if (cell < table.position(column::offset))
-      row.before += as_cell(cell_at(cell), separator) + separator;
+      row.before += text + separator;
     else if (cell > table.position(column::offset))
-      row.after += separator + as_cell(cell_at(cell), separator);
+      row.after += separator + text;
   }
   return row;
 }
@@ -121,7 +133,7 @@ buffers read_buffers(std::istream& input, std::size_t alignment) {
     reject(0, fmt::format("a table may have at most {} columns, with its offset", most_columns));
 
   buffers result;
-  result.header = join(table, [&](std::size_t cell) { return header[cell]; });
+  result.header = join(table, [&](std::size_t cell) { return std::string_view{header[cell]}; });
   if (table.has_byte_order_mark()) // Without the mark, Excel reads UTF-8 in the local code page.
     result.header.before.insert(0, byte_order_mark);
   std::unordered_map<std::string, std::size_t> lines_of_ids;
@@ -132,7 +144,8 @@ buffers read_buffers(std::istream& input, std::size_t alignment) {
     if (table.header() != header || table.separator() != separator)
       reject(table.line(), "the header above this row differs from the first one");
 
-    const std::string& id = result.ids.emplace_back(table.text(column::id));
+    const std::string& id = result.ids.emplace_back(
+        trim(original_text(table, table.cells().verbatim(table.position(column::id)))));
     if (id.empty())
       table.reject_cell(column::id, "is empty");
     if (const auto [entry, added] = lines_of_ids.try_emplace(id, table.line()); !added)

@@ -4,6 +4,7 @@
 #include "tools/output/output.hpp"
 #include "tools/plan/buffers.hpp"
 #include "tools/plan/picture.hpp"
+#include "tools/table/text.hpp"
 #include "troupe/error.hpp"
 #include "troupe/memory_size.hpp"
 
@@ -11,7 +12,9 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <bit>
+#include <charconv>
 #include <chrono>
+#include <cstdint>
 #include <iostream>
 #include <new>
 
@@ -21,9 +24,20 @@ namespace {
 using namespace tools;
 using seconds = std::chrono::duration<double>;
 
+/// Unlike a share of a device, a share of the peak may be over 100%.
+struct room {
+  std::size_t bytes = 0;
+  long double percent_of_peak = 0;
+
+  [[nodiscard]] std::size_t bytes_for(std::size_t peak) const noexcept {
+    const long double share = static_cast<long double>(peak) * percent_of_peak / 100;
+    return share < 0x1p64L ? bytes + static_cast<std::size_t>(share) : SIZE_MAX;
+  }
+};
+
 struct options {
   std::string file;
-  troupe::memory_size capacity{0};
+  room capacity;
   troupe::packing_options packing;
   std::optional<std::string> csv, svg;
 };
@@ -34,6 +48,21 @@ troupe::memory_size size_from(std::string_view flag, const std::string& text) {
   } catch (const troupe::error& objection) {
     reject(0, fmt::format("{}: {}", flag, objection.what()));
   }
+}
+
+room capacity_from(const std::string& text) {
+  if (!trim(text).ends_with('%'))
+    return {.bytes = size_from("--capacity", text).bytes_of(0)};
+  const std::string_view number = trim(trim(text).substr(0, trim(text).size() - 1));
+  const char* last = number.data() + number.size();
+  room wanted;
+  const auto [end, problem] =
+      std::from_chars(number.data(), last, wanted.percent_of_peak, std::chars_format::fixed);
+  if (problem != std::errc{} || end != last ||
+      number.find_first_not_of("0123456789.") != std::string_view::npos)
+    reject(0, fmt::format("--capacity: {} is not a share; write it like 80% or 102.5%",
+                          excerpt(text)));
+  return wanted;
 }
 
 /// Prints the help and returns nothing for --help.
@@ -49,7 +78,8 @@ std::optional<options> parse_options(int argc, char** argv) {
   app.add_option("FILE", chosen.file, "Rows of id,lower,upper,size, or - for standard input")
       ->type_name("")
       ->required();
-  app.add_option("--capacity", capacity, "Such as 1048576, 16MiB, or 80% of the peak of live bytes")
+  app.add_option("--capacity", capacity,
+                 "Such as 1048576, 16MiB, or 105% of the peak of live bytes")
       ->type_name("SIZE")
       ->required();
   app.add_option("--output", chosen.csv, "Write the rows with an offset column; - prints them")
@@ -67,7 +97,7 @@ std::optional<options> parse_options(int argc, char** argv) {
     reject(0, std::string{mistake.what()} + "; see --help");
   }
 
-  chosen.capacity = size_from("--capacity", capacity);
+  chosen.capacity = capacity_from(capacity);
   chosen.packing.alignment = size_from("--alignment", alignment).bytes_of(0);
   if (!std::has_single_bit(chosen.packing.alignment))
     reject(0, fmt::format("--alignment: {} is not a power of two", alignment));
@@ -100,7 +130,7 @@ void run(const options& chosen) {
 
   const buffers table = load_buffers(chosen.file, chosen.packing.alignment);
   const std::size_t peak = peak_live_bytes(table.items);
-  const std::size_t capacity = chosen.capacity.bytes_of(peak);
+  const std::size_t capacity = chosen.capacity.bytes_for(peak);
   const auto start = std::chrono::steady_clock::now();
   const offsets placed = troupe::pack(table.items, capacity, chosen.packing);
   const seconds taken = std::chrono::steady_clock::now() - start;
