@@ -283,13 +283,26 @@ def peak_live(log: Log) -> int:
     return peak
 
 
-def peak_reserved(device: Device) -> int:
+def reserved_backwards(device: Device) -> Iterator[int]:
     """Found by undoing the events from the end, which is the one moment that is known."""
-    reserved = peak = device.reserved
+    reserved = device.reserved
+    yield reserved
     for event in reversed(device.events):
         reserved -= GROWTH.get(event.action, 0) * event.block.size
-        peak = max(peak, reserved)
-    return peak
+        yield reserved
+
+
+def has_history(device: Device, log: Log) -> bool:
+    """False if the events could not even have used the cache that they began with. Then it was
+    earlier work that needed the memory, and the log would fit in far less than the workload."""
+    *_, reserved_at_start = reserved_backwards(device)
+    live_at_start = sum(row.block.size for row in log.rows[: log.earlier_blocks])
+    allocations = [each.block.size for each in device.events if each.action == "alloc"]
+    return (
+        len(device.events) > 1
+        and bool(allocations)
+        and live_at_start + sum(allocations) >= reserved_at_start
+    )
 
 
 # Writing.
@@ -348,14 +361,15 @@ def summary(devices: dict[int, Device], index: int, log: Log) -> Iterator[str]:
     yield f"  streams                   {len({row.block.stream for row in log.rows})}"
     yield f"  blocks live at the start  {log.earlier_blocks}"
     yield f"  peak live                 {size(peak_live(log))}"
-    yield f"  PyTorch's peak reserved   {size(peak_reserved(device))}"
+    yield f"  PyTorch's peak reserved   {size(max(reserved_backwards(device)))}"
     yield f"  PyTorch's final reserved  {size(device.reserved)}"
     if others := sorted(devices.keys() - {index}):
         yield f"Other devices in the snapshot: {listed(others)}. Choose one with --device."
-    if not device.events:
+    if not has_history(device, log):
         yield (
-            "The snapshot has no history, so the log has only the blocks that were live at the "
-            "end. Call torch.cuda.memory._record_memory_history() before the workload."
+            "The snapshot has no history of the work that PyTorch reserved this memory for, so the "
+            "log is little more than the blocks that were live at the end, and cannot show a "
+            "saving. Call torch.cuda.memory._record_memory_history() before the workload."
         )
     if failures := [row.block.size for row in log.rows if row.action == "allocate failure"]:
         yield (
@@ -406,7 +420,7 @@ def main() -> int:
 
     report = sys.stderr if target == "-" else sys.stdout
     print(*summary(devices, index, log), sep="\n", file=report)
-    if target != "-" and target.isprintable():
+    if target != "-" and target.isprintable() and has_history(devices[index], log):
         print(f"Compare with: troupe-replay {shlex.quote(target)} --find-limit")
     return 0
 

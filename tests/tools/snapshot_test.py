@@ -156,6 +156,35 @@ def test_without_a_history_the_log_is_the_final_state():
         assert report(log)["peak_live_bytes"] == 100 and "no history" in summary
 
 
+def test_a_history_too_short_to_explain_the_cache_is_none(tmp_path):
+    torch = Torch()
+    for each in [torch.alloc(3 * MIB) for _ in range(4)]:
+        torch.free(each)
+    torch.alloc(2 * MIB)
+    torch.free(torch.alloc(MIB))
+    torch.alloc(MIB)
+    failure = {"action": "oom", "size": 2**40}
+    for events in (torch.trace[-1:], torch.trace[-2:], torch.trace[-5:], [failure, failure]):
+        content = pickle.dumps({"segments": torch.segments, "device_traces": [events]})
+        summary, _ = run("-", tmp_path / "log.csv", input=content)
+        assert "no history" in summary and "Compare" not in summary
+    for start in (0, 2):
+        summary, _ = run("-", tmp_path / "log.csv", input=pickle.dumps(torch.snapshot(start)))
+        assert "no history" not in summary and "Compare" in summary
+
+
+def test_the_replayer_names_the_converter_when_it_is_given_a_snapshot():
+    forms = []
+    for snapshot in (small().snapshot(), small().segments):
+        forms += [pickle.dumps(snapshot, protocol) for protocol in range(6)]
+        forms += [json.dumps(snapshot).encode(each) for each in ("utf-8", "utf-8-sig", "utf-16")]
+    for content in forms:
+        command = [os.environ["REPLAY_PROGRAM"], "-"]
+        ended = subprocess.run(command, input=content, capture_output=True)
+        assert ended.returncode == 2 and SCRIPT.name.encode() in ended.stderr, content[:8]
+    assert report("[run 1] (draft)\n" + convert(small().snapshot())[0])["peak_live_bytes"] == 2100
+
+
 @pytest.mark.parametrize("lost", [1, 3, 4, 6, 7])
 def test_a_history_with_a_gap_still_ends_in_the_final_state(lost):
     torch = Torch()

@@ -33,11 +33,36 @@ bool looks_like_event(const cell_splitter& cells) {
   return acts && points;
 }
 
+bool is_pickle(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  // From protocol 2 on, a pickle says so. Before that, these begin a dictionary or a list.
+  return std::ranges::any_of(std::array{"\x80"sv, "(dp0"sv, "(lp0"sv, "}q\0"sv, "]q\0"sv},
+                             [&](std::string_view start) { return bytes.starts_with(start); });
+}
+
+bool is_snapshot_in_json(std::string_view bytes) {
+  std::string text{bytes};
+  std::erase(text, '\0'); // In any of Unicode's encodings, that leaves the ASCII.
+  const std::size_t first = text.find_first_not_of("\xef\xbb\xbf\xfe\xff \t\r\n");
+  const auto has = [&](const char* key) { return text.find(key) != std::string::npos; };
+  return first != std::string::npos && (text[first] == '{' || text[first] == '[') &&
+         (has("\"segments\"") || has("\"device_traces\"") || has("\"total_size\""));
+}
+
+void refuse_snapshot(std::string_view bytes) {
+  if (is_pickle(bytes) || is_snapshot_in_json(bytes))
+    reject(0,
+           "this looks like a PyTorch memory snapshot; convert it with "
+           "'snapshot_to_trace.py SNAPSHOT log.csv', and replay log.csv. The script is installed "
+           "beside troupe-replay, and is in the source's scripts folder");
+}
+
 constexpr table_format log_format{.columns = column::names,
                                   .required = column::names.size(),
                                   .size_column = column::size,
                                   .usual_header = "Thread,Time,Action,Pointer,Size,Stream",
-                                  .looks_like_data = looks_like_event};
+                                  .looks_like_data = looks_like_event,
+                                  .check_start = refuse_snapshot};
 
 table_limits of_table(const limits& most) {
   return {.file_bytes = most.file_bytes, .lines = most.lines};

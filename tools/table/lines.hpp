@@ -24,6 +24,9 @@ public:
   line_reader& operator=(const line_reader&) = delete;
   ~line_reader() { iconv_close(decoder_); }
 
+  /// The first bytes of the input, as they are. @pre `next` has not been called.
+  [[nodiscard]] std::string_view start() const noexcept { return encoded_; }
+
   /// Replaces `line` with the next one, without its line end, or returns false at the end.
   /// Throws `failure` for bytes that are not text in that encoding, and past a limit.
   bool next(std::string& line);

@@ -45,6 +45,8 @@ bool is_digits(std::string_view text, std::size_t count) {
 table_reader::table_reader(std::istream& input, const table_format& format,
                            const table_limits& most)
     : format_(format), most_(most), lines_(input, most) {
+  if (format_.check_start != nullptr)
+    format_.check_start(lines_.start());
   find_header();
 }
 

@@ -27,6 +27,9 @@ struct table_format {
 
   /// Whether the first cell is the user's own text, so that data may start as a comment does.
   bool free_text = false;
+
+  /// Sees the first bytes, and may refuse a file of another kind that users will bring.
+  void (*check_start)(std::string_view bytes) = nullptr;
 };
 
 /// Finds the table in a file: its separator, its header, and the rows that are not decoration.
