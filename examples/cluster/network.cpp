@@ -1,10 +1,15 @@
 #include "examples/cluster/network.hpp"
 
+#include "examples/cluster/outgoing_socket.hpp"
+#include "examples/cluster/tls_transport.hpp"
+
 #include <arpa/inet.h>
+#include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
-#include <caf/openssl/all.hpp>
+#include <caf/io/network/default_multiplexer.hpp>
 #include <caf/scoped_actor.hpp>
 
+#include <set>
 #include <stdexcept>
 
 namespace cluster {
@@ -28,13 +33,6 @@ network::settings::settings(const network_options& options) {
   set(*this, "middleman.heartbeat-interval", caf::timespan{options.patience / 4});
   // Timeouts are for the guard. CAF 1.x takes zero for "at once", so this is its "never".
   set(*this, "middleman.connection-timeout", caf::timespan{std::chrono::years{100}});
-  if (options.uses_tls()) {
-    tls.emplace(options);
-    troupe::compat::load<caf::openssl::manager>(*this);
-    set(*this, "openssl.certificate", tls->certificate.path());
-    set(*this, "openssl.key", tls->key.path());
-    set(*this, "openssl.cafile", tls->authority.path());
-  }
 }
 
 std::uint16_t network::publish(const troupe::node_actor& node, const endpoint& at) {
@@ -43,34 +41,64 @@ std::uint16_t network::publish(const troupe::node_actor& node, const endpoint& a
     throw std::invalid_argument{'"' + host +
                                 "\" is not a loopback address, so it needs TLS with "
                                 "client certificates: give --cert, --key and --ca"};
-  const auto port = options_.uses_tls()
-                        ? caf::openssl::publish(node, at.port, host.c_str(), true)
-                        : system_.middleman().publish(node, at.port, host.c_str(), true);
-  if (!port)
+  const auto socket = caf::io::network::new_tcp_acceptor_impl(at.port, host.c_str(), true);
+  if (!socket)
     throw std::runtime_error{"cannot listen on " + at.name() +
                              ": the port is taken, or the address is not this machine's"};
-  return *port;
+  caf::io::doorman_ptr door = tls_ ? make_tls_doorman(system_, *socket, *tls_)
+                                   : system_.middleman().backend().new_doorman(*socket);
+  const std::uint16_t port = door->port();
+  troupe::compat::send(broker(), caf::publish_atom_v, std::move(door), port,
+                       caf::actor_cast<caf::strong_actor_ptr>(node), system_.message_types(node));
+  return port;
 }
 
-std::vector<troupe::device_actor> network::connect(const endpoint& to) {
-  using troupe::node_actor;
-  const auto node = options_.uses_tls()
-                        ? caf::openssl::remote_actor<node_actor>(system_, to.host, to.port)
-                        : system_.middleman().remote_actor<node_actor>(to.host, to.port);
-  caf::error failure = node ? caf::error{} : node.error();
+std::vector<troupe::device_actor> network::connect(const endpoint& to,
+                                                   const std::stop_token& stop) {
+  const troupe::node_actor node = reach(to, stop);
   std::vector<troupe::device_actor> devices;
-  if (node) {
-    const caf::scoped_actor self{system_};
-    troupe::compat::request(self.ptr(), *node, options_.patience, troupe::msg::devices{})
-        .receive([&](std::vector<troupe::device_actor>& listed) { devices = std::move(listed); },
-                 [&](caf::error& why) { failure = std::move(why); });
-  }
-  if (failure == caf::sec::disconnect_during_handshake)
-    throw std::runtime_error{to.name() + " hung up: do both ends use TLS or neither, with "
-                                         "certificates that the other's --ca has signed?"};
+  caf::error failure;
+  const caf::scoped_actor self{system_, true};
+  troupe::compat::request(self.ptr(), node, options_.patience, troupe::msg::devices{})
+      .receive([&](std::vector<troupe::device_actor>& listed) { devices = std::move(listed); },
+               [&](caf::error& why) { failure = std::move(why); });
   if (failure)
     throw std::runtime_error{"cannot reach a node at " + to.name() + ": " + describe(failure)};
   return devices;
+}
+
+caf::actor network::broker() {
+  return system_.middleman().named_broker<caf::io::basp_broker>(troupe::compat::name("BASP"));
+}
+
+/// The guard ends a handshake that gets no answer.
+troupe::node_actor network::reach(const endpoint& to, const std::stop_token& stop) {
+  const tls_session session = tls_ ? tls_->session_with_node(to.host) : nullptr;
+  const outgoing_socket socket{to, options_.patience, stop};
+  caf::io::scribe_ptr connection =
+      tls_ ? make_tls_scribe(system_, socket.duplicate(), session)
+           : system_.middleman().backend().new_scribe(socket.duplicate());
+
+  troupe::node_actor node;
+  caf::error failure = caf::sec::no_actor_published_at_port;
+  const auto take = [&](const caf::node_id&, const caf::strong_actor_ptr& published,
+                        const std::set<std::string>& interface) {
+    if (published && system_.assignable(interface, system_.message_types(node)))
+      node = caf::actor_cast<troupe::node_actor>(published);
+  };
+  const caf::scoped_actor self{system_, true};
+  troupe::compat::request(self.ptr(), broker(), troupe::compat::forever, caf::connect_atom_v,
+                          std::move(connection), to.port)
+      .receive(take, [&](caf::error& why) { failure = std::move(why); });
+  if (node)
+    return node;
+  if (session && has_wrong_host(session))
+    throw std::runtime_error{"the certificate of " + to.name() + " is for another host: its " +
+                             "subjectAltName must have " + to.host};
+  if (failure == caf::sec::disconnect_during_handshake)
+    throw std::runtime_error{to.name() + " hung up: do both ends use TLS or neither, with "
+                                         "certificates that the other's --ca has signed?"};
+  throw std::runtime_error{"cannot reach a node at " + to.name() + ": " + describe(failure)};
 }
 
 std::string describe(const caf::error& failure) {

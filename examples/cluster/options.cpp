@@ -12,6 +12,7 @@ namespace cluster {
 namespace {
 
 constexpr std::size_t max_job_bytes = std::size_t{1} << 30;
+constexpr std::size_t least_client_bytes = 4096;
 
 /// An option whose text `take` reads. If that throws, the option gets the blame.
 template <class Take>
@@ -104,7 +105,12 @@ std::optional<node_options> parse_node_options(std::span<char* const> arguments)
       ->type_name("IP");
   add(app, "--port", "N", "0 picks a free one (7600)", into(chosen.listen.port, 0, 65535));
   add(app, "--client-limit", "SIZE", "What each client actor may hold of a device (50%)",
-      [&](const std::string& text) { chosen.client_limit = troupe::memory_size::parse(text); });
+      [&](const std::string& text) {
+        chosen.client_limit = troupe::memory_size::parse(text);
+        if (chosen.client_limit.bytes_of(SIZE_MAX) < least_client_bytes)
+          throw std::invalid_argument{'"' + text +
+                                      "\" is under 4 KiB; write it like 50% or 512MiB"};
+      });
   add_common(app, chosen);
   return parse(app, arguments) ? std::optional{chosen} : std::nullopt;
 }

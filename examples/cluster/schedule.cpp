@@ -2,6 +2,7 @@
 
 #include "examples/cluster/local_devices.hpp"
 #include "examples/cluster/network.hpp"
+#include "examples/cluster/node_link.hpp"
 
 #include <algorithm>
 #include <iomanip>
@@ -39,13 +40,11 @@ std::string fault_in(const job_result& result) {
   return *result.output == input.substr(shift) + input.substr(0, shift) ? "" : "wrong output";
 }
 
-/// A node that cannot be reached is left out, with a warning.
-void add_remote_devices(network& net, const endpoint& node,
-                        std::vector<named_device>& devices) try {
-  std::size_t number = 0;
-  for (const troupe::device_actor& each : net.connect(node))
-    if (std::ranges::count(devices, each, &named_device::actor) == 0)
-      devices.push_back({node.name() + '/' + std::to_string(number++), each});
+/// A node that cannot be reached gets a warning, and may join later.
+void add_remote_devices(node_link& node, std::vector<named_device>& devices) try {
+  for (const named_device& each : node.connect())
+    if (std::ranges::count(devices, each.actor, &named_device::actor) == 0)
+      devices.push_back(each);
 } catch (const std::runtime_error& why) {
   std::cerr << "troupe-schedule: " << why.what() << '\n';
 }
@@ -56,8 +55,12 @@ bool schedule(const schedule_options& chosen) {
   std::vector<named_device> devices;
   if (!chosen.devices.empty() || chosen.nodes.empty())
     devices = spawn_local_devices(net.system(), rt, chosen, troupe::memory_size::percent(100));
-  for (const endpoint& node : chosen.nodes)
-    add_remote_devices(net, node, devices);
+  std::vector<device_source> sources;
+  for (const endpoint& node : chosen.nodes) {
+    node_link link{net, node};
+    add_remote_devices(link, devices);
+    sources.emplace_back(std::move(link));
+  }
   if (devices.empty())
     throw std::runtime_error{"there is no device to run on"};
 
@@ -77,6 +80,10 @@ bool schedule(const schedule_options& chosen) {
   const auto on_loss = [](const std::string& device, const caf::error& reason) {
     std::cerr << "lost " << device << ": " << describe(reason) << '\n';
   };
+  const auto on_arrival = [](const std::string& device) {
+    std::cerr << "reached " << device << '\n';
+  };
+  const auto grace = sources.empty() ? std::chrono::milliseconds{0} : chosen.network.patience;
 
   const auto start = std::chrono::steady_clock::now();
   run_batch(net.system(), std::move(devices),
@@ -84,7 +91,10 @@ bool schedule(const schedule_options& chosen) {
              .at_once = chosen.at_once,
              .make_job = [&](std::size_t index) { return make_job(index, chosen); },
              .on_result = on_result,
-             .on_loss = on_loss});
+             .on_loss = on_loss,
+             .on_arrival = on_arrival,
+             .grace = grace},
+            std::move(sources));
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
 
   for (const auto& [device, jobs] : right_on)

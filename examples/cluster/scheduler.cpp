@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <map>
+#include <thread>
 
 namespace cluster {
 namespace {
@@ -30,21 +31,20 @@ public:
 
   caf::behavior make_behavior() override {
     for (const named_device& each : devices_)
-      troupe::compat::monitor(this, caf::actor_cast<caf::actor>(each.actor),
-                              [this](const caf::actor_addr& gone, const caf::error& reason) {
-                                for (std::size_t device = 0; device < devices_.size(); ++device)
-                                  if (devices_[device].actor.address() == gone)
-                                    lose(device, reason);
-                                dispatch();
-                              });
+      watch(each.actor);
     troupe::compat::send(caf::actor_cast<caf::actor>(this), caf::tick_atom_v);
-    return {[this](caf::tick_atom) {
-      for (std::size_t device = 0; device < devices_.size(); ++device)
-        ask_for_report(device);
-      troupe::compat::send_later(caf::actor_cast<caf::actor>(this), between_reports,
-                                 caf::tick_atom_v);
-      dispatch();
-    }};
+    return {
+        [this](caf::tick_atom) {
+          for (std::size_t device = 0; device < devices_.size(); ++device)
+            ask_for_report(device);
+          troupe::compat::send_later(caf::actor_cast<caf::actor>(this), between_reports,
+                                     caf::tick_atom_v);
+          dispatch();
+        },
+        [this](const std::string& name, const troupe::device_actor& actor) {
+          add({name, actor});
+        },
+    };
   }
 
   void on_exit() override { devices_.clear(); }
@@ -61,6 +61,28 @@ private:
     caf::actor attempt;
   };
 
+  void watch(const troupe::device_actor& actor) {
+    troupe::compat::monitor(this, caf::actor_cast<caf::actor>(actor),
+                            [this](const caf::actor_addr& gone, const caf::error& reason) {
+                              for (std::size_t device = 0; device < devices_.size(); ++device)
+                                if (devices_[device].actor.address() == gone)
+                                  lose(device, reason);
+                              dispatch();
+                            });
+  }
+
+  /// One that comes back is a new entry, since answers from its former life may be on their way.
+  void add(const named_device& arrived) {
+    for (std::size_t device = 0; device < devices_.size(); ++device)
+      if (!loads_[device].lost && devices_[device].actor == arrived.actor)
+        return;
+    devices_.push_back(arrived);
+    loads_.emplace_back();
+    watch(arrived.actor);
+    batch_.on_arrival(arrived.name);
+    ask_for_report(devices_.size() - 1);
+  }
+
   void ask_for_report(std::size_t device) {
     if (!loads_[device].lost)
       troupe::compat::request(this, devices_[device].actor, troupe::compat::forever,
@@ -76,9 +98,10 @@ private:
   /// Starts jobs, in order, for as long as the next has somewhere to go.
   void dispatch() {
     while (attempts_.size() < batch_.at_once && (!queue_.empty() || made_ < batch_.jobs)) {
+      const bool hopeful = std::chrono::steady_clock::now() < grace_ends_;
       if (queue_.empty()) {
-        queue_.push_back(
-            {made_, std::make_shared<job>(all_lost() ? job{} : batch_.make_job(made_))});
+        queue_.push_back({made_, std::make_shared<job>(
+                                     all_lost() && !hopeful ? job{} : batch_.make_job(made_))});
         ++made_;
       }
       const job& next = *queue_.front().work;
@@ -87,7 +110,7 @@ private:
       };
       if (const auto device = place(loads_, next.task, next.bytes()))
         start(queue_.front(), *device);
-      else if (std::ranges::none_of(loads_, might_run))
+      else if (!hopeful && std::ranges::none_of(loads_, might_run))
         report(queue_.front(), nowhere_to_run(next), "");
       else
         return;
@@ -133,6 +156,7 @@ private:
   void lose(std::size_t device, const caf::error& reason) {
     if (std::exchange(loads_[device].lost, true))
       return;
+    grace_ends_ = std::chrono::steady_clock::now() + batch_.grace;
     batch_.on_loss(devices_[device].name, reason);
     for (const auto& [index, each] : attempts_)
       if (each.device == device)
@@ -158,6 +182,7 @@ private:
   std::vector<named_device> devices_;
   std::vector<device_load> loads_;
   batch batch_;
+  std::chrono::steady_clock::time_point grace_ends_;
   std::size_t made_ = 0;
   std::deque<ticket> queue_;
   std::map<std::size_t, under_way> attempts_; // By job.
@@ -165,9 +190,19 @@ private:
 
 } // namespace
 
-void run_batch(caf::actor_system& system, std::vector<named_device> devices, batch work) {
+void run_batch(caf::actor_system& system, std::vector<named_device> devices, batch work,
+               std::vector<device_source> sources) {
+  const caf::actor running = system.spawn<scheduler>(std::move(devices), std::move(work));
+  std::vector<std::jthread> feeders;
+  feeders.reserve(sources.size());
+  for (device_source& source : sources)
+    feeders.emplace_back([&running, &source](const std::stop_token& stop) {
+      while (!stop.stop_requested())
+        for (const named_device& each : source(stop))
+          troupe::compat::send(running, each.name, each.actor);
+    });
   const caf::scoped_actor self{system};
-  self->wait_for(system.spawn<scheduler>(std::move(devices), std::move(work)));
+  self->wait_for(running);
 }
 
 } // namespace cluster

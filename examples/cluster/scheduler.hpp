@@ -2,8 +2,10 @@
 
 #include "examples/cluster/attempt.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -13,6 +15,10 @@ struct named_device {
   std::string name;
   troupe::device_actor actor;
 };
+
+/// Blocks until it has devices to add to a batch, or is asked to stop. It is called again and again
+/// on a thread of its own, and must not throw.
+using device_source = std::function<std::vector<named_device>(const std::stop_token&)>;
 
 struct job_result {
   std::size_t index;
@@ -34,9 +40,16 @@ struct batch {
   /// Exactly once for each job.
   std::function<void(const job_result&)> on_result;
   std::function<void(const std::string& device, const caf::error& reason)> on_loss;
+
+  /// For each device that a source has added.
+  std::function<void(const std::string& device)> on_arrival = [](const std::string&) {};
+
+  /// For this long after a loss, a job that no other device can run waits for a source to add one.
+  std::chrono::milliseconds grace{0};
 };
 
 /// Blocks until each job has had its result.
-void run_batch(caf::actor_system& system, std::vector<named_device> devices, batch work);
+void run_batch(caf::actor_system& system, std::vector<named_device> devices, batch work,
+               std::vector<device_source> sources = {});
 
 } // namespace cluster

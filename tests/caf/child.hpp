@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
+#include <ctime>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -48,6 +50,14 @@ public:
   }
 
   void signal(int number) const { kill(pid_, number); }
+
+  [[nodiscard]] std::chrono::nanoseconds processor_time() const {
+    clockid_t clock{};
+    timespec used{};
+    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0)
+      throw std::runtime_error{"cannot read a child's processor time"};
+    return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+  }
 
   /// Empty at the end.
   [[nodiscard]] std::string read_line() const {

@@ -26,8 +26,8 @@ words operator+(words first, const words& second) {
 
 /// A node on a free port. Unless it was killed, it must end cleanly, which a sanitizer would spoil.
 struct running_node {
-  explicit running_node(const words& flags = {})
-      : process(words{NODE_PROGRAM, "--device", "cpu", "--port", "0"} + flags) {
+  explicit running_node(const words& flags = {}, std::uint16_t port = 0)
+      : process(words{NODE_PROGRAM, "--device", "cpu", "--port", std::to_string(port)} + flags) {
     const std::string line = process.read_line();
     if (!line.starts_with("Serving cpu "))
       throw std::runtime_error{line};
@@ -181,6 +181,43 @@ TEST(nodes, a_silent_connection_is_closed_and_delays_no_exit) {
   }
 }
 
+TEST(nodes, a_peer_that_stalls_in_the_tls_handshake_keeps_no_core_busy) {
+  const running_node node{identity("node") + words{"--patience", "1000"}};
+  const auto before = node.process.processor_time();
+  EXPECT_TRUE(silent_peer{node}.is_hung_up_on());
+  EXPECT_LT(node.process.processor_time() - before, std::chrono::milliseconds{200});
+}
+
+TEST(nodes, a_nodes_certificate_must_name_the_host_that_was_asked_for) {
+  const running_node right{identity("node")};
+  const running_node wrong{identity("elsewhere")};
+  for (const char* host : {"127.0.0.1", "localhost"}) {
+    const auto run_on = [&](const running_node& node) {
+      const cluster::endpoint at{host, node.at.port};
+      return schedule(identity("client") + words{"--node", at.name(), "--jobs", "2"});
+    };
+    EXPECT_THAT(run_on(right), EndsWith("exit 0"));
+    EXPECT_THAT(run_on(wrong), AllOf(HasSubstr("is for another host"), EndsWith("exit 2")));
+  }
+}
+
+TEST(nodes, a_node_that_was_lost_is_used_again_when_it_is_back) {
+  for (const words& security : {words{}, identity("node")}) {
+    std::optional<running_node> node{security};
+    const cluster::endpoint at = node->at;
+    // It can print no more than a pipe holds, so it cannot finish before this reads on.
+    child running{words{SCHEDULE_PROGRAM, "--node", at.name(), "--size", "16", "--jobs", "1800",
+                        "--patience", "60000", "--verbose"} +
+                  security};
+    EXPECT_THAT(running.read_line(), HasSubstr("is right"));
+    node->killed = true;
+    node->process.signal(SIGKILL);
+    node.emplace(security, at.port);
+    EXPECT_THAT(running.finish(), AllOf(HasSubstr("reached " + at.name()),
+                                        HasSubstr("1800 right, 0 failed"), EndsWith("exit 0")));
+  }
+}
+
 TEST(nodes, the_scheduler_ends_though_its_node_stays_frozen) {
   for (const words& security : {words{}, identity("node")}) {
     const running_node node{security + words{"--streams", "16", "--patience", "1000"}};
@@ -231,6 +268,8 @@ TEST(nodes, mistakes_in_the_command_line_are_named) {
       {files("node.pem", "client.key"), "is not the key of"},
       {{"--port", std::to_string(other.at.port)}, "the port is taken"},
       {{"--port", "65536"}, "--port"},
+      {{"--client-limit", "50"}, "like 50%"},
+      {{"--limit", "1.0"}, "like 100%"},
       {{"--limit", "lots"}, "--limit"}};
   for (const auto& [flags, cause] : mistakes)
     EXPECT_THAT(child{words{NODE_PROGRAM} + flags}.finish(),

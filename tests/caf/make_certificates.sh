@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes an authority, a node and a client that it has signed, and a stranger that it has not.
+# Writes an authority, two nodes and a client that it has signed, and a stranger that it has not.
 #
 #   make_certificates.sh FOLDER
 set -euo pipefail
@@ -14,6 +14,7 @@ identity() {
 
 identity authority
 identity stranger
-for name in node client; do
-  identity "$name" -CA authority.pem -CAkey authority.key -addext basicConstraints=CA:FALSE
-done
+signed=(-CA authority.pem -CAkey authority.key -addext basicConstraints=CA:FALSE)
+identity node "${signed[@]}" -addext subjectAltName=IP:127.0.0.1,DNS:localhost
+identity elsewhere "${signed[@]}" -addext subjectAltName=DNS:elsewhere.invalid
+identity client "${signed[@]}"

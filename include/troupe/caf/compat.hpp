@@ -120,9 +120,9 @@ inline std::string render(const caf::error& failure) {
   return failure ? to_string(failure) : "it ended";
 }
 
-template <class Self, class Handle, class Message>
-auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Message message) {
-  return self->mail(std::move(message)).request(to, timeout);
+template <class Self, class Handle, class... Ts>
+auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Ts... contents) {
+  return self->mail(std::move(contents)...).request(to, timeout);
 }
 
 template <class Handle, class... Ts>
@@ -244,10 +244,10 @@ inline std::string render(const caf::error& failure) {
   return failure ? to_string(failure) : "it ended";
 }
 
-template <class Self, class Handle, class Message>
-auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Message message) {
+template <class Self, class Handle, class... Ts>
+auto request(Self* self, const Handle& to, std::chrono::nanoseconds timeout, Ts... contents) {
   const caf::duration limit = timeout == forever ? caf::duration{} : caf::duration{timeout};
-  return self->request(to, limit, std::move(message));
+  return self->request(to, limit, std::move(contents)...);
 }
 
 template <class Handle, class... Ts>
