@@ -3,6 +3,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace troupe {
@@ -31,6 +32,12 @@ void check_piece(const char* what, std::uint64_t bytes) {
                             bytes, max_piece_bytes)};
 }
 
+std::size_t free_bytes(const device_stats& now) {
+  const std::size_t taken =
+      now.live_bytes + now.pending_bytes + now.graph_bytes + now.promised_bytes;
+  return now.limit_bytes - std::min(taken, now.limit_bytes);
+}
+
 std::vector<std::string> task_names(const device_actor_options& options) {
   std::vector<std::string> names;
   for (const auto& [name, task] : options.tasks)
@@ -54,15 +61,13 @@ served_device::served_device(device served, device_actor_options given)
 
 device_report served_device::report() const {
   const device_stats now = owner.stats();
-  const std::size_t taken =
-      now.live_bytes + now.pending_bytes + now.graph_bytes + now.promised_bytes;
   return {.device = to_string(owner.place()),
           .tasks = task_names(options),
           .limit_bytes = now.limit_bytes,
           .client_limit_bytes =
               std::min(options.client_limit.bytes_of(now.limit_bytes), now.limit_bytes),
           .live_bytes = now.live_bytes,
-          .free_bytes = now.limit_bytes - std::min(taken, now.limit_bytes),
+          .free_bytes = free_bytes(now),
           .waiters = now.waiters,
           .streams = streams.size()};
 }
@@ -79,9 +84,16 @@ future<std::vector<buffer>> client::start(const msg::allocate& request) {
                                                 .stop = &stop_});
 }
 
-std::vector<buffer_id> client::finish(std::vector<buffer> allocated) {
-  if (buffers_.size() + allocated.size() > max_buffers)
-    throw error{errc::over_budget, fmt::format("a client may hold {} buffers", max_buffers)};
+bool client::must_wait(const msg::allocate& request) const {
+  const device_stats all = served_.owner.stats();
+  const budget_stats own = budget_.stats();
+  const std::size_t bytes = std::reduce(request.sizes.begin(), request.sizes.end());
+  return all.waiters + own.waiters != 0 || bytes > free_bytes(all) ||
+         own.used_bytes + bytes > own.limit_bytes;
+}
+
+std::vector<buffer_id> client::finish(std::vector<buffer> allocated, bool late) {
+  check_room_for(allocated.size());
 
   // The memory may hold what another client left there.
   const stream& clearing = choose_stream();
@@ -93,7 +105,23 @@ std::vector<buffer_id> client::finish(std::vector<buffer> allocated) {
     ids.push_back({++served_.last_id});
     buffers_.emplace(ids.back().value, std::move(each));
   }
+  if (late && !ids.empty())
+    unclaimed_.emplace(ids.back().value, unclaimed_grant{ids.front().value, clock::now()});
   return ids;
+}
+
+bool client::expire_unclaimed() {
+  const clock::time_point now = clock::now();
+  for (; !unclaimed_.empty(); unclaimed_.erase(unclaimed_.begin())) {
+    const auto& [last_id, grant] = *unclaimed_.begin();
+    if (now - grant.answered < served_.options.claim_time)
+      break;
+    for (std::uint64_t id = grant.first_id; id <= last_id; ++id)
+      lapsed_bytes_.emplace(id, buffers_.extract(id).mapped().size());
+  }
+  while (lapsed_bytes_.size() > max_buffers)
+    lapsed_bytes_.erase(lapsed_bytes_.begin());
+  return !unclaimed_.empty();
 }
 
 future<void> client::start(msg::upload request) {
@@ -123,18 +151,52 @@ future<std::vector<char>> client::start(const msg::download& request) {
   return choose_stream().download(read<char>(find(request.from), {request.offset, request.size}));
 }
 
-std::string client::finish(const std::vector<char>& downloaded) {
+std::string client::finish(const std::vector<char>& downloaded, bool /*late*/) {
   return {downloaded.begin(), downloaded.end()};
 }
 
 future<void> client::start(const msg::release& request) {
-  (void)find(request.buffers);
+  check_count(request.buffers.size());
   for (const buffer_id id : request.buffers)
+    if (!lapsed_bytes_.contains(id.value))
+      (void)find(id);
+  for (const buffer_id id : request.buffers) {
     buffers_.erase(id.value);
+    lapsed_bytes_.erase(id.value);
+  }
   return mark{}.sync();
 }
 
+void client::check_room_for(std::size_t buffers) const {
+  if (buffers_.size() + buffers > max_buffers)
+    throw error{errc::over_budget, fmt::format("a client may hold {} buffers", max_buffers)};
+}
+
+void client::claim(buffer_id id) {
+  if (const auto grant = unclaimed_.lower_bound(id.value);
+      grant != unclaimed_.end() && grant->second.first_id <= id.value)
+    unclaimed_.erase(grant);
+  else if (const auto lapsed = lapsed_bytes_.find(id.value); lapsed != lapsed_bytes_.end())
+    revive(id, lapsed->second);
+}
+
+/// It does not wait, since the client's later requests would have to wait behind it.
+void client::revive(buffer_id id, std::size_t bytes) try {
+  check_room_for(1);
+  const stream& clearing = choose_stream();
+  buffer again = clearing.allocate(bytes, budget_);
+  last_command_ = clearing.fill(again, 0);
+  buffers_.emplace(id.value, std::move(again));
+  lapsed_bytes_.erase(id.value);
+} catch (const error& why) {
+  throw error{static_cast<errc>(why.code().value()),
+              fmt::format("buffer {} gave up its memory, as no request named it within the actor's "
+                          "claim_time, and cannot have it back now: {}",
+                          id.value, why.what())};
+}
+
 buffer& client::find(buffer_id id) {
+  claim(id);
   const auto found = buffers_.find(id.value);
   if (found == buffers_.end())
     throw error{errc::invalid_argument,

@@ -4,7 +4,9 @@
 #include "troupe/caf/options.hpp"
 #include "troupe/device.hpp"
 
+#include <chrono>
 #include <cstdint>
+#include <map>
 #include <stop_token>
 #include <string>
 #include <unordered_map>
@@ -26,8 +28,15 @@ struct served_device {
 };
 
 /// One client's buffers and work. Each call throws its refusal, and then has changed nothing.
+///
+/// CAF drops an answer that comes after its request's timeout, and tells nobody. So the buffers of
+/// a late answer are unclaimed until the client names one. If it does not in time, they lapse:
+/// their memory returns, and is allocated again should the client name them after all. They held
+/// only zeros, so nothing is lost.
 class client {
 public:
+  using clock = std::chrono::steady_clock;
+
   static constexpr std::size_t max_buffers = 65536;
   static constexpr std::size_t max_buffers_in_a_request = 1024;
 
@@ -42,11 +51,26 @@ public:
   [[nodiscard]] future<std::vector<char>> start(const msg::download& request);
   [[nodiscard]] future<void> start(const msg::release& request);
 
+  /// Whether the figures show that it cannot be granted at once.
+  [[nodiscard]] bool must_wait(const msg::allocate& request) const;
+
   // Each makes the answer from what `start` gave.
-  [[nodiscard]] std::vector<buffer_id> finish(std::vector<buffer> allocated);
-  [[nodiscard]] static std::string finish(const std::vector<char>& downloaded);
+  [[nodiscard]] std::vector<buffer_id> finish(std::vector<buffer> allocated, bool late);
+  [[nodiscard]] static std::string finish(const std::vector<char>& downloaded, bool /*late*/);
+
+  /// Lets the buffers lapse whose time is up. Returns whether any others are unclaimed.
+  bool expire_unclaimed();
 
 private:
+  /// The buffers of one answer, whose ids are consecutive.
+  struct unclaimed_grant {
+    std::uint64_t first_id;
+    clock::time_point answered;
+  };
+
+  void check_room_for(std::size_t buffers) const;
+  void claim(buffer_id id);
+  void revive(buffer_id id, std::size_t bytes);
   [[nodiscard]] buffer& find(buffer_id id);
   [[nodiscard]] std::vector<buffer*> find(const std::vector<buffer_id>& ids);
   [[nodiscard]] const stream& choose_stream();
@@ -56,6 +80,8 @@ private:
   std::stop_source gone_;
   const std::stop_token stop_ = gone_.get_token();
   std::unordered_map<std::uint64_t, buffer> buffers_;
+  std::map<std::uint64_t, unclaimed_grant> unclaimed_; // By last id, and so by age.
+  std::map<std::uint64_t, std::size_t> lapsed_bytes_;  // By id. The latest `max_buffers`.
   const stream* stream_ = nullptr;
   mark last_command_;
 };

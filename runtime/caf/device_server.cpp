@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::size_t max_clients = 4096;
 constexpr std::size_t max_unanswered = 64; // For each client.
+constexpr std::chrono::milliseconds prompt_answer{250};
+constexpr std::chrono::milliseconds between_expiries{100};
 
 /// The exception that is being handled.
 caf::error current_error() {
@@ -42,7 +44,10 @@ public:
         [this](msg::run& request) { return serve<void>(request); },
         [this](msg::download& request) { return serve<std::string>(request); },
         [this](msg::release& request) { return serve<void>(request); },
-        [this](msg::report) { return report(); },
+        [this](msg::report) {
+          expire_unclaimed();
+          return report();
+        },
     };
   }
 
@@ -59,9 +64,12 @@ public:
   }
 
 private:
+  using steady = detail::client::clock;
+
   struct question {
     caf::response_promise promise;
     bool runs_a_task;
+    steady::time_point late_from; ///< Its sender may have given up by then.
   };
 
   struct session {
@@ -91,14 +99,18 @@ private:
     if (asking.unanswered.size() >= max_unanswered && !std::is_same_v<Request, msg::release>)
       throw error{errc::queue_full,
                   "a client may have " + std::to_string(max_unanswered) + " requests unanswered"};
+    steady::time_point late_from = steady::now() + prompt_answer;
+    if constexpr (std::is_same_v<Request, msg::allocate>)
+      late_from = asking.client.must_wait(request) ? steady::time_point::min() : late_from;
     auto started = asking.client.start(std::move(request));
     const auto from = caf::actor_cast<caf::actor_addr>(current_sender());
-    asking.unanswered.emplace(++last_ticket_, question{caf::local_actor::make_response_promise(),
-                                                       std::is_same_v<Request, msg::run>});
+    asking.unanswered.emplace(++last_ticket_,
+                              question{caf::local_actor::make_response_promise(),
+                                       std::is_same_v<Request, msg::run>, late_from});
     deliver(this, std::move(started), [this, from, ticket = last_ticket_](auto ready) {
       if (const auto found = sessions_.find(from); found != sessions_.end())
         if (auto asked = found->second.unanswered.extract(ticket))
-          answer(asked.mapped().promise, found->second.client, std::move(ready));
+          answer(asked.mapped(), found->second.client, std::move(ready));
     });
     return caf::delegated<Reply>{};
   } catch (...) {
@@ -106,15 +118,34 @@ private:
   }
 
   template <class T>
-  static void answer(caf::response_promise& promise, detail::client& asking, future<T> ready) try {
+  void answer(question& asked, detail::client& asking, future<T> ready) try {
     if constexpr (std::is_void_v<T>) {
       ready.get();
-      compat::acknowledge(promise);
+      compat::acknowledge(asked.promise);
     } else {
-      promise.deliver(asking.finish(ready.get()));
+      asked.promise.deliver(asking.finish(ready.get(), steady::now() >= asked.late_from));
+      if (asking.expire_unclaimed())
+        expire_later();
     }
   } catch (...) {
-    promise.deliver(current_error());
+    asked.promise.deliver(current_error());
+  }
+
+  void expire_unclaimed() {
+    if (steady::now() < next_expiry_)
+      return;
+    for (auto& [address, each] : sessions_)
+      if (each.client.expire_unclaimed())
+        expire_later();
+  }
+
+  /// A report is the one message that it can send itself. Until that comes it cannot end, so the
+  /// delay is short.
+  void expire_later() {
+    if (const steady::time_point now = steady::now(); now >= next_expiry_) {
+      next_expiry_ = now + between_expiries;
+      compat::send_later(caf::actor_cast<device_actor>(ctrl()), between_expiries, msg::report{});
+    }
   }
 
   session& senders_session() {
@@ -146,6 +177,7 @@ private:
   future<error> device_end_;
   std::unordered_map<caf::actor_addr, session> sessions_;
   std::uint64_t last_ticket_ = 0;
+  steady::time_point next_expiry_;
 };
 
 node_actor::behavior_type list_devices(node_actor::pointer self, std::vector<device_actor> given) {

@@ -20,8 +20,8 @@ public:
 
   /// Sends a request, whose answer `receive` takes.
   template <class Request>
-  auto send(Request request) {
-    return compat::request(self_.ptr(), device_, compat::forever, std::move(request));
+  auto send(Request request, std::chrono::nanoseconds timeout = compat::forever) {
+    return compat::request(self_.ptr(), device_, timeout, std::move(request));
   }
 
   template <class Reply = void, class Pending>

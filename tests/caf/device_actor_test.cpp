@@ -114,6 +114,61 @@ TEST_F(hosted, a_dead_clients_work_is_dropped_and_its_memory_returns_when_the_de
   EXPECT_EQ(holds, 1) << "the task that had not begun should have been skipped";
 }
 
+TEST_F(hosted, a_grant_that_comes_after_its_requests_timeout_is_returned) {
+  client own{system, spawn_device(system, cpu, {.claim_time = 10ms})};
+  buffer all = cpu.allocate(12 * mib);
+  EXPECT_ERROR(client::receive<std::vector<buffer_id>>(own.send(msg::allocate{{8 * mib}}, 5ms)),
+               not_supported, "request_timeout");
+  own.await([](const device_report& now) { return now.waiters == 1; });
+  all = {};
+  EXPECT_EQ(cpu.make_stream().async_allocate(12 * mib, {.timeout = 30s}).get().size(), 12 * mib);
+}
+
+TEST_F(hosted, a_client_that_is_slow_to_use_a_late_grant_still_has_its_buffers) {
+  client own{system, spawn_device(system, cpu, {.claim_time = 0s})};
+  buffer all = cpu.allocate(12 * mib);
+  auto late = own.send(msg::allocate{{4 * mib, 4 * mib}});
+  EXPECT_ERROR(own.allocate({.sizes = {1}, .timeout = 5ms}), timed_out, "");
+  all = {};
+  const auto ids = client::receive<std::vector<buffer_id>>(std::move(late));
+
+  const stream other = cpu.make_stream();
+  all = other.async_allocate(12 * mib, {.timeout = 30s}).get();
+  other.fill(all, 9).sync().get();
+  EXPECT_ERROR(own.download(ids[0], 2), out_of_memory, "claim_time");
+  own.ask(msg::release{{ids[1]}});
+  all = {};
+  own.ask(msg::upload{ids[0], 1, "a"});
+  EXPECT_EQ(own.download(ids[0], 3), std::string("\0a\0", 3));
+  EXPECT_EQ(own.report().live_bytes, 4 * mib);
+  EXPECT_ERROR(own.download(ids[1], 1), invalid_argument, "was released");
+}
+
+TEST_F(hosted, a_grant_that_did_not_wait_is_kept_unused) {
+  client own{system, spawn_device(system, cpu, {.claim_time = 0s})};
+  for (bool prompt = false; !prompt;) { // On a stalled machine, any grant is late.
+    const auto asked = std::chrono::steady_clock::now();
+    const buffer_id data = own.allocate_one(mib);
+    prompt = std::chrono::steady_clock::now() - asked < 250ms;
+    if (!prompt)
+      own.ask(msg::release{{data}});
+    cpu.drain().get();
+  }
+  EXPECT_EQ(own.report().live_bytes, mib);
+}
+
+TEST_F(hosted, naming_one_buffer_of_a_late_grant_keeps_them_all) {
+  client own{system, spawn_device(system, cpu, {.claim_time = 1s})};
+  buffer all = cpu.allocate(12 * mib);
+  auto used = own.send(msg::allocate{{2 * mib, 2 * mib}});
+  (void)own.send(msg::allocate{{6 * mib}});
+  EXPECT_ERROR(own.allocate({.sizes = {1}, .timeout = 5ms}), timed_out, "");
+  all = {};
+  own.ask(msg::upload{client::receive<std::vector<buffer_id>>(std::move(used)).at(0), 0, "kept"});
+  own.await([](const device_report& now) { return now.waiters == 0 && now.live_bytes < 6 * mib; });
+  EXPECT_EQ(own.report().live_bytes, 4 * mib);
+}
+
 TEST_F(hosted, one_clients_long_task_holds_up_no_other) {
   client slow{system, actor};
   (void)slow.send(msg::run{"hold", {slow.allocate_one(1)}});

@@ -38,7 +38,8 @@ struct device_report {
 namespace msg {
 
 /// Waits as `stream::async_allocate` does, for all of the buffers or none. They start as zeros, and
-/// belong to the sender. The answer is a `std::vector<buffer_id>`.
+/// belong to the sender. The answer is a `std::vector<buffer_id>`. After a wait, name one of them
+/// in a request within `device_actor_options::claim_time`, or they give up their memory until then.
 struct allocate {
   std::vector<std::uint64_t> sizes{};
   std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();

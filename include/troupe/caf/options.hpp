@@ -6,6 +6,7 @@
 #include "troupe/memory_size.hpp"
 #include "troupe/stream.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -44,6 +45,10 @@ struct device_actor_options {
 
   /// How many clients' work can run at once.
   std::size_t streams = 2;
+
+  /// How long buffers that a client had to wait for keep their memory before it first names one of
+  /// them. It may have stopped listening, which CAF does not tell the actor.
+  std::chrono::nanoseconds claim_time = std::chrono::seconds{2};
 };
 
 } // namespace troupe
