@@ -28,6 +28,7 @@ public:
     if (pid_ < 0)
       throw std::system_error{errno, std::generic_category(), "cannot start " + command[0]};
     if (pid_ == 0) {
+      fcntl(ends[1], F_SETPIPE_SZ, 1); // One page, so that a test can hold it up by not reading.
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       dup2(ends[1], STDOUT_FILENO);
       dup2(ends[1], STDERR_FILENO);

@@ -205,8 +205,9 @@ TEST(nodes, a_node_that_was_lost_is_used_again_when_it_is_back) {
   for (const words& security : {words{}, identity("node")}) {
     std::optional<running_node> node{security};
     const cluster::endpoint at = node->at;
-    // It can print no more than a pipe holds, so it cannot finish before this reads on.
-    child running{words{SCHEDULE_PROGRAM, "--node", at.name(), "--size", "16", "--jobs", "1800",
+    // Its lines do not fit in the pipe, so it cannot finish before this reads on.
+    const std::string jobs = std::to_string(getpagesize() / 20);
+    child running{words{SCHEDULE_PROGRAM, "--node", at.name(), "--size", "16", "--jobs", jobs,
                         "--patience", "60000", "--verbose"} +
                   security};
     EXPECT_THAT(running.read_line(), HasSubstr("is right"));
@@ -214,7 +215,7 @@ TEST(nodes, a_node_that_was_lost_is_used_again_when_it_is_back) {
     node->process.signal(SIGKILL);
     node.emplace(security, at.port);
     EXPECT_THAT(running.finish(), AllOf(HasSubstr("reached " + at.name()),
-                                        HasSubstr("1800 right, 0 failed"), EndsWith("exit 0")));
+                                        HasSubstr(jobs + " right, 0 failed"), EndsWith("exit 0")));
   }
 }
 
