@@ -64,13 +64,13 @@ TEST(plan_program, writes_no_formula_and_reads_the_same_ids_back) {
   const std::vector<std::pair<std::string, std::string>> cells{
       {"=1+1", "\"'=1+1\""},     {"'=1+1", "\"''=1+1\""},   {"+A1", "'+A1"},
       {"-2+3", "'-2+3"},         {"@SUM(A1)", "'@SUM(A1)"}, {"\" =2\"", "\"' =2\""},
-      {"\"\t=3\"", "\"'\t=3\""}, {"\uff1d4", "'\uff1d4"},   {"-1.5", "-1.5"},
-      {"'tis", "'tis"}};
+      {"\"\t=3\"", "\"'\t=3\""}, {"\uff1d4", "'\uff1d4"},   {"\"@5\u00a0\"", "\"'@5\u00a0\""},
+      {"-1.5", "-1.5"},          {"'tis", "'tis"}};
   std::string table = "id,lower,upper,size,@note\n";
   std::string planned = "id,lower,upper,size,'@note,offset\n";
   for (const auto& [given, written] : cells) {
-    table += fmt::format("{0},-1_000,-1_000,8,{0}\n", given);
-    planned += fmt::format("{0},-1_000,-1_000,8,{0},0\n", written);
+    table += fmt::format("{0},-1_000,-1_000,\"\t8\",{0}\n", given);
+    planned += fmt::format("{0},-1_000,-1_000,\"\t8\",{0},0\n", written);
   }
   EXPECT_EQ(plan(table).out, planned);
   EXPECT_EQ(plan(planned).out, planned);

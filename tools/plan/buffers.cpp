@@ -24,6 +24,9 @@ namespace column {
 enum : std::size_t { id, lower, upper, size, accesses, alignment, offset };
 constexpr std::array<std::string_view, 7> names{"id",       "lower",     "upper", "size",
                                                 "accesses", "alignment", "offset"};
+
+/// Their cells have been read as numbers, so they are no formulas however they are spelt.
+constexpr std::array numbers{lower, upper, size, accesses, alignment};
 } // namespace column
 
 bool has_three_numbers(const cell_splitter& cells) {
@@ -88,7 +91,7 @@ bool is_total(std::string_view id, std::size_t bytes, std::size_t bytes_above) {
 
 /// Quotes whatever a reader could take for padding, a comment, a mark or the end of the cell.
 std::string as_cell(std::string_view text, char separator) {
-  if (text.find_first_of("\"\n\t #`=") == std::string_view::npos &&
+  if (text.find_first_of("\"\n\t #`=") == std::string_view::npos && trim(text) == text &&
       text.find(separator) == std::string_view::npos && !text.starts_with(byte_order_mark))
     return std::string{text};
   std::string cell = "\"";
@@ -108,12 +111,11 @@ buffers::text join(const table_reader& table, Fn cell_at) {
   buffers::text row;
   const char separator = table.separator();
   for (std::size_t cell = 0; cell < table.header().size(); ++cell) {
-    // A time is known to be a number, however it is spelt.
-    const bool is_time =
-        cell == table.position(column::lower) || cell == table.position(column::upper);
+    const bool is_number = std::ranges::any_of(
+        column::numbers, [&](std::size_t each) { return table.position(each) == cell; });
     const std::string_view given = cell_at(cell);
     const std::string text = as_cell(
-        is_time ? std::string{given} : escape_formula(original_text(table, given)), separator);
+        is_number ? std::string{given} : escape_formula(original_text(table, given)), separator);
     if (cell < table.position(column::offset))
       row.before += text + separator;
     else if (cell > table.position(column::offset))
