@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <csignal>
+#include <ctime>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -26,6 +28,7 @@ public:
     if (pid_ < 0)
       throw std::system_error{errno, std::generic_category(), "cannot start " + command[0]};
     if (pid_ == 0) {
+      fcntl(ends[1], F_SETPIPE_SZ, 1); // One page, so that a test can hold it up by not reading.
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       dup2(ends[1], STDOUT_FILENO);
       dup2(ends[1], STDERR_FILENO);
@@ -48,6 +51,14 @@ public:
   }
 
   void signal(int number) const { kill(pid_, number); }
+
+  [[nodiscard]] std::chrono::nanoseconds processor_time() const {
+    clockid_t clock{};
+    timespec used{};
+    if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0)
+      throw std::runtime_error{"cannot read a child's processor time"};
+    return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+  }
 
   /// Empty at the end.
   [[nodiscard]] std::string read_line() const {
