@@ -24,6 +24,7 @@ struct driver_traits : device_properties {
   bool asynchronous = false;         ///< Streams run behind the host.
   bool free_waits = false;           ///< `free` waits for all the work on the device.
   bool events_cross_devices = true;  ///< Other devices of its kind can wait for its events.
+  bool events_need_stream = false;   ///< A wait for an event reads the stream that recorded it.
   bool separate_fast_memory = false; ///< It comes from `allocate_fast`, and not from the heaps.
   std::size_t fast_page_bytes = 1;   ///< What the driver rounds it up to.
 };

@@ -214,7 +214,7 @@ bool stream_actor::sit_out_capture() {
 // waits for the whole device, so that is the reaper's work.
 void stream_actor::retire() {
   retired_ = true;
-  if (!stream_.owned && resources_.objects.empty())
+  if (!stream_.owned && resources_.objects.empty() && !driver_.traits().events_need_stream)
     stream_.released.advance(stream_.generation());
 
   auto destroy = [&stream = stream_, held = std::move(resources_)]() mutable {

@@ -33,6 +33,7 @@ public:
     std::array<char, 256> name{};
     require(TROUPE_CALL(hipDeviceGetName, name.data(), name.size() - 1, index));
     traits.name = name.data();
+    traits.events_need_stream = traits.runtime_version >= 50700000; // To see if it is capturing.
     traits.compute_major = attribute(hipDeviceAttributeComputeCapabilityMajor);
     traits.compute_minor = attribute(hipDeviceAttributeComputeCapabilityMinor);
     traits.multiprocessors = attribute(hipDeviceAttributeMultiprocessorCount);

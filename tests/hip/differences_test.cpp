@@ -90,6 +90,30 @@ TEST_F(hip_backend, a_stream_with_a_recycled_handle_waits_for_the_old_ones_work)
   EXPECT_EQ(contents(fresh, data), bytes(4 * mib, 2));
 }
 
+TEST_F(hip_backend, from_rocm_5_7_a_stream_closes_only_when_its_events_have_been_waited_for) {
+  rt.reset();
+  reset_simulator({.hip_version = 60241134});
+  gpu = rt.emplace().device("hip:0");
+  hipStream_t native = host_stream();
+  stream adopted = gpu.adopt_stream(native);
+  buffer data = adopted.allocate(kib);
+  sim::hold(native);
+  adopted.fill(data, 1);
+  adopted.fill(data, 2);
+  adopted.run([](task&) {});
+  data = {};
+  const future<void> closed = adopted.close();
+  const stream other = gpu.make_stream();
+  EXPECT_EQ(contents(other, filled(other, kib, 3)), bytes(kib, 3));
+  EXPECT_FALSE(closed.ready());
+
+  sim::release(native);
+  closed.wait();
+  EXPECT_EQ(hipStreamDestroy(native), hipSuccess);
+  host_streams.clear();
+  gpu.sync().get();
+}
+
 TEST_F(hip_backend, a_wait_that_the_hosts_global_capture_bars_is_made_afterwards) {
   buffer data = filled(s, kib, 1);
   s.sync().get();

@@ -47,7 +47,7 @@ hipError_t hipDriverGetVersion(int* version) {
 }
 
 hipError_t hipRuntimeGetVersion(int* version) {
-  return hip_runtime_call(__func__, [&](call&) { required(version) = HIP_VERSION; });
+  return hip_runtime_call(__func__, [&](call& c) { required(version) = hip_version(c); });
 }
 
 const char* hipGetErrorName(hipError_t error) {

@@ -120,6 +120,8 @@ hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
   return hip_runtime_call(__func__, [&](call& c) {
+    if (hip_version(c) >= 50700000 && c.has_outlived_its_stream(event))
+      c.report("it reads the stream that recorded the event, which has been destroyed");
     refuse_wait_in_global_capture(c);
     c.synchronize_event(event);
   });

@@ -34,6 +34,10 @@ inline hipError_t hip_runtime_call(const char* function, const std::function<voi
   return static_cast<hipError_t>(error);
 }
 
+inline int hip_version(const call& current) {
+  return current.settings().hip_version != 0 ? current.settings().hip_version : HIP_VERSION;
+}
+
 /// The simulator's name for a stream. As in ROCm 5, null is the only one for the legacy stream.
 inline void* simulated(hipStream_t stream) {
   if (stream == legacy_stream())

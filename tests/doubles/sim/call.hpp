@@ -155,6 +155,7 @@ public:
   void query_event(void* event);
   bool is_pending(void* event); ///< Whether its last record has yet to be reached.
   [[nodiscard]] bool is_awaited(void* event) const; ///< Whether a thread waits for it now.
+  bool has_outlived_its_stream(void* event);
 
   // Capture and graphs.
   capture_mode exchange_capture_mode(capture_mode mode);

@@ -86,6 +86,11 @@ bool call::is_awaited(void* event) const {
   return world_.awaited_events.contains(event);
 }
 
+bool call::has_outlived_its_stream(void* event) {
+  const event_state& state = live_event(event);
+  return state.recorded && world_.streams.at(state.recorded->finish.stream).destroyed;
+}
+
 event_state& call::live_event(void* handle) {
   const auto found = world_.events.find(handle);
   if (found == world_.events.end())

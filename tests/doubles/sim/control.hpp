@@ -33,6 +33,7 @@ struct settings {
   std::size_t memory_bytes = std::size_t{16} << 30U; ///< Of each device. TROUPE_SIM_MEMORY.
   bool virtual_memory = true;                        ///< TROUPE_SIM_VIRTUAL_MEMORY, 0 or 1.
   int driver_version = 13000;                        ///< 0 plays "no driver".
+  int hip_version = 0;                               ///< 0 plays that of the headers.
   int start_error = 0;     ///< What a broken installation answers to every call.
   bool peer_access = true; ///< Whether devices have a path to each other. TROUPE_SIM_PEER_ACCESS.
   int compute_major = 8;
