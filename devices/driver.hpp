@@ -26,7 +26,8 @@ struct driver_traits : device_properties {
   bool events_cross_devices = true;  ///< Other devices of its kind can wait for its events.
   bool events_need_stream = false;   ///< A wait for an event reads the stream that recorded it.
   bool separate_fast_memory = false; ///< It comes from `allocate_fast`, and not from the heaps.
-  std::size_t fast_page_bytes = 1;   ///< What the driver rounds it up to.
+  std::uint64_t max_unfinished = UINT64_MAX; ///< Commands that a stream takes without blocking.
+  std::size_t fast_page_bytes = 1;           ///< What the driver rounds it up to.
 };
 
 /// What the driver can say of a stream, whoever made it.

@@ -111,6 +111,8 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
     account_.published.driver_calls.add(evicted.size());
     auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted),
                      kept = kept_by_job_.emplace_back(std::make_shared<std::size_t>())] {
+      // While a free waits for the device, other threads can launch nothing. This wait lets them.
+      (void)device.driver->wait_for_device();
       for (const extent& segment : segments)
         if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
           *kept += segment.size();

@@ -19,7 +19,7 @@ namespace troupe::detail {
 /// between reading a slot and handing that event to the driver.
 class event_ring {
 public:
-  /// The most commands that may be issued and unfinished. CUDA itself blocks at about this depth.
+  /// The most commands that may be issued and unfinished.
   static constexpr std::uint64_t capacity = 1024;
 
   explicit event_ring(const progress& finished) noexcept : finished_(finished) {}

@@ -62,6 +62,7 @@ void stream_actor::handle(dependency_ready) {
 
 void stream_actor::handle(finish_stream finishing) {
   last_ = finishing.last;
+  parked_ = false;
 }
 
 bool stream_actor::can_issue(const command& head) {
@@ -72,8 +73,15 @@ bool stream_actor::can_issue(const command& head) {
     if (!passed(other->shares_events_with(stream_.timeline) ? other->issued : other->finished,
                 number))
       return false;
-  return next_ <= event_ring::capacity ||
-         passed(stream_.timeline.finished, next_ - event_ring::capacity);
+
+  // The owner of an adopted stream may be waiting to destroy it, so its last commands must go out.
+  const std::uint64_t most = last_ && !stream_.owned
+                                 ? event_ring::capacity
+                                 : std::min(event_ring::capacity, driver_.traits().max_unfinished);
+  progress& finished = stream_.timeline.finished;
+  if (next_ <= most || finished.reached(next_ - most))
+    return true;
+  return passed(finished, next_ - most + most / 4); // For several commands, to wake less often.
 }
 
 /// Parks the queue until the fence has passed, if it has not.

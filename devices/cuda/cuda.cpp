@@ -92,14 +92,16 @@ public:
     facts.native = named;
     facts.per_thread = named == cudaStreamPerThread;
     facts.capturing = !facts.per_thread && is_capturing(named);
-    if (facts.per_thread)
+    if (facts.per_thread || facts.capturing) { // To ask even for its flags would spoil a capture.
+      facts.may_be_foreign = facts.capturing;
+      facts.can_capture = facts.capturing && named != cudaStreamLegacy;
       return {};
+    }
 
     unsigned flags = 0;
     status result = named != cudaStreamLegacy ? TROUPE_CALL(stream_flags, named, &flags) : status{};
     facts.can_capture = (flags & cudaStreamNonBlocking) != 0;
-    facts.may_be_foreign = facts.capturing;
-    if (!result || facts.capturing)
+    if (!result)
       return result;
 
     unsigned long long id = 0;

@@ -23,6 +23,9 @@ using detail::side;
 constexpr std::size_t max_pinned_transfer = std::size_t{64} << 20;
 constexpr std::size_t max_staging_in_use = std::size_t{256} << 20;
 
+/// The most ordinary memory that CUDA copies to a buffer of its own, and does not wait with.
+constexpr std::size_t max_buffered_copy = std::size_t{64} << 10;
+
 /// Pinned memory for one transfer, or an empty buffer if it should do without.
 buffer try_stage(device_state& device, std::size_t bytes) {
   if (!device.driver->traits().asynchronous || bytes == 0 || bytes > max_pinned_transfer ||
@@ -69,9 +72,13 @@ private:
 };
 
 void copy_bytes(device_state& device, task& context, void* to, const void* from, std::size_t bytes,
-                detail::direction way) {
+                detail::direction way, bool pageable) {
   if (bytes == 0)
     return;
+  // Such a copy waits for the stream, and meanwhile CUDA lets no other thread allocate or make an
+  // event. This wait lets them.
+  if (pageable && device.where.kind == device_kind::cuda && bytes > max_buffered_copy)
+    (void)device.driver->wait_for_stream(context.native_stream());
   if (const auto queued = device.driver->copy(context.native_stream(), to, from, bytes, way);
       !queued)
     throw device.fail(queued, "copying " + format_bytes(bytes));
@@ -81,6 +88,10 @@ void copy_bytes(device_state& device, task& context, void* to, const void* from,
 device_state* gpu_of(const access& end) {
   const detail::block_owner& heap = *handle_access::block_of(end).owner;
   return heap.device.place_of(heap.kind).on_host() ? nullptr : &heap.device;
+}
+
+bool is_pageable(const access& end) {
+  return handle_access::block_of(end).owner->device.where.on_host();
 }
 
 side side_of(const access& end) {
@@ -177,9 +188,12 @@ mark stream::copy(const access& to, const access& from) const {
                           {.peer = to_gpu == own ? from_gpu : to_gpu, .task = {.name = "copy"}});
 
   const detail::direction way{side_of(to), side_of(from)};
-  return enqueue([&device = *own, to = to.data(), from = from.data(), bytes,
-                  way](task& context) { copy_bytes(device, context, to, from, bytes, way); },
-                 accesses, {.name = "copy"});
+  return enqueue(
+      [&device = *own, to = to.data(), from = from.data(), bytes, way,
+       pageable = is_pageable(to) || is_pageable(from)](task& context) {
+        copy_bytes(device, context, to, from, bytes, way, pageable);
+      },
+      accesses, {.name = "copy"});
 }
 
 mark stream::fill(const access& to, std::uint8_t byte) const {
@@ -222,7 +236,7 @@ mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
         // From ordinary memory the driver may hold this thread until the stream has caught up.
         if (!staging)
           staging = try_stage_copy(device, from);
-        copy_bytes(device, context, to, from.data(), from.size(), {where, side::host});
+        copy_bytes(device, context, to, from.data(), from.size(), {where, side::host}, !staging);
       },
       accesses, {.task = {.name = "upload"}});
 }
@@ -244,7 +258,7 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
         make_room(target->values);
         target->staging = try_stage(device, bytes);
         copy_bytes(device, context, target->staging ? target->staging.data() : target->values, from,
-                   bytes, {side::host, where});
+                   bytes, {side::host, where}, !target->staging);
       },
       std::array{from}, {.task = {.name = "download"}});
 

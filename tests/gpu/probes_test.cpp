@@ -65,30 +65,38 @@ TEST_P(probe, unmapping_idle_pages_does_not_wait_for_a_running_kernel) {
   EXPECT_FALSE(a_hold_timed_out());
 }
 
-TEST_P(probe, a_thread_that_waits_in_cuda_free_holds_up_no_other) {
-  void* doomed = nullptr;
-  s1.run([&](task&) { TROUPE_CHECKED(cudaMalloc, &doomed, 4 * mib); });
+// `cudaFree` and `cudaFreeHost` do hold them up while they wait, and `cudaDeviceSynchronize` does
+// not.
+TEST_P(probe, a_segment_that_waits_to_be_freed_holds_up_no_other_stream) {
+  (void)gpu.allocate_pinned(4 * mib);
+  (void)s1.allocate(4 * mib);
   const hold held{s1};
   await_issue(s1);
-  const gate freeing;
-  const std::jthread freer{[&] {
-    EXPECT_EQ(cudaSetDevice(0), cudaSuccess);
-    freeing.open();
-    EXPECT_EQ(cudaFree(doomed), cudaSuccess);
-  }};
+  const future<std::size_t> trimmed = gpu.trim();
 
   // Nothing shows when that call is inside the driver, but it needs less time than these rounds.
-  freeing.wait();
   std::vector<buffer> kept;
   for (int round = 0; round < 32; ++round) {
     kept.push_back(filled(s2, 4 * mib, 1));
     s2.sync().get();
   }
-  EXPECT_FALSE(a_hold_timed_out());
+  EXPECT_FALSE(a_hold_timed_out() || trimmed.ready());
   held.release();
+  trimmed.wait();
 }
 
-TEST_P(probe, a_thread_that_waits_for_room_to_launch_holds_up_no_other) {
+TEST_P(probe, a_copy_that_waits_with_ordinary_memory_holds_up_no_other_stream) {
+  const buffer large = filled(s1, 65 * mib, 1);
+  const hold held{s1};
+  future<bytes> seen = s1.download<std::uint8_t>(large);
+  for (int round = 0; round < 50; ++round)
+    serve(gpu.make_stream(), kib);
+  EXPECT_FALSE(a_hold_timed_out());
+  held.release();
+  EXPECT_EQ(seen.get().back(), 1);
+}
+
+TEST_P(probe, a_stream_with_a_long_queue_holds_up_no_other) {
   buffer crowded = s1.allocate(kib);
   const hold held{s1};
   for (int count = 0; count < 4000; ++count)

@@ -75,6 +75,7 @@ cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
   return runtime_call(__func__, [&](call& c) {
+    (void)c.identity_of(stream); // Which is as much forbidden in a capture.
     required(flags) = c.options_of(stream).blocking ? cudaStreamDefault : cudaStreamNonBlocking;
   });
 }
@@ -138,7 +139,10 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return runtime_call(__func__, [&](call& c) { c.record(event, stream); });
+  return runtime_call(__func__, [&](call& c) {
+    c.record(event, stream);
+    c.count_pending(event, stream);
+  });
 }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {

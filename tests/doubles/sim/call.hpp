@@ -150,6 +150,9 @@ public:
   void* create_event(bool sleeps);
   void destroy_event(void* event);
   void record(void* event, void* stream);
+
+  /// For CUDA, after `record`. Reports a stream of the runtime's with too many sleeping events.
+  void count_pending(void* event, void* stream);
   void order_after(void* stream, void* event, bool external = false);
   void synchronize_event(void* event);
   void query_event(void* event);

@@ -39,6 +39,18 @@ void call::record(void* event, void* stream) {
   state.recorded = work_so_far(source);
 }
 
+void call::count_pending(void* event, void* stream) {
+  stream_state& source = open_stream(stream);
+  if (!source.made_by_runtime || source.capture || !live_event(event).sleeps)
+    return;
+  std::deque<tick>& pending = source.sleeping_events;
+  while (!pending.empty() && machine_.scheduler.reached(pending.front()))
+    pending.pop_front();
+  pending.push_back(live_event(event).recorded->finish);
+  if (pending.size() == sleeping_event_depth + 1)
+    report("the stream has so many pending events that this blocks, and stalls other threads");
+}
+
 void call::order_after(void* stream, void* event, bool external) {
   stream_state& follower = open_stream(stream);
   const event_state& state = working_event(event);

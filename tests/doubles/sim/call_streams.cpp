@@ -23,6 +23,7 @@ void* call::create_stream(stream_options options) {
   stream_state& stream = machine_.add_stream(world_.spare_stream_handles.back(), device);
   world_.spare_stream_handles.pop_back();
   stream.options = options;
+  stream.made_by_runtime = on_runtime_thread();
   world_.stream_handles[stream.handle] = &stream;
   return stream.handle;
 }

@@ -17,6 +17,9 @@ std::uint64_t fresh_seed();
 /// A call that queues work blocks while this many such calls are unfinished on its stream.
 inline constexpr std::size_t queue_depth = 1000;
 
+/// The pending events that let a waiter sleep, which a stream took on an H100 without blocking.
+inline constexpr std::size_t sleeping_event_depth = 56;
+
 /// The part of each device's L2 cache in which lines can persist.
 struct cache_settings {
   /// MPS fixes it, here at `granted_bytes`. Under MIG it is absent.

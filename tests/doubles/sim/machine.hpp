@@ -39,7 +39,9 @@ struct device_state {
   int physical_number = 0;
   bool touched = false;
   std::optional<int> fault{};
-  stream_state* legacy = nullptr;                  ///< Made when it is first used.
+  stream_state* legacy = nullptr;     ///< Made when it is first used.
+  std::deque<tick> sleeping_events{}; ///< Those that may be pending.
+  bool made_by_runtime = false;
   std::multiset<std::string_view> synchronizing{}; ///< The calls that wait for all of it now.
   std::set<std::string_view> loaded{}; ///< The calls whose kernels have been launched on it.
   cache_state cache{};

@@ -170,6 +170,10 @@ TEST_F(capture, its_stream_cannot_be_examined_or_waited_for) {
            [&] { return cudaStreamQuery(first); }, [&] { return cudaStreamSynchronize(first); },
            [&] { return cudaStreamGetId(first, &id); },
            [&] { return cudaStreamGetDevice(first, &device); },
+           [&] {
+             unsigned flags = 0;
+             return cudaStreamGetFlags(first, &flags);
+           },
            [&] { return cudaEventQuery(earlier); }, [&] { return cudaEventSynchronize(earlier); },
            [&] { return cudaMemcpyAsync(block, &device, 1, cudaMemcpyDefault, first); }})
     expect_spoiled(misuse, unsupported, "stream 0 is capturing");
