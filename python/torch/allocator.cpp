@@ -131,7 +131,12 @@ void* allocator::try_own_block(gpu& on, std::size_t bytes, cudaStream_t stream, 
 void* allocator::try_pool(gpu& on, std::size_t bytes, cudaStream_t stream, shortage& why) {
   segment_source::refusal.clear();
   try {
-    return native_.raw_alloc_with_stream(bytes, stream);
+    void* pointer = native_.raw_alloc_with_stream(bytes, stream);
+    if (tenant::current != nullptr) { // A pool passes its blocks on without asking whose they were.
+      on.source->served_a_tenant = true;
+      C10_CUDA_CHECK(cudaMemsetAsync(pointer, 0, bytes, stream));
+    }
+    return pointer;
   } catch (const c10::OutOfMemoryError&) {
     if (segment_source::refusal.empty()) { // The pool has a source of its own.
       ++on.figures.shortages;

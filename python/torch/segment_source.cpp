@@ -2,6 +2,8 @@
 
 #include "tenant.hpp"
 
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+
 namespace troupe_torch {
 
 void* segment_source::raw_alloc(std::size_t bytes) {
@@ -13,6 +15,8 @@ void* segment_source::raw_alloc(std::size_t bytes) {
     return nullptr;
   }
   check(status);
+  if (tenant::current != nullptr) // troupe may be clearing another tenant's bytes there.
+    wait_for_idle_stream();
   const std::lock_guard held{mutex_};
   lent_.insert(segment);
   lent_bytes_ += bytes;
@@ -25,10 +29,19 @@ void segment_source::raw_delete(void* segment) {
   C10_CUDA_CHECK(cudaDeviceSynchronize());
   troupe_allocation found{};
   TORCH_INTERNAL_ASSERT(troupe_find_allocation(segment, &found, sizeof found) && has_lent(found));
+  if (served_a_tenant) { // troupe knows only whom the segment was charged to.
+    C10_CUDA_CHECK(cudaMemsetAsync(segment, 0, found.requested_bytes, idle_));
+    wait_for_idle_stream();
+  }
   check(troupe_free(device_, segment));
   const std::lock_guard held{mutex_};
   lent_.erase(segment);
   lent_bytes_ -= found.requested_bytes;
+}
+
+void segment_source::wait_for_idle_stream() const {
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed{cudaStreamCaptureModeRelaxed};
+  C10_CUDA_CHECK(cudaStreamSynchronize(idle_));
 }
 
 std::set<void*> segment_source::lent_segments() {

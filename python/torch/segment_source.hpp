@@ -13,7 +13,8 @@ namespace troupe_torch {
 /// holds its own lock meanwhile.
 class segment_source final : public forwarding_allocator {
 public:
-  /// `idle` never has any work, so a segment that is allocated on it is fit for every stream.
+  /// `idle` has no work between calls, so a segment that is allocated on it is fit for every
+  /// stream.
   segment_source(CUDAAllocator& native, DeviceIndex index, troupe_device* device, cudaStream_t idle)
       : forwarding_allocator(native), index_(index), device_(device), idle_(idle) {}
 
@@ -33,7 +34,12 @@ public:
   /// Why this thread was last refused a segment. PyTorch's message would blame the driver.
   static inline thread_local std::string refusal;
 
+  /// Set once a pool has given a tenant a tensor.
+  std::atomic<bool> served_a_tenant{false};
+
 private:
+  void wait_for_idle_stream() const;
+
   DeviceIndex index_;
   troupe_device* device_;
   cudaStream_t idle_;

@@ -1,5 +1,6 @@
 """Shortages, the memory fraction, the cache and budgets."""
 
+import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -191,3 +192,19 @@ class TestBudgets:
         budget("fixed", "1GiB")
         with pytest.raises(ValueError, match="1GiB already"):
             budget("fixed", "2GiB")
+
+
+@pytest.mark.troupe_only
+@pytest.mark.parametrize("pooled", [False, True])
+def test_one_tenant_never_sees_anothers_bytes(budget, pooled):
+    pool = torch.cuda.MemPool()
+    addresses = set()
+    for name in "first reader", "second reader", "first reader":
+        where = torch.cuda.use_mem_pool(pool) if pooled else contextlib.nullcontext()
+        with budget(name, "64MiB"), where:
+            tensor = empty(4 * MIB)
+        assert not (tensor.cpu() == 0x5E).any()
+        tensor.copy_(torch.full((4 * MIB,), 0x5E, dtype=torch.uint8))
+        addresses.add(tensor.data_ptr())
+        del tensor
+    assert len(addresses) == 1
