@@ -3,6 +3,10 @@
 #include "troupe/troupe.hpp"
 
 #include "benchmarks/compare/cases.hpp"
+#include "troupe/troupe.h"
+
+#include <stdexcept>
+#include <thread>
 
 namespace contest {
 namespace {
@@ -28,11 +32,36 @@ struct by_buffer {
   troupe::device gpu = runtime.device("cuda:0");
 };
 
-/// The host launches on the streams itself, as it does under PyTorch.
-struct on_hosts_streams : by_buffer<> {
-  stream make_stream() const { return gpu.adopt_stream(make_native_stream()); }
-  void use_on(const stream& other, block& used) const { other.record(troupe::use(used)); }
-  void finish() const { gpu.drain().get(); }
+/// Through the C interface, on streams that the host launches on itself, as under PyTorch.
+struct on_hosts_streams {
+  using stream = void*;
+  using block = void*;
+
+  static void check(troupe_status status) {
+    if (status != TROUPE_OK)
+      throw std::runtime_error{troupe_last_error()};
+  }
+
+  on_hosts_streams() { check(troupe_open_device("cuda:0", &gpu)); }
+
+  static stream make_stream() { return make_native_stream(); }
+
+  block allocate(stream on, std::size_t bytes) const {
+    block made = nullptr;
+    check(troupe_allocate(gpu, bytes, on, &made));
+    return made;
+  }
+
+  void use_on(stream other, block used) const { check(troupe_record_stream(gpu, used, other)); }
+  void free(stream, block& doomed) const { check(troupe_free(gpu, std::exchange(doomed, {}))); }
+
+  void finish() const {
+    for (troupe_stats now{};
+         check(troupe_get_stats(gpu, &now, sizeof now)), now.pending_blocks != 0;)
+      std::this_thread::yield();
+  }
+
+  troupe_device* gpu = nullptr;
 };
 
 struct by_pointer {
@@ -97,11 +126,12 @@ double cross_stream_wait_us(const settings& given) {
   return ns_per_pass(given.length, pass) / batch / 1000;
 }
 
-/// Unlike a use, a read also orders the second stream after the first, which takes its actor.
+/// Unlike `troupe_record_stream`, this also orders the second stream after the first, which takes
+/// its actor.
 double cross_stream_read_ns(const settings& given) {
-  const on_hosts_streams from;
-  const troupe::stream own_stream = from.make_stream();
-  const troupe::stream other = from.make_stream();
+  const by_buffer<> from;
+  const troupe::stream own_stream = from.gpu.adopt_stream(make_native_stream());
+  const troupe::stream other = from.gpu.adopt_stream(make_native_stream());
   return ns_per_pass(given.length, [&] {
     const troupe::buffer written = own_stream.allocate(4096);
     other.record(troupe::read(written));
