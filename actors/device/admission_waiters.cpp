@@ -110,6 +110,7 @@ void admission::grant(waiter& served, const blocks& taken) {
   }
   memory_.publish();
   served.grant(taken);
+  served.answer = nullptr; // The grant may complete it later, once the blocks have been cleared.
 }
 
 void admission::refuse(const waiter& refused, const shortage& why, const std::string& usage_text) {
