@@ -20,7 +20,7 @@ class TROUPE_ABI mark;
 class memory_plan;
 class TROUPE_ABI runtime;
 class TROUPE_ABI stream;
-class TROUPE_ABI task;
+class task;
 
 namespace detail {
 

@@ -15,7 +15,7 @@ struct command_options {
   const device_state* peer = nullptr; ///< Another device whose memory it can reach.
   bool captures = false;              ///< It comes after its accesses' work, but touches nothing.
   bool past_backlog = false; ///< It is one of the two that a `rebind` takes, which are not refused.
-  bool sets_fast_memory = false; ///< It fails, and does not wait, if planned work is in its way.
+  bool sets_fast_memory = false; ///< It leaves the waits for aliases to the blocks that lie there.
   task_options task{};
 };
 

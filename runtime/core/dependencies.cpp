@@ -34,13 +34,13 @@ void for_each_block(block& touched, Fn visit) {
 /// Visits the histories that have work on the block's memory. The blocks in fast memory are kept
 /// apart by their region, and so do not wait for each other's.
 template <class Fn>
-void for_each_awaited(block& touched, bool with_planned, Fn visit) {
+void for_each_awaited(block& touched, Fn visit) {
   for_each_block(touched, visit);
   if (touched.aliases == nullptr)
     return;
   const auto visit_range = [&](wrapped_range& range) {
     visit(range.own);
-    if (with_planned && !touched.aliases->planned)
+    if (!touched.aliases->planned)
       visit(range.planned);
   };
   visit_range(*touched.aliases->range);
@@ -52,6 +52,10 @@ void for_each_awaited(block& touched, bool with_planned, Fn visit) {
 /// Visits the histories that an access belongs in, with what it counts as in each.
 template <class Fn>
 void for_each_noted(block& touched, access_mode mode, Fn visit) {
+  if (touched.aliases != nullptr && touched.aliases->planned) {
+    visit(touched, mode);
+    return visit(touched.aliases->range->planned, mode);
+  }
   for_each_block(touched, [&](block& each) {
     visit(each, mode);
     if (graph_pool_state* pool = each.owner->pool)
@@ -60,8 +64,6 @@ void for_each_noted(block& touched, access_mode mode, Fn visit) {
   if (touched.aliases == nullptr)
     return;
   wrapped_range& range = *touched.aliases->range;
-  if (touched.aliases->planned)
-    return visit(range.planned, mode);
   visit(range.own, mode);
   for (const auto& each : range.earlier)
     visit(each->by_later, mode);
@@ -130,9 +132,12 @@ void dependencies::add(command_id earlier) {
     same_timeline->number = std::max(same_timeline->number, earlier.number);
 }
 
-void dependencies::add(block& touched, access_mode mode, bool with_planned) {
+void dependencies::add(block& touched, access_mode mode, bool with_aliases) {
   for_each_block(touched, [this](block& each) { add_placement(each); });
-  for_each_awaited(touched, with_planned, [&](access_history& each) { add_history(each, mode); });
+  for_each_awaited(touched, [&](access_history& each) {
+    if (with_aliases || &each == &touched)
+      add_history(each, mode);
+  });
 
   if (touched.writer && reads(mode)) {
     // One that has finished well cannot fail any more.
@@ -198,9 +203,17 @@ void dependencies::fence(access_history& earlier, host_use conflicts, host_use c
   });
 }
 
+bool has_unfinished_users(block& touched) {
+  bool found = false;
+  for_each_awaited(touched, [&](const access_history& each) {
+    each.users.for_each([&](command_id user) { found = found || !has_finished(user); });
+  });
+  return found;
+}
+
 std::vector<command_id> last_uses(block& touched) {
   std::vector<command_id> commands{{touched.owner->timeline, touched.ready_after}};
-  for_each_awaited(touched, /*with_planned=*/true, [&](const access_history& each) {
+  for_each_awaited(touched, [&](const access_history& each) {
     each.users.for_each([&](command_id user) { commands.push_back(user); });
     each.host_uses.for_each([&](timeline& timeline, host_use) {
       commands.push_back({&timeline, timeline.stream->fence()});

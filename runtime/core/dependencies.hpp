@@ -36,9 +36,7 @@ public:
   explicit dependencies(const timeline& own) noexcept : own_(own) {}
 
   void add(command_id earlier);
-
-  /// `with_planned` adds the work on any fast memory that the block wraps.
-  void add(block& touched, access_mode mode, bool with_planned = true);
+  void add(block& touched, access_mode mode, bool with_aliases = true);
   void add_replay(graph_pool_state& pool);
 
   /// Whether all of it comes before the stream's command `launched` has ended, and none has failed,
@@ -58,6 +56,9 @@ private:
   std::uint64_t last_own_ = 0;
   bool replaces_failure_ = false;
 };
+
+/// Whether a write would have to wait for a command.
+bool has_unfinished_users(block& touched);
 
 /// Commands that finish after all that has touched the block so far, the host's launches too.
 std::vector<command_id> last_uses(block& touched);

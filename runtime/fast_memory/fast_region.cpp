@@ -50,7 +50,8 @@ fast_region::fast_region(buffer memory, bool from_reaper, std::size_t library_by
       whole_(std::make_shared<extent>(extent_of(memory_))) {
   device_state& device = handle_access::block_of(memory_)->owner->device;
   wrap_ = handle_access::make_device(device).wrap(whole_->begin, whole_->size());
-  for_blocks_ = {handle_access::block_of(wrap_)->aliases->range, {}, /*planned=*/true};
+  for_blocks_ = *handle_access::block_of(wrap_)->aliases;
+  for_blocks_.planned = true;
 
   // The library's share is the tail, and gains whatever the rounding leaves over.
   std::byte* begin =
@@ -88,13 +89,6 @@ fast_region::~fast_region() {
 block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& heap) {
   assert(bytes != 0 && offset + bytes <= plannable_.size());
   const extent range{plannable_.begin + offset, plannable_.begin + offset + block_size_for(bytes)};
-  bool wraps_are_idle = true;
-  for (const access_history* wraps : {&for_blocks_.range->own, &for_blocks_.range->by_later})
-    wraps->users.for_each(
-        [&](command_id user) { wraps_are_idle = wraps_are_idle && has_finished(user); });
-  if (!wraps_are_idle)
-    return nullptr;
-
   std::uint64_t ready_after = 0;
   for (auto at = std::make_reverse_iterator(stretches_.lower_bound(range.end));
        at != stretches_.rend() && at->second.end > range.begin; ++at) {
@@ -108,13 +102,15 @@ block* fast_region::claim(std::size_t offset, std::size_t bytes, block_owner& he
   }
 
   auto made = std::make_shared<planned_block>(heap);
+  made->aliases = &for_blocks_;
+  if (has_unfinished_users(*made)) // Through a wrap.
+    return nullptr;
   hand_over(range, made);
   made->memory = range;
   made->base = handle_access::block_of(memory_)->base;
   made->ready_after = ready_after;
   made->purpose = block_purpose::planned;
   made->requested_bytes = bytes;
-  made->aliases = &for_blocks_;
   made->region = shared_from_this();
   made->self = made;
   return made.get();

@@ -186,9 +186,10 @@ TEST_F(cuda_backend, a_free_that_waits_for_the_device_holds_up_nobody) {
 
   dropped = {};
   future<std::size_t> trimmed = gpu.trim();
-  sim::await_calls("cudaFree", 1);
+  sim::await_calls("cudaDeviceSynchronize", 1);
   EXPECT_EQ(contents(other, filled(other, kib, 1)), bytes(kib, 1));
   EXPECT_FALSE(trimmed.ready());
+  EXPECT_EQ(sim::calls("cudaFree"), 0U); // A real driver would stop all launches while it waited.
   held.release();
   EXPECT_EQ(trimmed.get(), 4 * mib);
 }

@@ -3,8 +3,6 @@
 
 #include <pthread.h>
 
-#include <thread>
-
 namespace troupe::testing {
 namespace {
 
@@ -198,20 +196,6 @@ TEST_F(cuda_backend, a_waiter_fails_when_the_driver_is_full_and_nothing_is_left_
   kept = {};
   EXPECT_ERROR(hopeless.get(), out_of_memory, "the driver has no more");
   EXPECT_TRUE(behind.get());
-}
-
-TEST_F(cuda_backend, a_free_begins_only_when_the_device_has_been_idle) {
-  const device gpu = open("cuda:0", {.virtual_memory = false});
-  const stream busy = gpu.make_stream();
-  (void)gpu.allocate(mib);
-  const hold held{busy};
-  busy.run([](task&) {});
-  future<std::size_t> trimmed = gpu.trim();
-  while (sim::calls("cudaDeviceSynchronize") + sim::calls("cudaFree") == 0)
-    std::this_thread::yield();
-  EXPECT_EQ(sim::calls("cudaFree"), 0U);
-  held.release();
-  EXPECT_NE(trimmed.get(), 0U);
 }
 
 } // namespace

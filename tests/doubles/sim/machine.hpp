@@ -39,9 +39,7 @@ struct device_state {
   int physical_number = 0;
   bool touched = false;
   std::optional<int> fault{};
-  stream_state* legacy = nullptr;     ///< Made when it is first used.
-  std::deque<tick> sleeping_events{}; ///< Those that may be pending.
-  bool made_by_runtime = false;
+  stream_state* legacy = nullptr;                  ///< Made when it is first used.
   std::multiset<std::string_view> synchronizing{}; ///< The calls that wait for all of it now.
   std::set<std::string_view> loaded{}; ///< The calls whose kernels have been launched on it.
   cache_state cache{};
@@ -92,6 +90,8 @@ struct stream_state {
   vector_clock clock{}; ///< What its next operation comes after, beyond what the host has seen.
   std::deque<tick> unfinished{}; ///< Where each call's work ends, to measure the queue by.
   std::multiset<std::string_view> synchronizing{}; ///< The calls that wait for it now.
+  std::deque<tick> sleeping_events{};              ///< Those that may be pending.
+  bool made_by_runtime = false;
   std::shared_ptr<capture_state> capture{};
   vector_clock captured{}; ///< As `clock`, within the capture.
   tick last_step{};
