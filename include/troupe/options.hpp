@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/fwd.hpp"
+#include "troupe/saturating_time.hpp"
 
 #include <chrono>
 #include <stop_token>
@@ -14,7 +15,7 @@ namespace troupe {
 /// Options for a request that may have to wait for memory.
 struct wait_options {
   /// After this long, the request fails with `timed_out`. With zero, it is tried once.
-  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
+  saturating_duration timeout = std::chrono::nanoseconds::max();
 
   /// Higher ones are served first, and equal ones in order. `allocate` counts as zero.
   int priority = 0;
@@ -30,7 +31,7 @@ struct wait_options {
 /// `task::stop_requested`.
 struct task_options {
   /// A task that has not started by then is skipped, with `timed_out`.
-  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  saturating_time_point deadline = std::chrono::steady_clock::time_point::max();
 
   /// The budget to charge for what the task allocates on its device, apart from the stream's
   /// workspace.
@@ -39,7 +40,7 @@ struct task_options {
   /// If this is signalled before the task starts, it is skipped, with `cancelled`.
   const std::stop_token* stop = nullptr;
 
-  /// What a recording's timeline calls it, in up to 256 bytes.
+  /// What its errors and a recording's timeline call it, in up to 256 bytes.
   std::string_view name{};
 };
 

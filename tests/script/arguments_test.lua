@@ -50,7 +50,7 @@ invalid('"budget" is not one of the options', tenant.reserve, tenant, 1, { budge
 invalid("1 is not one of the options", cpu.make_stream, cpu, { "name" })
 invalid('the options must be a table, not "name"', cpu.make_stream, cpu, "name")
 invalid("priority must be a whole number", s.async_allocate, s, 1, { priority = 1 << 31 })
-for _, timeout in ipairs { -1, 1e300, 0 / 0, "1" } do
+for _, timeout in ipairs { -1, -math.huge, 0 / 0, "1" } do
   invalid("timeout must be a number of seconds", s.async_allocate, s, 1, { timeout = timeout })
 end
 

@@ -27,6 +27,12 @@ do
   deadlock("memory that only the script can free", request)
 end
 
+-- A timeout that is too long to count is none.
+for _, timeout in ipairs { 1e10, math.huge } do
+  local request <close> = reader:async_allocate("12MiB", { timeout = timeout })
+  deadlock("memory that only the script can free", request)
+end
+
 -- A request that will time out is in the way, for longer than it takes to report a deadlock.
 local ahead <close> = reader:async_allocate("12MiB", { timeout = 1 })
 local hold <close> = held:hold()

@@ -1,5 +1,7 @@
 #include "examples/script/binding/argument.hpp"
 
+#include "troupe/saturating_time.hpp"
+
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
@@ -34,11 +36,10 @@ float argument::real() const {
 }
 
 std::chrono::nanoseconds argument::seconds() const {
-  constexpr std::chrono::duration<double> longest = std::chrono::days{1};
   const std::chrono::duration<double> value{lua_tonumber(lua_, index_)};
-  if (!has_type(LUA_TNUMBER) || !(value.count() >= 0) || value > longest)
-    must_be(fmt::format("a number of seconds from 0 to {:.0f}", longest.count()));
-  return std::chrono::ceil<std::chrono::nanoseconds>(value);
+  if (!has_type(LUA_TNUMBER) || !(value.count() >= 0))
+    must_be("a number of seconds, from 0 up");
+  return troupe::saturating_duration{value};
 }
 
 std::string_view argument::text() const {
