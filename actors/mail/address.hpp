@@ -27,7 +27,7 @@ public:
   /// from now on it only has to fail its work: what it had in hand, and whatever else arrives.
   virtual void died(const std::string& /*cause*/) {}
 
-  /// For a mailbox, which has a clock.
+  /// For a mailbox, which has a timer.
   virtual void receive_later(Message&& message, std::chrono::nanoseconds /*delay*/) {
     receive(std::move(message));
   }

@@ -1,6 +1,7 @@
 #include "troupe/detail/future_state.hpp"
 
 #include "actors/mail/address.hpp"
+#include "actors/sync/nofail.hpp"
 #include "base/log.hpp"
 
 #include <cstdio>
@@ -8,10 +9,11 @@
 namespace troupe::detail {
 namespace {
 
-constexpr unsigned claimed = 1;   // Someone has won the right to complete it.
-constexpr unsigned completed = 2; // The value or the error is in place.
-constexpr unsigned continued = 4; // The continuation is in place.
-constexpr unsigned queued = 8;    // It holds a place that others may be waiting behind.
+constexpr unsigned claimed = 1;    // Someone has won the right to complete it.
+constexpr unsigned completed = 2;  // The value or the error is in place.
+constexpr unsigned continued = 4;  // The continuation is in place.
+constexpr unsigned queued = 8;     // It holds a place that others may be waiting behind.
+constexpr unsigned abandoned = 16; // Its owner has dropped it.
 
 } // namespace
 
@@ -29,12 +31,18 @@ bool future_core::fail(const error& why) noexcept {
 }
 
 bool future_core::cancel() noexcept {
-  return !decided() && fail({errc::cancelled, "the wait was cancelled"});
+  return !decided() && fail(nofail([] {
+    return error{errc::cancelled, "the wait was cancelled"};
+  }));
 }
 
 void future_core::abandon() noexcept {
-  if ((flags_ & (queued | claimed)) == queued)
+  if (!decided() && (flags_.fetch_or(abandoned) & queued) != 0)
     cancel();
+}
+
+bool future_core::is_unwanted() const noexcept {
+  return decided() || (flags_ & (abandoned | continued)) == abandoned;
 }
 
 bool future_core::decided() const noexcept {
@@ -70,7 +78,7 @@ bool future_core::has_continuation() const noexcept {
 
 void future_core::then(job continuation) noexcept {
   if (runner_ && runner_->is_inherited())
-    fail(inherited_error());
+    fail(nofail(inherited_error));
   continuation_ = std::move(continuation);
   if ((flags_.fetch_or(continued) & completed) != 0)
     run_continuation();

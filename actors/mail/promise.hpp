@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/sync/nofail.hpp"
 #include "actors/sync/this_thread.hpp"
 #include "troupe/future.hpp"
 
@@ -14,10 +15,12 @@ inline error shut_down_error() {
 }
 
 /// Why a request is being destroyed with no answer.
-inline error unanswered_error() {
-  if (on_actor_thread() && std::uncaught_exceptions() != 0)
-    return {errc::device_lost, "an actor died while it was serving this request"};
-  return shut_down_error();
+inline error unanswered_error() noexcept {
+  return nofail([]() -> error {
+    if (on_actor_thread() && std::uncaught_exceptions() != 0)
+      return {errc::device_lost, "an actor died while it was serving this request"};
+    return shut_down_error();
+  });
 }
 
 /// The duty to complete a future. One that is destroyed unanswered, as in a message that came after
@@ -37,9 +40,12 @@ public:
   }
 
   ~promise() {
-    if (state_)
+    if (state_ && !state_->decided())
       fail(unanswered_error());
   }
+
+  /// What it is to complete, for `progress::when`.
+  [[nodiscard]] std::shared_ptr<const future_core> answered() const noexcept { return state_; }
 
   void succeed() noexcept requires std::is_void_v<T> { std::exchange(state_, nullptr)->succeed(); }
 

@@ -19,7 +19,7 @@ status event_ring::record(driver& gpu, native_stream stream, std::uint64_t numbe
     spare_.pop_back();
   }
   if (result) {
-    recorded_.emplace_back(number, event);
+    nofail([&] { recorded_.emplace_back(number, event); });
     result = gpu.events()->record(event, stream);
   }
   if (!result)

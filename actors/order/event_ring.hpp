@@ -22,7 +22,7 @@ public:
   /// The most commands that may be issued and unfinished. CUDA itself blocks at about this depth.
   static constexpr std::uint64_t capacity = 1024;
 
-  explicit event_ring(const progress& finished) noexcept : finished_(finished) {}
+  explicit event_ring(const progress& finished) : finished_(finished) {}
 
   /// Records an event after command `number`, and then publishes it. For the stream's actor.
   /// If that fails, `event` is null.

@@ -1,7 +1,5 @@
 #include "actors/order/timeline.hpp"
 
-#include "actors/mail/promise.hpp"
-
 namespace troupe::detail {
 
 timeline::ticket timeline::take_ticket(std::size_t max_backlog) noexcept {
@@ -34,24 +32,12 @@ std::uint64_t timeline::follower_of(command_id other) const noexcept {
              : 0;
 }
 
-void await(progress& counter, std::uint64_t number) {
-  if (!counter.reached(number))
-    ask<void>([&](promise<void> reached) {
-      counter.when(number, [reached = std::move(reached)]() mutable { reached.succeed(); });
-    });
-}
-
-void when_finished(std::vector<command_id> commands, job reaction) {
-  while (!commands.empty() && has_finished(commands.back()))
-    commands.pop_back();
-  if (commands.empty())
-    return reaction();
-
-  const command_id next = commands.back();
-  next.timeline->finished.when(
-      next.number, [rest = std::move(commands), reaction = std::move(reaction)]() mutable {
-        when_finished(std::move(rest), std::move(reaction));
-      });
+void await(progress& counter, std::uint64_t number) noexcept {
+  if (counter.reached(number))
+    return;
+  const auto reached = nofail([] { return std::make_shared<future_core>(); });
+  counter.when(number, [reached] { reached->succeed(); });
+  reached->await_answer();
 }
 
 } // namespace troupe::detail

@@ -27,7 +27,7 @@ public:
   };
 
   /// Timelines with the same `event_domain`, if they have one, can wait for each other's events.
-  explicit timeline(stream_state* stream, std::optional<place> event_domain = {}) noexcept
+  explicit timeline(stream_state* stream, std::optional<place> event_domain = {})
       : stream(stream), event_domain_(event_domain) {}
 
   /// Numbers a command, which must then be sent.
@@ -84,9 +84,26 @@ inline bool has_finished(command_id command) noexcept {
 
 /// Blocks until `counter` has reached `number`. For a task's body or a watcher, not for an actor
 /// that others ask.
-void await(progress& counter, std::uint64_t number);
+void await(progress& counter, std::uint64_t number) noexcept;
 
 /// Runs `reaction` once all of `commands` have finished, as `progress::when` does.
-void when_finished(std::vector<command_id> commands, job reaction);
+template <class Fn>
+void when_finished(std::vector<command_id> commands, Fn reaction,
+                   const std::shared_ptr<const future_core>& answered = nullptr) noexcept {
+  while (!commands.empty() && has_finished(commands.back()))
+    commands.pop_back();
+  if (commands.empty()) {
+    reaction();
+    return;
+  }
+
+  const command_id next = commands.back();
+  next.timeline->finished.when(
+      next.number,
+      [rest = std::move(commands), reaction = std::move(reaction), answered]() mutable {
+        when_finished(std::move(rest), std::move(reaction), answered);
+      },
+      answered);
+}
 
 } // namespace troupe::detail

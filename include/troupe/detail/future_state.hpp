@@ -32,6 +32,9 @@ public:
   /// Says that nobody will look at the answer.
   void abandon() noexcept;
 
+  /// Whether an answer would reach nobody: it has one, or was abandoned with no continuation.
+  [[nodiscard]] bool is_unwanted() const noexcept;
+
   /// Whether it is ready or about to be.
   [[nodiscard]] bool decided() const noexcept;
   [[nodiscard]] bool ready() const noexcept;
