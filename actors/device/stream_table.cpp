@@ -55,6 +55,7 @@ stream_state& stream_table::adopt(native_stream native, bool transient) {
   stream_facts facts{.native = native, .transient = transient};
   if (stream_state* known = find(native, facts)) {
     known->note_host_launches();
+    known->note_adopted_again();
     return *known;
   }
   if (facts.per_thread)
@@ -113,7 +114,7 @@ void stream_table::closed(stream_state& stream) {
   if (const auto last = last_adopted_.find(stream.facts.native);
       last != last_adopted_.end() && last->second == &stream)
     last_adopted_.erase(last);
-  drained_.push_back(&stream);
+  nofail([&] { drained_.push_back(&stream); });
   answer_if_all_closed();
 }
 
@@ -155,7 +156,7 @@ stream_state& stream_table::start(const stream_facts& facts, bool owned, const s
   device_.runtime.record(event::stream_opened{&stream}, stream.label);
   stream.open(start_(stream), /*paused=*/!owned && pauses_ != 0);
   drained_.pop_back();
-  running_.insert(&stream);
+  nofail([&] { running_.insert(&stream); });
   return stream;
 }
 
@@ -186,12 +187,14 @@ stream_state* stream_table::find(native_stream native, stream_facts& facts) {
 stream_state& stream_table::add_place() {
   assert(drained_.empty()); // So every record is running, and this is the next index.
   stream_state& stream = device_.streams.emplace(device_, running_.size());
+  const auto add_heap = [&](reuse_rule rule) { // The record is in the list for good.
+    return nofail([&] { return &memory_.add_heap(rule, &stream.timeline); });
+  };
   if (device_.driver->traits().asynchronous) {
-    stream.buffers = &memory_.add_heap(reuse_rule::in_stream_order, &stream.timeline);
-    stream.scratch = &memory_.add_heap(reuse_rule::once_issued, &stream.timeline);
+    stream.buffers = add_heap(reuse_rule::in_stream_order);
+    stream.scratch = add_heap(reuse_rule::once_issued);
   } else {
-    stream.buffers = stream.scratch =
-        &memory_.add_heap(reuse_rule::once_finished, &stream.timeline);
+    stream.buffers = stream.scratch = add_heap(reuse_rule::once_finished);
   }
   return stream;
 }

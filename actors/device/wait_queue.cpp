@@ -4,15 +4,18 @@ namespace troupe::detail {
 
 void wait_queue::add(std::unique_ptr<waiter> newcomer) {
   const rank own{*newcomer};
-  std::set<rank>& queue = queues_[newcomer->budget.get()];
-  if (queue.empty() || own < *queue.begin()) {
-    if (!queue.empty())
-      heads_.erase(*queue.begin());
-    heads_.insert(own);
-  }
-  queue.insert(own);
-  deadlines_.emplace(newcomer->deadline, own.number);
-  by_number_.emplace(own.number, std::move(newcomer));
+  const waiter& added = *newcomer;
+  nofail([&] { by_number_[own.number] = std::move(newcomer); });
+  nofail([&] {
+    std::set<rank>& queue = queues_[added.budget.get()];
+    if (queue.empty() || own < *queue.begin()) {
+      if (!queue.empty())
+        heads_.erase(*queue.begin());
+      heads_.insert(own);
+    }
+    queue.insert(own);
+    deadlines_.emplace(added.deadline, own.number);
+  });
 }
 
 std::unique_ptr<waiter> wait_queue::remove(std::uint64_t number) {
@@ -29,7 +32,7 @@ std::unique_ptr<waiter> wait_queue::remove(std::uint64_t number) {
   if (queue.empty())
     queues_.erase(leaver.budget.get());
   else if (was_head)
-    heads_.insert(*queue.begin());
+    nofail([&] { heads_.insert(*queue.begin()); });
   return std::move(entry.mapped());
 }
 

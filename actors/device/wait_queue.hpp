@@ -14,7 +14,8 @@ namespace troupe::detail {
 
 /// Says whose turn it is. Each budget has a queue, as do the requests with none, and the best of
 /// the queues' heads is next. A queue whose budget is full steps aside. Single-threaded, and every
-/// step takes logarithmic time.
+/// step takes logarithmic time. A waiter is in all of its indexes or in none, so that a failure
+/// elsewhere leaves each one to be found and answered.
 class wait_queue {
 public:
   void add(std::unique_ptr<waiter> newcomer);

@@ -47,12 +47,14 @@ void directory::receive(directory_message&& message) {
 
 void directory::handle(open_device wanted) {
   try {
-    const auto known = devices_.find(wanted.where);
-    wanted.answer.succeed(known != devices_.end() ? known->second
-                                                  : &open(wanted.where, wanted.plain_peer_copies));
+    device_state* known = runtime_.devices.find([&](const device_state& each) {
+      return each.where == wanted.where && each.is_open.is_set();
+    });
+    wanted.answer.succeed(known != nullptr ? known : &open(wanted.where, wanted.plain_peer_copies));
   } catch (const error& why) {
-    wanted.answer.fail({errc::no_such_device,
-                        fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
+    wanted.answer.fail(
+        {why.code() == errc::out_of_memory ? errc::out_of_memory : errc::no_such_device,
+         fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
   }
 }
 
@@ -84,10 +86,7 @@ void directory::handle(start_planner wanted) {
 
 void directory::handle(close_directory closing) {
   closed_ = true;
-  std::vector<device_state*> opened;
-  for (const auto& [where, device] : devices_)
-    opened.push_back(device);
-  closing.answer.succeed(std::move(opened));
+  closing.answer.succeed();
 }
 
 backend& directory::load(const backend_entry& entry) {
@@ -119,7 +118,6 @@ device_state& directory::open(place where, bool plain_peer_copies) {
       device.virtual_memory = false;
   start_actors(device);
   device.is_open.set();
-  devices_.emplace(where, &device);
   runtime_.log.write(log_level::info,
                      fmt::format("opened {} ({}): limit {}, heaps over {}", to_string(where),
                                  device.driver->traits().name,

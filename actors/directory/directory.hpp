@@ -35,7 +35,6 @@ private:
   runtime_state& runtime_;
   void (*on_gpu_opened_)(std::size_t);
   std::map<device_kind, backend*> backends_;
-  std::map<place, device_state*> devices_;
   bool has_planner_ = false;
   bool closed_ = false;
 };

@@ -1,5 +1,6 @@
 #include "actors/host/actor_host.hpp"
 
+#include "actors/host/private_system.hpp"
 #include "actors/protocol/messages.hpp"
 #include "troupe/caf/compat.hpp"
 
@@ -35,13 +36,17 @@ struct stop {};
 template <class Message>
 struct envelope {
   explicit envelope(Message&& from) noexcept : message(std::move(from)) {}
-  envelope(envelope&& other) noexcept : message(std::move(other.message)) { note_sent(this); }
+  envelope(envelope&& other) noexcept : message(std::move(other.message)) {
+    other.emptied = true;
+    note_sent(this);
+  }
   envelope(const envelope&) : envelope() {}
   envelope() : message(impossible()) {}
 
   [[noreturn]] static Message impossible() { std::terminate(); }
 
   Message message;
+  bool emptied = false;
 };
 
 } // namespace
@@ -78,20 +83,22 @@ using handle = caf::typed_actor<compat::replies<envelope<Message>, void>,
                                 compat::replies<envelope<stop>, void>>;
 
 template <class Message>
-class hosted_actor final : public compat::finishing_actor<typename handle<Message>::base> {
+class hosted_actor final : public detached_actor<typename handle<Message>::base> {
 public:
   hosted_actor(caf::actor_config& settings, const char* name, const logger* log,
                receiver<Message>* logic, actor_count running)
-      : hosted_actor::finishing_actor(settings), name_(name), log_(*log), offered_(logic),
-        running_(std::move(running)) {}
+      : detached_actor<typename handle<Message>::base>(settings), name_(name), log_(*log),
+        offered_(logic), running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
 
   typename handle<Message>::behavior_type make_behavior() override {
-    logic_.reset(offered_);
-    this_thread_role = thread_role::actor;
-    pthread_setname_np(pthread_self(), name_);
-    supervise([this] { logic_->start(); });
+    if (!logic_) { // This is called again if there is no memory for the behaviour.
+      logic_.reset(offered_);
+      this_thread_role = thread_role::actor;
+      pthread_setname_np(pthread_self(), name_);
+      supervise([this] { logic_->start(); });
+    }
     return {
         [this](envelope<Message>& arrived) {
           note_received(&arrived);
@@ -120,10 +127,11 @@ private:
     try {
       step();
     } catch (...) {
+      const std::exception_ptr thrown = std::current_exception();
       const std::string cause =
-          std::string{name_} + " threw: " + describe(std::current_exception());
+          nofail([&] { return std::string{name_} + " threw: " + describe(thrown); });
       log_.write(log_level::error, cause);
-      log_.guard(name_, [&] { logic_->died(cause); });
+      log_.guard(name_, [&] { nofail([&] { logic_->died(cause); }); });
     }
   }
 
@@ -134,49 +142,55 @@ private:
   actor_count running_;
 };
 
+template <class Handle, class Message>
+void post(const Handle& to, Message message) noexcept {
+  envelope<Message> sealed{std::move(message)};
+  nofail([&] {
+    if (sealed.emptied) // CAF 1.x allocates again after it has taken the message.
+      abort_for_host_memory();
+    compat::send(to, std::move(sealed));
+  });
+}
+
 template <class Message>
 class mailbox final : public receiver<Message> {
 public:
-  explicit mailbox(handle<Message> actor) noexcept : actor_(std::move(actor)) {}
+  explicit mailbox(timer& delays) noexcept : delays_(delays) {}
 
-  ~mailbox() override { compat::send(actor_, envelope<stop>{stop{}}); }
-
-  void receive(Message&& message) override {
-    compat::send(actor_, envelope<Message>{std::move(message)});
+  ~mailbox() override {
+    if (actor)
+      post(actor, stop{});
   }
+
+  void receive(Message&& message) override { post(actor, std::move(message)); }
 
   void receive_later(Message&& message, std::chrono::nanoseconds delay) override {
-    compat::send_later(actor_, delay, envelope<Message>{std::move(message)});
+    auto send = [weak = actor.address(), message = std::move(message)]() mutable {
+      if (const auto alive = caf::actor_cast<handle<Message>>(weak))
+        post(alive, std::move(message));
+    };
+    const auto now = std::chrono::steady_clock::now();
+    delays_.run_at(now + std::min(delay, instant::max() - now), nofail_job(std::move(send)));
   }
+
+  handle<Message> actor; ///< Set once it has started.
 
 private:
-  handle<Message> actor_;
+  timer& delays_;
 };
 
-/// Every actor is detached, so the scheduler only has to stay asleep, which work stealing does not.
-struct idle_scheduler : caf::actor_system_config {
-  idle_scheduler() {
-    compat::set(*this, "scheduler.policy", compat::name("sharing"));
-    compat::set(*this, "scheduler.max-threads", 1);
-  }
-};
+error thread_refused(const char* name, const std::system_error& why) {
+  return {errc::out_of_memory, std::string{"cannot start the thread "} + name + ": " + why.what()};
+}
 
 } // namespace
 
-struct actor_host::own_system {
-  own_system() { leave_no_share_on_this_thread(); }
-
-  /// CAF leaves a share of its logger with each thread that starts a system or spawns an actor, and
-  /// the system's destructor waits for every share. Without this, only that thread could end it.
-  static void leave_no_share_on_this_thread() { compat::drop_this_threads_logger(); }
-
-  idle_scheduler settings;
-  caf::actor_system actors{settings};
-};
-
-actor_host::actor_host(const logger& log, caf::actor_system* hosts)
-    : log_(log), own_(hosts == nullptr ? std::make_unique<own_system>() : nullptr),
-      system_(hosts == nullptr ? own_->actors : *hosts) {}
+actor_host::actor_host(const logger& log, caf::actor_system* hosts) try
+    : log_(log), own_(hosts == nullptr ? std::make_unique<private_system>() : nullptr),
+      system_(hosts == nullptr ? own_->get() : *hosts) {
+} catch (const std::system_error& why) {
+  throw thread_refused("troupe-timer", why);
+}
 
 actor_host::~actor_host() {
   for (unsigned seen = *running_; seen != 0; seen = *running_)
@@ -186,21 +200,19 @@ actor_host::~actor_host() {
 template <class Message>
 std::unique_ptr<receiver<Message>> actor_host::spawn(const char* name,
                                                      std::unique_ptr<receiver<Message>> logic) {
+  auto made = std::make_unique<mailbox<Message>>(timer_);
+  std::optional<logger_share_guard> unshared;
+  if (own_)
+    unshared.emplace();
   try {
-    auto actor = system_.spawn<hosted_actor<Message>, caf::detached + caf::hidden>(
+    made->actor = system_.spawn<hosted_actor<Message>, caf::detached + caf::hidden>(
         name, &log_, logic.get(), running_);
-    (void)logic.release(); // The actor's now, and destroyed when it is told to stop.
-    ++*running_;
-    if (own_)
-      own_system::leave_no_share_on_this_thread();
-    return std::make_unique<mailbox<Message>>(std::move(actor));
-  } catch (const std::system_error& refused) {
-    if (own_)
-      own_system::leave_no_share_on_this_thread();
-    compat::forget_failed_spawn(system_);
-    throw error{errc::out_of_memory,
-                std::string{"cannot start the thread "} + name + ": " + refused.what()};
+  } catch (const std::system_error& why) {
+    throw thread_refused(name, why);
   }
+  (void)logic.release(); // The actor's now, and destroyed when it is told to stop.
+  ++*running_;
+  return made;
 }
 
 template <class Message>

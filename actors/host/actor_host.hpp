@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/host/timer.hpp"
 #include "actors/mail/address.hpp"
 #include "base/log.hpp"
 
@@ -12,10 +13,13 @@ class actor_system;
 
 namespace troupe::detail {
 
+class private_system;
+
 /// The CAF actor system, behind an interface that keeps CAF's headers out of the other actors.
 class actor_host {
 public:
-  /// In the host's system, which must outlive this, or else in one of its own.
+  /// In the host's system, which must outlive this, or else in one of its own. Throws as `spawn`
+  /// does.
   explicit actor_host(const logger& log, caf::actor_system* hosts = nullptr);
 
   /// Waits until every actor has stopped.
@@ -29,12 +33,15 @@ public:
   std::unique_ptr<receiver<Message>> spawn(const char* name,
                                            std::unique_ptr<receiver<Message>> logic);
 
-private:
-  struct own_system;
+  /// Runs `work` on a thread that is no actor's, and that exists already. No delayed message is
+  /// sent meanwhile. It may destroy this host, and must not throw.
+  void run_aside(job work) noexcept { timer_.run_at({}, std::move(work)); }
 
+private:
   const logger& log_;
-  std::unique_ptr<own_system> own_;
+  std::unique_ptr<private_system> own_;
   caf::actor_system& system_;
+  timer timer_;
 
   // Raised for each actor that starts. The actor lowers it as it ends, for a shutdown to wait on.
   std::shared_ptr<std::atomic<unsigned>> running_ = std::make_shared<std::atomic<unsigned>>(0);

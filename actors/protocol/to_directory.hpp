@@ -27,9 +27,9 @@ struct start_planner {
   promise<void> answer;
 };
 
-/// Answered with the devices that are open. No other opens afterwards.
+/// No device opens once this is answered.
 struct close_directory {
-  promise<std::vector<device_state*>> answer;
+  promise<void> answer;
 };
 
 using directory_message = std::variant<open_device, list_devices, start_planner, close_directory>;

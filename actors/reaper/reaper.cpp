@@ -35,11 +35,11 @@ void reaper::handle(job call) {
   auto guarded = [&log = device_.runtime.log, call = std::move(call)]() mutable {
     log.guard("a release function", call);
   };
-  jobs_.push_back({std::move(guarded), {}});
+  queue(std::move(guarded));
 }
 
 void reaper::handle(reap own) {
-  jobs_.push_back(std::move(own));
+  nofail([&] { jobs_.push_back(std::move(own)); });
 }
 
 // A capture does not queue behind jobs that wait for another capture, which may be waiting for it.
@@ -54,12 +54,12 @@ void reaper::handle(capture_ended) {
 }
 
 void reaper::handle(keep_graph made) {
-  graphs_.insert(made.graph);
+  nofail([&] { graphs_.insert(made.graph); });
 }
 
 void reaper::handle(drop_graph dropped) {
   graphs_.erase(dropped.graph);
-  jobs_.push_back({[this, dropped] { destroy(dropped.graph); }, {}});
+  queue([this, dropped] { destroy(dropped.graph); });
 }
 
 void reaper::handle(take_fast_memory wanted) {
@@ -68,15 +68,15 @@ void reaper::handle(take_fast_memory wanted) {
     if (const status taken = device_.driver->fast_memory()->allocate_fast(wanted.bytes, address);
         !taken)
       return wanted.answer.fail(device_.fail(taken, "allocating " + format_bytes(wanted.bytes)));
-    fast_segments_.insert(address);
+    nofail([&] { fast_segments_.insert(address); });
     wanted.answer.succeed(address);
   };
-  jobs_.push_back({std::move(take), {}});
+  queue(std::move(take));
 }
 
 void reaper::handle(free_fast_memory dropped) {
   fast_segments_.erase(dropped.address);
-  jobs_.push_back({[this, dropped] { free_segment(dropped.address); }, {}});
+  queue([this, dropped] { free_segment(dropped.address); });
 }
 
 void reaper::free_segment(void* address) {

@@ -12,7 +12,7 @@ namespace troupe::detail {
 /// spoil any capture on the device, so captures ask here first, and the two take turns.
 class reaper final : public receiver<reaper_message> {
 public:
-  explicit reaper(device_state& device) noexcept : device_(device) {}
+  explicit reaper(device_state& device) : device_(device) {}
   ~reaper() override;
 
   void start() override { device_.activate(); }
@@ -28,6 +28,11 @@ private:
   void handle(drop_graph dropped);
   void handle(take_fast_memory wanted);
   void handle(free_fast_memory dropped);
+
+  template <class Fn>
+  void queue(Fn call) noexcept {
+    handle(reap{nofail_job(std::move(call)), {}});
+  }
 
   void run_jobs();
   void destroy(native_graph graph);

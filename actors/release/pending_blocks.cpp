@@ -11,7 +11,7 @@ void pending_blocks::add(block& dropped) {
     return file(unfinished, {&dropped});
   dropped.forget_users();
   refund(take_charge(dropped));
-  ready_.push_back(&dropped);
+  nofail([&] { ready_.push_back(&dropped); });
 }
 
 void pending_blocks::poll(timeline* timeline) {
@@ -28,7 +28,7 @@ void pending_blocks::poll(timeline* timeline) {
   if (entries.empty())
     files_.erase(found);
   else
-    new_heads_.push_back({timeline, entries.begin()->first});
+    nofail([&] { new_heads_.push_back({timeline, entries.begin()->first}); });
 }
 
 void pending_blocks::poll() {
@@ -54,7 +54,7 @@ void pending_blocks::reuse_early(const block_owner& heap) {
       const bool reusable =
           dropped != nullptr && dropped->owner == &heap && try_make_reusable(*dropped);
       if (reusable)
-        ready_.push_back(dropped);
+        nofail([&] { ready_.push_back(dropped); });
       return reusable;
     });
     next = next->second.empty() ? files_.erase(next) : std::next(next);
@@ -96,10 +96,12 @@ void pending_blocks::refund(const entry& owed) noexcept {
 }
 
 void pending_blocks::file(command_id under, entry waiting) {
-  auto& entries = files_[under.timeline];
-  if (entries.empty() || under.number < entries.begin()->first)
-    new_heads_.push_back(under);
-  entries.emplace(under.number, std::move(waiting));
+  nofail([&] {
+    auto& entries = files_[under.timeline];
+    if (entries.empty() || under.number < entries.begin()->first)
+      new_heads_.push_back(under);
+    entries.emplace(under.number, std::move(waiting));
+  });
 }
 
 } // namespace troupe::detail

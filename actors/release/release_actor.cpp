@@ -37,10 +37,13 @@ void release_actor::handle(finished_up_to news) {
 
 void release_actor::handle(drain_blocks wanted) {
   release();
-  when_finished(pending_.last_commands(),
-                [&self = device_.release, answer = std::move(wanted.answer)]() mutable {
-                  self.send(end_drain{std::move(answer)});
-                });
+  const auto answered = wanted.answer.answered();
+  when_finished(
+      pending_.last_commands(),
+      [&self = device_.release, answer = std::move(wanted.answer)]() mutable {
+        self.send(end_drain{std::move(answer)});
+      },
+      answered);
 }
 
 void release_actor::handle(end_drain drained) {
@@ -119,7 +122,7 @@ void release_actor::release() {
 
 void release_actor::subscribe() {
   for (const command_id next : pending_.take_new_heads()) {
-    if (subscriptions_.emplace(next.timeline, next.number).second)
+    if (nofail([&] { return subscriptions_.emplace(next.timeline, next.number).second; }))
       next.timeline->finished.when(
           next.number, [&self = device_.release, next] { self.send(finished_up_to{next}); });
   }

@@ -1,6 +1,26 @@
 add_executable(troupe_process_tests process_test.cpp)
 target_link_libraries(troupe_process_tests PRIVATE troupe_test_support GTest::gtest_main)
+
+add_executable(troupe_host_sweep host_faults.cpp host_sweep.cpp)
+target_include_directories(troupe_host_sweep PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(troupe_host_sweep PRIVATE troupe::troupe ${CMAKE_DL_LIBS})
+
+set(devices cpu)
 if(TROUPE_HAS_CUDA)
   target_link_libraries(troupe_process_tests PRIVATE troupe_standin_cudart)
+  target_link_libraries(troupe_host_sweep PRIVATE -Wl,--no-as-needed troupe_standin_cudart)
+  list(APPEND devices cuda:0)
 endif()
 troupe_add_tests(troupe_process_tests)
+
+# A sanitizer makes each run many times slower.
+set(step 1)
+if(TROUPE_SANITIZE)
+  set(step 23)
+endif()
+foreach(device IN LISTS devices)
+  string(REPLACE :0 "" name ${device})
+  add_test(NAME allocation_sweep_on_${name} COMMAND troupe_host_sweep allocations ${device} ${step})
+  add_test(NAME thread_sweep_on_${name} COMMAND troupe_host_sweep threads ${device})
+  add_test(NAME thread_limit_sweep_on_${name} COMMAND troupe_host_sweep remaining-threads ${device})
+endforeach()
