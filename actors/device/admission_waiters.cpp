@@ -79,6 +79,7 @@ bool admission::serve_in_turn() {
       refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
     } else {
       stuck_ = next->number;
+      next->obstacle = why_not != nullptr ? errors_.explain(*why_not) : "";
     }
   }
   return true;
@@ -115,7 +116,8 @@ void admission::grant(waiter& served, const blocks& taken) {
 void admission::refuse(const waiter& refused, const shortage& why, const std::string& usage_text) {
   const std::size_t bytes = refused.sizes.size() == 1 ? refused.sizes[0] : refused.total_bytes;
   if (auto* recorder = refused.heap != nullptr ? refused.heap->recorder : nullptr)
-    recorder->add(event::refused{refused.heap, bytes, why.code}, {}, refused.asker);
+    recorder->add(event::refused{refused.heap, bytes, why.code, refused.budget.get()}, {},
+                  refused.asker);
   refused.answer->fail(
       errors_.refusal(refused.heap != nullptr ? "allocate" : "reserve", bytes, why, usage_text));
 }
@@ -125,7 +127,9 @@ std::string admission::obstacle_to(const waiter& late) const {
   if (!fits_its_budget(late))
     return "waiting for " + title_of(*budget);
   const waiter* head = queue_.first_of(budget) != &late ? queue_.first_of(budget) : queue_.next();
-  return head == nullptr || head == &late ? "waiting for memory" : "while " + behind(*head);
+  if (head != nullptr && head != &late)
+    return "while " + behind(*head);
+  return late.obstacle.empty() ? "waiting for memory" : "waiting for memory: " + late.obstacle;
 }
 
 void admission::time_out_waiters() {

@@ -40,6 +40,14 @@ holders streams_of(const device_state& device) {
 
 } // namespace
 
+shortage fragmentation(heap_layout layout) {
+  return {errc::out_of_memory,
+          fmt::format("memory comes in {} of {}",
+                      layout.paged ? "pages" : "segments that are multiples",
+                      format_bytes(layout.unit_bytes)),
+          /*fragmented=*/true};
+}
+
 void shortage_report::add_budget(std::weak_ptr<budget_state> made) {
   if (budgets_.size() == budgets_.capacity()) {
     std::erase_if(budgets_, [](const auto& budget) { return budget.expired(); });
@@ -68,10 +76,25 @@ std::string shortage_report::usage_text() const {
          largest("; largest budgets: ", std::move(tenants));
 }
 
+std::string shortage_report::explain(const shortage& why) const {
+  if (!why.fragmented)
+    return why.reason;
+  const memory_stats now = device_.account(kind_).snapshot();
+  if (now.live_bytes == 0 && now.graph_bytes == 0)
+    return why.reason + ", and its blocks need more of them than the limit allows";
+  if (now.live_bytes == 0)
+    return why.reason + ", and those that graph pools leave are too few";
+  const std::size_t held = std::min(now.live_bytes + now.graph_bytes, now.limit_bytes);
+  return fmt::format("the {} that are free are fragmented: {}, and live buffers {}",
+                     format_bytes(now.limit_bytes - held), why.reason,
+                     now.graph_bytes != 0 ? "and graph pools hold all or part of too many"
+                                          : "hold all or part of too many");
+}
+
 error shortage_report::refusal(const char* verb, std::size_t bytes, const shortage& why,
                                const std::string& usage_text) const {
   return {why.code, fmt::format("cannot {} {} on {}: {} ({})", verb, format_bytes(bytes),
-                                to_string(device_.place_of(kind_)), why.reason, usage_text)};
+                                to_string(device_.place_of(kind_)), explain(why), usage_text)};
 }
 
 } // namespace troupe::detail

@@ -13,7 +13,11 @@ namespace troupe::detail {
 struct shortage {
   errc code;
   std::string reason;
+  bool fragmented = false; ///< There are bytes enough, and the report says what holds the rest.
 };
+
+/// A request is within the limit, but no free range fits it and no whole unit can be had.
+shortage fragmentation(heap_layout layout);
 
 /// Writes the errors that say where one kind of a device's memory has gone. The device actor's.
 class shortage_report {
@@ -25,6 +29,9 @@ public:
 
   /// "limit 8 GiB, live 7 GiB, ...; largest streams: ...; largest budgets: ...".
   [[nodiscard]] std::string usage_text() const;
+
+  /// The reason in full. @pre The request's own blocks are back in their heaps.
+  [[nodiscard]] std::string explain(const shortage& why) const;
 
   /// `verb` is what was asked for: "allocate" or "reserve".
   [[nodiscard]] error refusal(const char* verb, std::size_t bytes, const shortage& why,

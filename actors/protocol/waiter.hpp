@@ -12,6 +12,7 @@
 #include <optional>
 #include <span>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 namespace troupe::detail {
@@ -46,6 +47,7 @@ struct waiter {
   std::shared_ptr<budget_state> budget;
   std::shared_ptr<budget_state> reservation; ///< What it is for, if not for blocks.
   queue_length* counted_in = nullptr;
+  std::string obstacle; ///< Why the device could not serve it at its last try, if that is known.
 
   std::shared_ptr<future_core> answer;
   callable<std::span<block* const>> grant; ///< Completes `answer` with what was asked for.

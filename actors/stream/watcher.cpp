@@ -83,7 +83,14 @@ std::optional<error> failure_of_inputs(const command& reader) {
   if (cause->code() == errc::dependency_failed)
     return *cause;
   return error{errc::dependency_failed, std::string{"an input was not written: "} + cause->what(),
-               cause->cause()};
+               *cause};
+}
+
+std::string title_of(const command& work) {
+  const stream_state& stream = *work.result->command.timeline->stream;
+  return (work.name.empty() ? "a task" : "the task \"" + work.name + '"') +
+         (stream.label.starts_with('"') ? " of the stream " + stream.label : "") + " on " +
+         to_string(stream.device.where);
 }
 
 void finish(command done) {

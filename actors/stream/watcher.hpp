@@ -34,6 +34,9 @@ private:
 /// Why a command must not run, if one that wrote its input has failed.
 std::optional<error> failure_of_inputs(const command& reader);
 
+/// What an error calls a command: by its name and its stream's, where they have them.
+std::string title_of(const command& work);
+
 /// Destroys a command that the device is done with, and then publishes that.
 void finish(command done);
 

@@ -12,7 +12,7 @@ namespace troupe {
 
 /// Why a call or a command failed. Compare with `error::code()`.
 enum class errc : std::uint8_t {
-  out_of_memory = 1, ///< The request does not fit beside the live buffers.
+  out_of_memory = 1, ///< The request does not fit beside the live buffers, or a thread is short.
   over_budget,       ///< The request does not fit in its budget.
   would_block,       ///< The call could succeed only by waiting for queued work or in a queue.
   queue_full,        ///< A stream's commands or staging, or a queue for memory, is full.
@@ -40,6 +40,9 @@ class TROUPE_API error : public std::system_error {
 public:
   error(errc code, const std::string& message, std::exception_ptr cause = nullptr);
 
+  /// One that follows from `earlier`, and so has its `cause` and its `root_code`.
+  error(errc code, const std::string& message, const error& earlier);
+
   // There is no move, which would leave an error without its message.
   error(const error&) noexcept = default;
   error& operator=(const error&) noexcept = default;
@@ -49,9 +52,15 @@ public:
   /// What the task threw, for `task_failed` and `dependency_failed`; otherwise null.
   [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
 
+  /// The code of the first failure in the chain that led to this one. So it is `over_budget` for a
+  /// task that threw that, and for every command that reads its output. A `std::bad_alloc` counts
+  /// as `out_of_memory`, and any other exception that is not troupe's as `task_failed`.
+  [[nodiscard]] std::error_code root_code() const noexcept { return root_code_; }
+
 private:
   std::shared_ptr<const std::string> message_; // Shared, so that a copy cannot throw.
   std::exception_ptr cause_;
+  std::error_code root_code_;
 };
 
 } // namespace troupe

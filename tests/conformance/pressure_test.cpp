@@ -72,6 +72,33 @@ TEST_P(conformance, one_impossible_request_fails_alone) {
   EXPECT_EQ(dev.stats().live_bytes, 20 * kib);
 }
 
+TEST_P(conformance, a_failure_names_its_task_and_keeps_the_first_code) {
+  const budget tenant = dev.make_budget("tenant", mib);
+  const stream decode = dev.make_stream({.name = "decode"});
+  const auto failure_of_second_reader = [&](const task_options& options, auto body) {
+    buffer first = decode.allocate(kib);
+    buffer second = s1.allocate(kib);
+    decode.submit(options, body, overwrite(first));
+    s1.copy(second, first);
+    const future<bytes> seen = s2.download<std::uint8_t>(second);
+    seen.wait();
+    EXPECT_EQ(seen.error()->code(), errc::dependency_failed);
+    EXPECT_THAT(seen.error()->what(),
+                ::testing::HasSubstr("the task \"attend\" of the stream \"decode\" on "));
+    return seen.error()->root_code();
+  };
+  const task_options named{.budget = &tenant, .name = "attend"};
+  const auto nothing = [](task&) {};
+  EXPECT_EQ(failure_of_second_reader(named, [](task& t) { (void)t.temporary(2 * mib); }),
+            errc::over_budget);
+  EXPECT_EQ(failure_of_second_reader(named, [](task&) { throw std::bad_alloc{}; }),
+            errc::out_of_memory);
+  EXPECT_EQ(failure_of_second_reader(named, [](task&) { throw std::runtime_error{"its own"}; }),
+            errc::task_failed);
+  EXPECT_EQ(failure_of_second_reader({.deadline = {}, .name = "attend"}, nothing), errc::timed_out);
+  EXPECT_EQ(error(errc::queue_full, "").root_code(), errc::queue_full);
+}
+
 TEST_P(conformance, sizes_that_would_wrap_round_are_refused) {
   constexpr std::size_t most = std::numeric_limits<std::size_t>::max();
   start({.limit = most});

@@ -2,6 +2,7 @@
 
 #include "tests/conformance/conformance.hpp"
 
+#include <limits>
 #include <thread>
 
 namespace troupe::testing {
@@ -264,6 +265,60 @@ TEST_P(conformance, an_error_names_the_largest_holders) {
                    "pending 0 B, cached 2.00 MiB; largest streams: \"decode\" 8.00 MiB, number 2 "
                    "4.00 MiB; largest budgets: \"chat {0}\" 8.00 MiB, \"batch\" 4.00 MiB)");
   EXPECT_ERROR(dev.make_stream({.name = std::string(257, 'x')}), invalid_argument, "256 bytes");
+}
+
+TEST_P(conformance, a_duration_or_a_deadline_that_nanoseconds_cannot_hold_saturates) {
+  using namespace std::chrono;
+  constexpr duration<double> endless{std::numeric_limits<double>::infinity()};
+  static_assert(wait_options{.timeout = 1500us}.timeout == 1500us);
+  static_assert(wait_options{.timeout = duration<double, std::nano>{0.5}}.timeout == 1ns);
+  static_assert(wait_options{.timeout = nanoseconds::max() - 1ns}.timeout < nanoseconds::max());
+  static_assert(packing_options{.time_limit = hours::max()}.time_limit == nanoseconds::max());
+  static_assert(plan_options{.time_limit = seconds::max()}.time_limit == nanoseconds::max());
+
+  start({.limit = unit});
+  for (const wait_options& patient :
+       std::vector<wait_options>{{.timeout = seconds::max()},
+                                 {.timeout = milliseconds::max()},
+                                 {.timeout = years{300}},
+                                 {.timeout = duration<std::uint64_t, std::nano>::max()},
+                                 {.timeout = endless}}) {
+    buffer only = s1.allocate(unit);
+    future<buffer> waiting = s1.async_allocate(unit, patient);
+    flush();
+    EXPECT_FALSE(waiting.ready());
+    only = {};
+    EXPECT_TRUE(waiting.get());
+  }
+  const buffer only = s1.allocate(unit);
+  EXPECT_ERROR(s1.async_allocate(unit, {.timeout = -years{300}}).get(), timed_out, "");
+
+  using in_seconds = time_point<steady_clock, seconds>;
+  const auto nothing = [](task&) {};
+  EXPECT_NO_THROW(s1.submit({.deadline = in_seconds::max()}, nothing).sync().get());
+  EXPECT_ERROR(s1.submit({.deadline = in_seconds{-years{300}}}, nothing).sync().get(), timed_out,
+               "");
+}
+
+TEST_P(conformance, a_timeout_says_when_the_free_memory_is_fragmented) {
+  start({.limit = 1024 * mib}); // Under a small limit from the start, the pages would be smaller.
+  dev.set_limit(4 * unit);
+  std::vector<buffer> halves(8);
+  for (buffer& each : halves)
+    each = s1.allocate(unit / 2);
+  std::ranges::sort(halves, {}, &buffer::data);
+  for (std::size_t index = 0; index < halves.size(); index += 2)
+    halves[index] = {};
+  const char* const why = "the 4.00 MiB that are free are fragmented: memory comes in ";
+  EXPECT_ERROR(s1.allocate(unit), out_of_memory, why);
+  EXPECT_ERROR(s1.async_allocate(unit, {.timeout = 0s}).get(), timed_out, why);
+}
+
+TEST_P(conformance, a_shortage_on_an_empty_device_blames_no_live_buffer) {
+  start({.limit = 1024 * mib});
+  dev.set_limit(4 * unit);
+  EXPECT_ERROR(s1.async_allocate({kib, 4 * unit - kib}).get(), out_of_memory,
+               "its blocks need more of them than the limit allows (limit 8.00 MiB, live 0 B");
 }
 
 } // namespace
