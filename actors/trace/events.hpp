@@ -8,9 +8,21 @@
 #include <cstdint>
 #include <variant>
 
-// What the recorder is told. Whatever an event points to lasts as long as the runtime's state.
+// What the recorder is told. Whatever an event points to lasts as long as the runtime's state, but
+// for a budget. Its address only stands for the last `budget_made` that had it.
 
 namespace troupe::detail::event {
+
+/// The text is its name. A reservation has its budget's.
+struct budget_made {
+  const budget_state* budget;
+};
+
+/// Comes before the `allocated` of a block that is charged to a budget.
+struct charged {
+  const budget_state* budget;
+  std::byte* address;
+};
 
 // A block's life. The first and the last are recorded by whoever holds its heap.
 
@@ -45,6 +57,7 @@ struct refused {
   const block_owner* asked_of;
   std::size_t bytes;
   errc code;
+  const budget_state* budget = nullptr;
 };
 
 /// A segment or a run of pages has come from the driver, or is going back.
@@ -59,6 +72,7 @@ struct wait_began {
   const device_state* device;
   std::uint64_t request;
   std::size_t bytes;
+  const budget_state* budget = nullptr;
 };
 
 struct wait_ended {
@@ -93,8 +107,8 @@ struct finished {
   command_id command;
 };
 
-using any =
-    std::variant<allocated, dropped, pending_changed, returned, refused, heap_resized, wait_began,
-                 wait_ended, stream_opened, submitted, begun, waits_for, finished>;
+using any = std::variant<budget_made, charged, allocated, dropped, pending_changed, returned,
+                         refused, heap_resized, wait_began, wait_ended, stream_opened, submitted,
+                         begun, waits_for, finished>;
 
 } // namespace troupe::detail::event

@@ -64,10 +64,13 @@ void recorder::add(const event::any& what, std::string_view text, thread_id thre
 }
 
 void recorder::allocated(const block& granted, thread_id asker) noexcept {
-  if (!granted.memory.empty())
-    add(event::allocated{granted.asked_of(), granted.memory.begin, granted.requested_bytes,
-                         granted.purpose},
-        {}, asker);
+  if (granted.memory.empty())
+    return;
+  if (granted.budget)
+    add(event::charged{granted.budget.get(), granted.memory.begin}, {}, asker);
+  add(event::allocated{granted.asked_of(), granted.memory.begin, granted.requested_bytes,
+                       granted.purpose},
+      {}, asker);
 }
 
 void recorder::read(std::size_t position, const std::function<void(const entry&)>& visit) const {

@@ -73,6 +73,7 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
       result->deliver(from.own(*blocks[0]));
     } else {
       Value buffers;
+      detail::nofail([&] { buffers.reserve(blocks.size()); }); // The blocks have no other owner.
       for (block* each : blocks)
         buffers.push_back(from.own(*each));
       result->deliver(std::move(buffers));
@@ -122,17 +123,19 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
 
-  device.runtime.record(event::wait_began{&device, request->number, request->total_bytes},
-                        "waiting for memory");
-  answer.before_answering([&device, &account, &length, kind, number = request->number,
-                           budget = request->budget,
-                           alive = device.runtime.shared_from_this()](bool cancelled) {
+  device.runtime.record(
+      event::wait_began{&device, request->number, request->total_bytes, request->budget.get()},
+      "waiting for memory");
+  const auto leave = [&device, &account, &length, kind, number = request->number,
+                      budget = request->budget,
+                      alive = device.runtime.shared_from_this()](bool cancelled) {
     length.waiter_answered();
     account.published.waiters.subtract(1);
     device.runtime.record(event::wait_ended{&device, number}, "waiting for memory");
     if (cancelled)
       device.actor.send(withdraw{kind, number});
-  });
+  };
+  answer.before_answering(nofail([&] { return callable<bool>{leave}; })); // It is counted already.
   if (options.stop != nullptr)
     request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
 

@@ -1,14 +1,15 @@
 #include "runtime/reports/formats.hpp"
-
-#include <nlohmann/json.hpp>
+#include "runtime/reports/tenants.hpp"
 
 #include <algorithm>
 #include <deque>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <unordered_map>
 
-// A device is a process, with a thread for each stream and a counter for each kind of bytes.
+// A device is a process, with a thread for each stream and a counter for each kind of bytes and
+// each budget.
 
 namespace troupe::detail {
 namespace {
@@ -21,11 +22,6 @@ constexpr nanoseconds least_gap{10};
 
 /// A counter keeps two samples from each of this many parts of the run: the highest and the last.
 constexpr int counter_parts = 20'000;
-
-/// In quotes. Bytes that are not UTF-8 become the replacement character.
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 std::string microseconds(nanoseconds time) {
   return fmt::format("{}.{:03}", time.count() / 1000, time.count() % 1000);
@@ -67,6 +63,7 @@ public:
   void add(const recorder::entry& next) {
     now_ = next.at;
     text_ = next.text;
+    tenants_.add(next);
     std::visit([this](const auto& event) { see(event); }, next.what);
   }
 
@@ -82,14 +79,20 @@ public:
   }
 
 private:
-  using counter_key = std::pair<std::size_t, std::string_view>; // The process, and the name.
+  /// The process, whether the name is a budget's, and the name.
+  using counter_key = std::tuple<std::size_t, bool, std::string_view>;
+
+  void see(const event::budget_made&) {}
+  void see(const event::charged&) {}
 
   void see(const event::allocated& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", rounded(event.bytes));
+    count_for_holder(event, rounded(event.bytes));
   }
 
   void see(const event::dropped& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", -rounded(event.bytes));
+    count_for_holder(event, -rounded(event.bytes));
   }
 
   void see(const event::pending_changed& event) {
@@ -105,12 +108,13 @@ private:
 
   void see(const event::refused& event) {
     put('i', process_of(event.asked_of->device), 0, now_,
-        fmt::format(R"("name":{},"s":"p","args":{{"bytes":{}}})",
-                    json_string("refused: " + make_error_code(event.code).message()), event.bytes));
+        fmt::format(R"("name":{},"s":"p","args":{{{}}})",
+                    json_string("refused: " + make_error_code(event.code).message()),
+                    request_args(event)));
   }
 
   void see(const event::wait_began& event) {
-    put_wait('b', *event.device, event.request, fmt::format(R"("bytes":{})", event.bytes));
+    put_wait('b', *event.device, event.request, request_args(event));
   }
 
   void see(const event::wait_ended& event) { put_wait('e', *event.device, event.request, {}); }
@@ -186,8 +190,22 @@ private:
 
   void count(const block_owner* heap, std::string_view name, std::string_view pinned_name,
              std::ptrdiff_t change) {
-    const counter_key key{process_of(heap->device),
-                          heap->kind == memory_kind::pinned ? pinned_name : name};
+    count({process_of(heap->device), false, heap->kind == memory_kind::pinned ? pinned_name : name},
+          change);
+  }
+
+  void count_for_holder(const auto& event, std::ptrdiff_t change) {
+    if (const auto holder = tenants_.holder_of(event.address))
+      count({process_of(event.asked_of->device), true, *holder}, change);
+  }
+
+  std::string request_args(const auto& event) const {
+    const auto asker = tenants_.name_of(event.budget);
+    return fmt::format(R"("bytes":{}{})", event.bytes,
+                       asker ? R"(,"budget":)" + json_string(*asker) : "");
+  }
+
+  void count(counter_key key, std::ptrdiff_t change) {
     counter& series = counters_[key];
     if (series.last.at / part_ != now_ / part_)
       put_samples(key, series);
@@ -198,8 +216,10 @@ private:
 
   void put_samples(counter_key key, counter& series) {
     const auto put_sample = [&](counter::sample one) {
-      put('C', key.first, 0, one.at,
-          fmt::format(R"("name":"memory","args":{{"{}":{}}})", key.second, one.bytes));
+      const auto [process, of_budget, name] = key;
+      put('C', process, 0, one.at,
+          fmt::format(R"("name":"{}","args":{{{}:{}}})",
+                      of_budget ? "live bytes of budget" : "memory", json_string(name), one.bytes));
     };
     if (series.highest && series.highest->bytes != series.last.bytes)
       put_sample(*series.highest);
@@ -237,6 +257,7 @@ private:
   std::string_view separator_ = "\n";
   nanoseconds now_{};
   std::string_view text_;
+  tenants tenants_;
   std::size_t tracks_ = 0;
   std::size_t arrows_ = 0;
   std::unordered_map<const device_state*, std::size_t> processes_;

@@ -3,6 +3,7 @@
 #include "actors/shared/runtime_state.hpp"
 #include "troupe/detail/output_file.hpp"
 
+#include <nlohmann/json.hpp>
 #include <spdlog/fmt/fmt.h>
 
 #include <cstddef>
@@ -21,6 +22,11 @@ void write_chrome_trace(output_file& to, const recorder& recording, std::size_t 
 void write_torch_snapshot(output_file& to, const device_state& device, const snapshot& heaps);
 
 // What the writers share.
+
+/// In quotes. Bytes that are not UTF-8 become the replacement character.
+inline std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
 
 inline bool is_main_memory_of(const device_state& device, const block_owner* heap) noexcept {
   return &heap->device == &device && heap->kind == memory_kind::main;

@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
 
 namespace troupe::detail {
@@ -35,7 +36,7 @@ public:
   }
 
   template <class Value>
-  void entry(const char* key, Value value) {
+  void entry(const char* key, const Value& value) {
     put(key);
     put(value);
   }
@@ -51,14 +52,20 @@ public:
       to_.write(fmt::format("h{:c}", static_cast<char>(known->second)));
   }
 
+  /// @pre It is UTF-8.
+  void put(const std::string& text) {
+    to_.write("X");
+    put_bytes(text.size(), 4);
+    to_.write(text);
+  }
+
   void put(bool flag) { to_.write(flag ? "\x88" : "\x89"); }
 
   void put(std::uint64_t number) {
     number = std::min(number, largest);
     const bool is_short = number < std::uint64_t{1} << 31;
     to_.write(is_short ? "J" : "\x8a\x08");
-    for (int byte = 0; byte < (is_short ? 4 : 8); ++byte, number >>= 8)
-      to_.write(fmt::format("{:c}", static_cast<char>(number)));
+    put_bytes(number, is_short ? 4 : 8);
   }
 
   void put(std::pair<std::uint64_t, std::uint64_t> tuple) {
@@ -68,6 +75,11 @@ public:
   }
 
 private:
+  void put_bytes(std::uint64_t number, int count) {
+    for (; count > 0; --count, number >>= 8)
+      to_.write(fmt::format("{:c}", static_cast<char>(number)));
+  }
+
   /// The viewer has signed numbers of 8 bytes. Only the size of a refused request could be more.
   static constexpr std::uint64_t largest = ~std::uint64_t{0} >> 1;
 

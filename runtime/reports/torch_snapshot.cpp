@@ -1,5 +1,6 @@
 #include "runtime/reports/formats.hpp"
 #include "runtime/reports/pickler.hpp"
+#include "runtime/reports/tenants.hpp"
 
 #include <array>
 #include <optional>
@@ -10,30 +11,37 @@ namespace {
 
 using piece = snapshot::piece;
 
-/// The viewer shows and groups blocks by their call stacks, so the purpose stands in for one.
-void put_frames(pickler& out, std::optional<block_purpose> purpose) {
+/// The viewer shows and groups blocks by their call stacks, so the purpose and the budget stand in
+/// for one.
+void put_frames(pickler& out, std::optional<block_purpose> purpose, tenants::name holder = {}) {
+  const auto put_frame = [&](auto name) {
+    out.dict([&] {
+      out.entry("filename", "troupe");
+      out.entry("line", std::uint64_t{0});
+      out.entry("name", name);
+    });
+  };
   out.put("frames");
   out.list([&] {
     if (!purpose)
       return;
-    out.dict([&] {
-      out.entry("filename", "troupe");
-      out.entry("line", std::uint64_t{0});
-      out.entry("name", purpose == block_purpose::pointer ? "allocator"
-                        : purpose == block_purpose::work  ? "temporary"
-                                                          : "buffer");
-    });
+    put_frame(purpose == block_purpose::pointer ? "allocator"
+              : purpose == block_purpose::work  ? "temporary"
+                                                : "buffer");
+    if (holder)
+      put_frame("budget " + json_string(*holder));
   });
 }
 
-void put_block(pickler& out, const piece& each) {
+void put_block(pickler& out, const piece& each, const tenants& holders) {
   constexpr std::array states{"active_allocated", "active_pending_free", "inactive"};
   out.dict([&] {
     out.entry("address", number_of(each.memory.begin));
     out.entry("size", each.memory.size());
     out.entry("requested_size", each.requested_bytes);
     out.entry("state", states.at(each.state));
-    put_frames(out, each.state != piece::cached ? std::optional{each.purpose} : std::nullopt);
+    put_frames(out, each.state != piece::cached ? std::optional{each.purpose} : std::nullopt,
+               holders.holder_of(each.memory.begin));
   });
 }
 
@@ -46,7 +54,7 @@ std::pair<std::uint64_t, std::uint64_t> pool_id_of(const block_owner& heap) {
   return {older_pools, 0};
 }
 
-void put_segment(pickler& out, const snapshot::segment& segment) {
+void put_segment(pickler& out, const snapshot::segment& segment, const tenants& holders) {
   std::array<std::size_t, 3> bytes{};
   std::size_t requested_bytes = 0;
   for (const piece& each : segment.pieces) {
@@ -69,7 +77,7 @@ void put_segment(pickler& out, const snapshot::segment& segment) {
     out.put("blocks");
     out.list([&] {
       for (const piece& each : segment.pieces)
-        put_block(out, each);
+        put_block(out, each, holders);
     });
   });
 }
@@ -83,6 +91,7 @@ public:
     const recorder& recording = *device_.runtime.recorder;
     recording.read(position, [&](const recorder::entry& next) {
       now_ = floor<std::chrono::microseconds>(recording.began.time_since_epoch() + next.at);
+      tenants_.add(next);
       std::visit([this](const auto& event) { see(event); }, next.what);
     });
   }
@@ -128,18 +137,20 @@ private:
   }
 
   void put(const char* action, const event::allocated& of) {
-    put(action, {"addr", number_of(of.address)}, of.bytes, of.asked_of, of.purpose);
+    put(action, {"addr", number_of(of.address)}, of.bytes, of.asked_of, of.purpose,
+        tenants_.holder_of(of.address));
   }
 
   void put(const char* action, std::pair<const char*, std::uint64_t> where, std::size_t bytes,
-           const block_owner* heap, std::optional<block_purpose> purpose = {}) {
+           const block_owner* heap, std::optional<block_purpose> purpose = {},
+           tenants::name holder = {}) {
     out_.dict([&] {
       out_.entry("action", action);
       out_.entry(where.first, where.second);
       out_.entry("size", bytes);
       out_.entry("stream", stream_number(heap));
       out_.entry("time_us", static_cast<std::uint64_t>(now_.count()));
-      put_frames(out_, purpose);
+      put_frames(out_, purpose, holder);
     });
   }
 
@@ -147,18 +158,25 @@ private:
   const device_state& device_;
   std::chrono::microseconds now_{};
   std::size_t reserved_bytes_ = 0;
+  tenants tenants_;
   std::unordered_map<const std::byte*, event::allocated> active_;
 };
 
 } // namespace
 
 void write_torch_snapshot(output_file& to, const device_state& device, const snapshot& heaps) {
+  const auto& recorder = device.runtime.recorder;
+  const bool has_history = recorder && recorder->is_whole(heaps.recorded);
+  tenants holders;
+  if (has_history)
+    recorder->read(heaps.recorded, [&](const recorder::entry& next) { holders.add(next); });
+
   pickler out{to};
   out.dict([&] {
     out.put("segments");
     out.list([&] {
       for (const snapshot::segment& each : heaps.segments)
-        put_segment(out, each);
+        put_segment(out, each, holders);
     });
 
     out.put("device_traces");
@@ -166,8 +184,7 @@ void write_torch_snapshot(output_file& to, const device_state& device, const sna
       for (int lower = 0; lower < device.where.index; ++lower)
         out.list([] {});
       out.list([&] {
-        const auto& recorder = device.runtime.recorder;
-        if (recorder && recorder->is_whole(heaps.recorded))
+        if (has_history)
           historian{out, device}.tell(heaps.recorded);
       });
     });

@@ -104,6 +104,28 @@ def test_the_timeline_has_names_arrows_counters_and_waits(device, recording):
     assert stuck["name"] == "load" and stuck["args"]["unfinished"]
 
 
+def test_a_recording_shows_which_tenant_held_and_which_waited(device, recording):
+    run("WORKLOAD", "tenants", limit="16MiB")
+    batch = 'b"\ufffd' + "\x01" * 253
+    timeline = Timeline(recording / "timeline.json")
+    for name, most in ("chat", 12 * MIB), (batch, 8 * MIB):
+        assert (max(timeline.counter(name)), timeline.counter(name)[-1]) == (most, 0)
+    assert not timeline.counter("gone")
+    waits = [each["args"] for each in timeline.waits if each["name"] == "waiting for memory"]
+    assert waits == [{"bytes": 8 * MIB, "budget": batch}, {"bytes": MIB, "budget": "chat"}]
+    assert [each["args"] for each in timeline.phases["i"]] == [{"bytes": 9 * MIB, "budget": batch}]
+
+    def holder(entry):
+        return [json.loads(each["name"].removeprefix("budget ")) for each in entry["frames"][1:]]
+
+    (held,) = blocks(load_snapshot(Path("held.pickle")), "active_allocated")
+    assert holder(held) == ["chat"]
+    history = load_snapshot(recording / f"{device}.pickle")["device_traces"][-1]
+    holders = [holder(each) for each in history if each["action"] == "alloc"]
+    assert holders == [["chat"], [batch], ["chat"], []]
+    assert replay(recording / f"{device}.csv")["leaked_blocks"] == 0
+
+
 @pytest.mark.parametrize("folder", ["", "."])
 def test_a_snapshot_agrees_with_the_statistics(device, folder):
     done = run("WORKLOAD", "pipeline", limit="16MiB", recording=folder)

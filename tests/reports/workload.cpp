@@ -64,6 +64,23 @@ void pipeline(const runtime& rt) {
   by_pointer.deallocate(table);
 }
 
+/// One tenant holds most of 16 MiB, while another waits, is refused, and is served in the end.
+void tenants(const runtime& rt) {
+  const device dev = rt.device();
+  const stream own = dev.make_stream();
+  (void)dev.make_budget("gone", mib); // The next may have its address.
+  const budget chat = dev.make_budget("chat", 16 * mib);
+  const budget batch = dev.make_budget("b\"\xff" + std::string(253, '\x01'), 8 * mib);
+  buffer held = own.allocate(12 * mib, chat);
+  future<buffer> next = own.async_allocate(8 * mib, {.budget = &batch});
+  (void)own.try_allocate(9 * mib, batch);
+  dev.save_snapshot("held.pickle");
+  held = {};
+  (void)next.get();
+  (void)own.allocate(mib, chat.reserve(mib).get());
+  (void)own.allocate(14 * mib);
+}
+
 /// Takes snapshots while threads allocate, drop and trim.
 void churn(const runtime& rt, std::uint64_t seed) {
   const device dev = rt.device();
@@ -100,6 +117,8 @@ int main(int count, char** words) {
   const runtime rt{config::from_env()};
   if (scene == "pipeline")
     pipeline(rt);
+  if (scene == "tenants")
+    tenants(rt);
   if (scene == "churn")
     churn(rt, std::stoull(words[2]));
   if (scene == "exit") {
