@@ -22,7 +22,7 @@ void device_actor::died(const std::string& cause) {
 }
 
 void device_actor::handle(request needs_heaps) {
-  deferred_.push_back(std::move(needs_heaps));
+  nofail([&] { deferred_.push_back(std::move(needs_heaps)); });
 }
 
 void device_actor::handle(wait_for_memory wanted) {
@@ -97,6 +97,9 @@ void device_actor::handle(pause_adopted wanted) {
   } catch (const error& why) {
     device_.reaper.send(capture_ended{});
     wanted.answer.fail(why);
+  } catch (...) {
+    device_.reaper.send(capture_ended{});
+    throw;
   }
 }
 
@@ -110,8 +113,9 @@ void device_actor::handle(stream_closed done) {
 
 void device_actor::handle(close_streams closing) {
   closing_ = true;
-  main_admission_.close(shut_down_error());
-  pinned_admission_.close(shut_down_error());
+  const error why = nofail(shut_down_error);
+  main_admission_.close(why);
+  pinned_admission_.close(why);
   answer_health_watchers();
   streams_.close_all(std::move(closing.answer));
 }
@@ -144,6 +148,9 @@ void device_actor::serve_deferred() {
     if (wait == heap_set::delay::reaper)
       after_reaper_.push_back(std::move(head));
   }
+  for (const request& late : deferred_)
+    if (const auto* freed = std::get_if<free_pointer>(&late))
+      device_.loans.take_back_pointer(freed->pointer);
   deferred_.clear(); // Their promises answer `shut_down`.
 }
 
@@ -231,11 +238,17 @@ device_actor::verdict device_actor::serve(close_memory& closing) {
     return heap_set::delay::borrower;
 
   device_.memory_closed.set();
+  device_.loans.count_loans();
   device_.runtime.add_orphans(main_.close() + pinned_.close());
-  device_.streams.for_each([this](stream_state& stream) {
-    for (native_event event : stream.timeline.events.take_events())
-      device_.gave_back(device_.driver->events()->destroy_event(event), "an event");
-  });
+  device_.loans.close();
+
+  // Events end with the process, and a program may have reset the device on its way out.
+  if (!device_.runtime.process_is_exiting.is_set()) {
+    device_.streams.for_each([this](stream_state& stream) {
+      for (native_event event : stream.timeline.events.take_events())
+        device_.gave_back(device_.driver->events()->destroy_event(event), "an event");
+    });
+  }
   closing.answer.succeed();
   return {};
 }

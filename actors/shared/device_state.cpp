@@ -29,7 +29,7 @@ void device_state::gave_back(const status& result, std::string_view what) {
 }
 
 void device_state::lose(const status& result) {
-  lose(result.text());
+  lose(nofail([&] { return result.text(); }));
 }
 
 void device_state::lose(const std::string& cause) {
@@ -37,7 +37,9 @@ void device_state::lose(const std::string& cause) {
     return;
   main_memory.device_lost(); // First, so that nobody who has heard of the loss gets a cached block.
   pinned_memory.device_lost();
-  const error why{errc::device_lost, to_string(where) + " is lost: " + cause};
+  const error why = nofail([&] {
+    return error{errc::device_lost, to_string(where) + " is lost: " + cause};
+  });
   if (!lost.set(why))
     return;
   runtime.log.write(log_level::error, why.what());
@@ -47,6 +49,15 @@ void device_state::lose(const std::string& cause) {
 void device_state::lose_with_actor(const std::string& cause) {
   lose(cause);
   runtime.log.guard("the driver", [this] { activate(); });
+}
+
+status device_state::wait_between_captures() {
+  status waited;
+  ask<void>([&](promise<void> done) {
+    reaper.send(reap{[&] { waited = driver->wait_for_device(); },
+                     [done = std::move(done)]() mutable { done.succeed(); }});
+  });
+  return waited;
 }
 
 bool device_state::host_capture_ended() noexcept {

@@ -2,6 +2,7 @@
 
 #include "actors/protocol/messages.hpp"
 #include "actors/shared/graph_pool_state.hpp"
+#include "actors/shared/lent_memory.hpp"
 #include "actors/shared/memory_account.hpp"
 #include "actors/shared/stream_state.hpp"
 #include "actors/sync/flag.hpp"
@@ -50,6 +51,10 @@ struct device_state {
 
   /// For an actor that calls the driver and has died, perhaps before it had chosen the device.
   void lose_with_actor(const std::string& cause);
+
+  /// Blocks until all the device's work so far has finished, on streams that troupe has never seen
+  /// too. The reaper does it, so that it spoils no capture.
+  status wait_between_captures();
 
   /// Numbers a request that can be withdrawn.
   std::uint64_t next_request_number() noexcept { return requests_.add(1); }
@@ -116,7 +121,8 @@ struct device_state {
   future_core callers_left;
   first_error lost;
   flag is_open;       ///< Its actors have started.
-  flag memory_closed; ///< A shutdown has given its memory back.
+  flag memory_closed; ///< A shutdown has given its memory back, but for `loans`.
+  lent_memory loans{*this};
 
 private:
   static std::uint64_t bit_of(int peer) noexcept {

@@ -60,6 +60,11 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   const config settings;
   const logger log{settings};
   std::unique_ptr<detail::recorder> recorder; ///< Null if it is off. Set before any actor starts.
+
+  /// The shutdown leaves every live block where it is, and no GPU's driver is called after it.
+  flag keeps_live_memory;
+  flag process_is_exiting; ///< It implies the above.
+
   append_only_list<backend> backends;
   append_only_list<device_state> devices;
 

@@ -44,12 +44,16 @@ public:
   }
 
   std::optional<Value> take(const void* pointer) noexcept {
-    const auto [at, slot] = locate(pointer);
-    if (at == nullptr || !at->claim(slot, reinterpret_cast<std::uintptr_t>(pointer)))
-      return std::nullopt;
-    std::optional<Value> taken = std::exchange(at->values[slot], {});
-    at->keys[slot].store(vacant, std::memory_order_release);
-    return taken;
+    for (;;) { // Again if another thread has taken this entry, since the key may have more.
+      const auto [at, slot] = locate(pointer);
+      if (at == nullptr)
+        return std::nullopt;
+      if (!at->claim(slot, reinterpret_cast<std::uintptr_t>(pointer)))
+        continue;
+      std::optional<Value> taken = std::exchange(at->values[slot], {});
+      at->keys[slot].store(vacant, std::memory_order_release);
+      return taken;
+    }
   }
 
   /// @pre No other thread uses the table.

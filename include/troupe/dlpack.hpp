@@ -4,6 +4,7 @@
 /// Opt-in: needs DLPack's header, of 0.6 or later. A copy that was included first, such as
 /// PyTorch's, will do. `Managed` is `DLManagedTensor` or, from 1.0, `DLManagedTensorVersioned`.
 
+#include "troupe/detail/exchange.hpp"
 #include "troupe/device.hpp"
 
 #ifndef DLPACK_DLPACK_H_
@@ -112,12 +113,12 @@ inline void check_device(DLDevice given, place where) {
                                        ", but the stream is on " + to_string(where));
 }
 
-/// What an exported tensor owns. The buffer goes before the stream that its drop must fence.
+/// What an exported tensor owns. The buffer goes before the loan, which may have to fence its drop.
 template <class Managed>
 struct loan {
   Managed managed{};
   layout form;
-  stream consumer;
+  std::shared_ptr<void> lent;
   std::shared_ptr<const buffer> memory;
 };
 
@@ -131,13 +132,13 @@ struct call_deleter {
 
 } // namespace detail
 
-/// Shares a buffer with another library, without a copy. The tensor shares the buffer until its
-/// deleter is called, once, from any thread. A shutdown frees the memory even so.
+/// Shares a buffer with another library, without a copy. The memory stays valid until the tensor's
+/// deleter is called, once, from any thread, even if the runtime shuts down first.
 ///
 /// For a GPU's buffer, `consumer` is the adopted stream that the library will launch on. This
-/// counts as its `record` of a write, or of a read if the buffer is const, and keeps it adopted, so
-/// its owner must not destroy it before the deleter is called. For host memory it may be empty, and
-/// the call blocks until the buffer is idle.
+/// counts as its `record` of a write, or of a read if the buffer is const. Once you have dropped
+/// your handles of that stream its owner may destroy it, so troupe then waits for the whole device
+/// in its place. For host memory it may be empty, and the call blocks until the buffer is idle.
 ///
 /// Throws as those do, and `invalid_argument` for a layout that leaves the buffer.
 template <class Managed = DLManagedTensor, class Buffer>
@@ -158,21 +159,22 @@ requires std::is_same_v<const Buffer, const buffer>
 
   if (where.on_host())
     memory->idle().get();
-  if (consumer && !consumer.device().place().on_host()) {
-    if constexpr (std::is_const_v<Buffer>)
-      consumer.record(read(*memory));
-    else
-      consumer.record(write(*memory));
-  } else if (!where.on_host()) {
+  const bool launches = consumer && !consumer.device().place().on_host();
+  if (!launches && !where.on_host())
     detail::refuse(errc::invalid_argument,
                    "a buffer on " + to_string(where) + " needs the stream that will use it there");
-  }
 
-  auto* lent = new detail::loan<Managed>{{}, std::move(form), consumer, std::move(memory)};
+  auto* const start = static_cast<std::byte*>(memory->data());
+  std::shared_ptr<void> loan;
+  if constexpr (std::is_const_v<Buffer>)
+    loan = troupe::detail::lend(read(*memory), launches ? consumer : stream{});
+  else
+    loan = troupe::detail::lend(write(*memory), launches ? consumer : stream{});
+  auto* lent = new detail::loan<Managed>{{}, std::move(form), std::move(loan), std::move(memory)};
   DLTensor& described = lent->managed.dl_tensor;
   // Not every consumer heeds `byte_offset`.
   if (after != 0)
-    described.data = static_cast<std::byte*>(lent->memory->data()) + lent->form.offset_bytes;
+    described.data = start + lent->form.offset_bytes;
   described.device = device;
   described.ndim = static_cast<int>(lent->form.shape.size());
   described.dtype = lent->form.type;
@@ -193,7 +195,8 @@ requires std::is_same_v<const Buffer, const buffer>
 
 /// Makes a buffer of another library's tensor, without a copy. It owns the tensor even if it
 /// throws. The deleter runs as `device::wrap`'s function does, once the buffer has been dropped and
-/// the device has finished with it.
+/// the device has finished with it. It is left out if by then a Python interpreter, which was
+/// running at the import, has begun to end.
 ///
 /// `producer` is a stream of the tensor's device; for host memory, any of the CPU's. On a GPU the
 /// tensor must be ready in that stream's order, and accesses from other streams then wait for it.
@@ -234,7 +237,10 @@ template <class Managed>
       after != 0 ? static_cast<std::byte*>(described.data) + described.byte_offset - before
                  : nullptr;
   made.buffer =
-      holder.wrap(lowest, before + after, [owned = std::move(owned)]() mutable { owned.reset(); });
+      holder.wrap(lowest, before + after, troupe::detail::guard_against_python_exit([given] {
+                    detail::call_deleter<Managed>{}(given);
+                  }));
+  (void)owned.release(); // The buffer's now.
   if (!holder.place().on_host())
     producer.record(write(made.buffer));
   return made;

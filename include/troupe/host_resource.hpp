@@ -13,8 +13,8 @@ namespace troupe {
 /// has finished the work that it was given before, so a container may go while a copy is queued.
 ///
 /// Thread-safe. Any alignment is served. A shortage throws a `std::bad_alloc` with troupe's
-/// message, and never waits for queued work. Its destructor frees what is left, and so does a
-/// shutdown.
+/// message, and never waits for queued work. After a shutdown it throws `shut_down`, but its memory
+/// stays valid until it is freed. Its destructor frees what is left.
 class TROUPE_API host_resource final : public std::pmr::memory_resource {
 public:
   explicit host_resource(allocator from);

@@ -20,7 +20,8 @@ namespace troupe {
 /// same holds in a child of `fork`, where inherited handles throw and their destructors do nothing.
 class TROUPE_API runtime {
 public:
-  /// Starts with the default settings. Touches no device and loads no driver.
+  /// Starts with the default settings. Touches no device and loads no driver. Throws
+  /// `out_of_memory` if the system has too few threads to give.
   runtime();
 
   /// The same with `settings`. Throws `invalid_argument` for a bad one.
@@ -47,8 +48,10 @@ public:
   std::string save_recording() const;
 
   /// Refuses new commands, fails the requests that wait for memory, blocks until the commands
-  /// submitted have finished, frees all memory and stops the threads. Called from a task or a
-  /// continuation, it starts that and returns. With a GPU open, `exit` calls it while it still can.
+  /// submitted have finished, frees the memory and stops the threads. What is lent to a container
+  /// or another library stays valid, and is freed when the last of it is returned. Called from a
+  /// task or a continuation, it starts that and returns. With a GPU open, `exit` calls it while it
+  /// still can.
   void shutdown() noexcept;
 
 private:

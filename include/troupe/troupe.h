@@ -1,9 +1,9 @@
 /** @file
  * troupe's C interface: memory by pointer, for programs that launch on streams of their own.
  *
- * The first call starts one runtime for the process, from the TROUPE_* variables, and `exit` shuts
- * it down. After that, and in a child of `fork`, frees do nothing and allocations fail.
- * Any thread may call anything here.
+ * The first call starts one runtime for the process, from the TROUPE_* variables, and
+ * troupe_shutdown or `exit` shuts it down. After that, and in a child of `fork`, frees do nothing
+ * and allocations fail. Any thread may call anything here.
  *
  * A stream is the driver's, such as a cudaStream_t. Null is the legacy default stream, and the only
  * one on the CPU. troupe adopts a stream at first sight and keeps it until troupe_forget_stream.
@@ -102,6 +102,12 @@ const char* troupe_last_error(void);
 /** Opens "cpu" or "cuda:1", say, or for a null name the device that TROUPE_DEVICE names. A device
  * has one handle, however often it is opened. */
 troupe_status troupe_open_device(const char* name, troupe_device** device);
+
+/** Waits for the work on the streams that troupe has seen, gives back all that it holds but for the
+ * live allocations, and stops its threads for good. troupe never calls the driver again, so the
+ * program may reset its devices. Refused during a capture. Does nothing before a device has been
+ * opened, or a second time. */
+troupe_status troupe_shutdown(void);
 
 /** Memory for work on `stream`, aligned to 256 bytes. Null for zero bytes, and on failure. If
  * queued work holds the memory that it needs, it waits for the device. A stream that is capturing

@@ -19,7 +19,8 @@ namespace {
 using detail::granule;
 using detail::stream_state;
 
-class memory_is_short final : public std::bad_alloc {
+/// Made while troupe's own error is being handled, which it nests.
+class memory_is_short final : public std::bad_alloc, public std::nested_exception {
 public:
   // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it mistakes the member for a temporary.
   explicit memory_is_short(const error& why) noexcept : why_(why) {}
@@ -70,10 +71,12 @@ void outwait_owners(stream_state& stream, const detail::block& allocated) {
   }
 }
 
-/// Keeps a block from being reused until the stream is done with what it has been given so far.
-void keep_for_work_so_far(stream_state& stream, const buffer& doomed) noexcept {
+/// Ends a block's loan, and keeps it from being reused until the stream is done with what it has
+/// been given so far.
+void take_back(stream_state& stream, const buffer& doomed) noexcept {
   if (stream.device.runtime.is_inherited())
     return;
+  stream.device.loans.take_back(*detail::handle_access::block_of(doomed));
   detail::vector_clock& users = detail::handle_access::block_of(doomed)->users;
   if (const detail::task_state* task = task_on(stream); task == nullptr)
     users.raise(stream.work_so_far());
@@ -145,12 +148,37 @@ void detail::stream_memory::deallocate(void* pointer) const noexcept {
   shared_->from.deallocate(shared_->starts.take(pointer).value_or(pointer));
 }
 
-void detail::stream_memory::abandon(void* pointer, const char* reason) const noexcept {
-  const device_state& device = shared_->from.state_->device;
-  if (!device.memory_closed.is_set() && !device.runtime.is_inherited())
-    device.runtime.log.write(
-        log_level::warning, fmt::format("deallocate on {}: {} is kept until the shutdown, since {}",
-                                        to_string(device.where), pointer, reason));
+/// It does not keep the runtime's state, whose end may call the driver.
+struct detail::stream_memory::deferred_free {
+  std::weak_ptr<runtime_state> runtime;
+  stream_state* stream;
+  void* start;
+
+  /// On the reaper's thread. A wait fails during a capture that troupe was not told of.
+  void operator()() const {
+    device_state& device = stream->device;
+    if (const status waited = device.driver->wait_for_device(); !waited) {
+      if (device.fail(waited, "waiting for the device").code() != errc::device_lost)
+        device.reaper.send(nofail_job(*this), std::chrono::milliseconds{100});
+      return;
+    }
+    device.actor.send(
+        free_pointer{.heap = stream->scratch, .pointer = start, .queued = stream->last_work()});
+  }
+};
+
+void* detail::stream_memory::defer(void* pointer) const noexcept {
+  stream_state& stream = *shared_->from.state_;
+  void* const start = shared_->starts.take(pointer).value_or(pointer);
+  return nofail([&] {
+    return new deferred_free{stream.device.runtime.weak_from_this(), &stream, start};
+  });
+}
+
+void detail::stream_memory::deallocate_deferred(void* ticket) noexcept {
+  const std::unique_ptr<deferred_free> owed{static_cast<deferred_free*>(ticket)};
+  if (const auto alive = owed->runtime.lock())
+    owed->stream->device.reaper.send(nofail_job(*owed));
 }
 
 struct host_resource::blocks : detail::pointer_table<buffer> {};
@@ -161,7 +189,7 @@ host_resource::host_resource(allocator from)
 }
 
 host_resource::~host_resource() {
-  live_->for_each([this](const buffer& left) { keep_for_work_so_far(*from_.state_, left); });
+  live_->for_each([this](const buffer& left) { take_back(*from_.state_, left); });
 }
 
 void* host_resource::do_allocate(std::size_t bytes, std::size_t alignment) {
@@ -172,15 +200,23 @@ void* host_resource::do_allocate(std::size_t bytes, std::size_t alignment) {
                                          : detail::handle_access::make_buffer(
                                                *detail::allocate(*stream.device.pinned_heap, size));
   });
-  void* const pointer = aligned(detail::handle_access::block_of(made)->memory.begin, alignment);
-  live_->insert(pointer, std::move(made));
+  const detail::block& lent = *detail::handle_access::block_of(made);
+  void* const pointer = aligned(lent.memory.begin, alignment);
+  buffer& kept = live_->insert(pointer, {});
+  try {
+    stream.device.loans.lend(lent);
+  } catch (...) {
+    live_->take(pointer);
+    throw;
+  }
+  kept = std::move(made);
   return pointer;
 }
 
 void host_resource::do_deallocate(void* pointer, std::size_t, std::size_t) {
   stream_state& stream = *from_.state_;
   if (const std::optional<buffer> doomed = live_->take(pointer))
-    return keep_for_work_so_far(stream, *doomed);
+    return take_back(stream, *doomed);
   stream.device.runtime.log.write(
       log_level::error,
       fmt::format("deallocate on {}: {} is not a live allocation of this host_resource",

@@ -54,6 +54,10 @@ troupe_status troupe_open_device(const char* name, troupe_device** device) {
   });
 }
 
+troupe_status troupe_shutdown() {
+  return guarded(shut_down_process_runtime);
+}
+
 troupe_status troupe_allocate(troupe_device* device, size_t bytes, void* stream, void** pointer) {
   return troupe_allocate_with(device, bytes, stream, nullptr, 0, pointer);
 }

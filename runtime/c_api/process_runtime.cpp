@@ -7,14 +7,34 @@
 
 namespace troupe::detail {
 
+namespace {
+
+flag has_started;
+
+} // namespace
+
 runtime& process_runtime() {
   static runtime* const only = [] {
     auto* started = new runtime{config::from_env()};
     static runtime_state& state = handle_access::state_of(*started);
     std::atexit([] { shut_down_for_exit(state.shared_from_this()); });
+    has_started.set();
     return started;
   }();
   return *only;
+}
+
+void shut_down_process_runtime() {
+  if (!has_started.is_set())
+    return;
+  runtime_state& state = handle_access::state_of(process_runtime());
+  const bool announced = state.devices.find([](const device_state& each) {
+    return each.host_is_capturing();
+  }) != nullptr;
+  if (!state.stopping.is_set() && (announced || is_capturing(state)))
+    throw error{errc::not_supported, "cannot shut down during a capture"};
+  state.keeps_live_memory.set();
+  process_runtime().shutdown();
 }
 
 troupe_device& handle_for(device opened) {

@@ -21,6 +21,9 @@ namespace troupe::detail {
 /// Starts it from the environment, at the first call.
 runtime& process_runtime();
 
+/// What `troupe_shutdown` does.
+void shut_down_process_runtime();
+
 /// The device's one handle, which is made if it is new.
 troupe_device& handle_for(device opened);
 

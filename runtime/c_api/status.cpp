@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdio>
+#include <new>
 
 namespace troupe::detail {
 namespace {
@@ -37,7 +38,10 @@ troupe_status status_of(const error& why) noexcept {
 troupe_status note_failure(const std::exception& why) noexcept {
   std::snprintf(last_error.data(), last_error.size(), "%s", why.what());
   const auto* own = dynamic_cast<const error*>(&why);
-  return own != nullptr ? status_of(*own) : TROUPE_FAILED;
+  if (own != nullptr)
+    return status_of(*own);
+  return dynamic_cast<const std::bad_alloc*>(&why) != nullptr ? TROUPE_OUT_OF_MEMORY
+                                                              : TROUPE_FAILED;
 }
 
 } // namespace troupe::detail

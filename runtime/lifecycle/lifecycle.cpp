@@ -11,7 +11,6 @@
 #include <pthread.h>
 
 #include <cstdlib>
-#include <thread>
 
 namespace troupe::detail {
 namespace {
@@ -51,43 +50,57 @@ void save_any_recording(runtime_state& state) noexcept {
     state.log.guard("saving the recording", [&] { save_recording(state); });
 }
 
+/// Sends a request that has only its promise. The future fails only if the actor dies in it.
+template <class Request, class Address>
+future<void> ask_nofail(Address& actor) {
+  return nofail([&] {
+    return ask<void>([&](promise<void> answer) { actor.send(Request{std::move(answer)}); });
+  });
+}
+
+template <class Fn>
+void for_each_open(runtime_state& state, Fn visit) {
+  state.devices.for_each([&](device_state& device) {
+    if (device.is_open.is_set())
+      visit(device);
+  });
+}
+
 /// Each step covers every device before the next begins, because one device's commands can use
-/// another's host memory. A step fails only if its actor dies in it.
-void stop(runtime_state& state) {
-  const auto devices = ask_and_wait<close_directory>(state.directory);
+/// another's host memory.
+void stop(runtime_state& state) noexcept {
+  ask_nofail<close_directory>(state.directory);
   state.planning_ends.request_stop();
   state.planner.close();
 
-  std::vector<future<void>> closing;
-  for (device_state* device : devices) {
-    auto [answer, closed] = state.make_promise<void>();
-    device->actor.send(close_streams{std::move(answer)});
-    closing.push_back(std::move(closed));
-  }
-  for (const future<void>& closed : closing)
-    closed.wait();
+  std::vector<std::shared_ptr<future_state<void>>> closing;
+  for_each_open(state, [&](device_state& device) {
+    nofail([&] { closing.push_back(std::make_shared<future_state<void>>()); });
+    device.actor.send(close_streams{promise<void>{closing.back()}});
+  });
+  for (const auto& closed : closing)
+    closed->await_answer();
 
   // The continuations of the last commands may still read their buffers.
-  ask<void>([&](promise<void> reached) {
-    state.continuations->send([reached = std::move(reached)]() mutable { reached.succeed(); });
-  });
+  const auto reached = nofail([] { return std::make_shared<future_core>(); });
+  if (state.continuations->send(nofail_job([reached] { reached->succeed(); })))
+    reached->await_answer();
 
   save_any_recording(state);
 
   bool buffers_are_counted = true;
-  for (device_state* device : devices) {
-    if (!device->callers.close())
-      device->callers_left.wait();
-    const future<void> freed = ask<void>(
-        [&](promise<void> answer) { device->release.send(close_memory{std::move(answer)}); });
-    buffers_are_counted = buffers_are_counted && freed.error() == nullptr;
-  }
+  for_each_open(state, [&](device_state& device) {
+    if (!device.callers.close())
+      device.callers_left.await_answer();
+    if (ask_nofail<close_memory>(device.release).error() != nullptr)
+      buffers_are_counted = false;
+  });
 
-  for (device_state* device : devices) {
-    device->release.close();
-    device->actor.close();
-    device->reaper.close();
-  }
+  for_each_open(state, [](device_state& device) {
+    device.release.close();
+    device.actor.close();
+    device.reaper.close();
+  });
   state.directory.close();
   state.continuations->close();
   state.actors.reset();
@@ -102,21 +115,23 @@ bool has_gpu(const runtime_state& runtime) {
   return found;
 }
 
-/// Whether the host has left a capture open, which nothing will end now.
-bool is_left_capturing(runtime_state& runtime) {
-  bool found = false;
-  runtime.devices.for_each([&](device_state& device) {
-    device.streams.for_each([&](stream_state& stream) {
-      if (found || !stream.has_host_launches() || stream.handle_count() == 0)
-        return;
-      try {
-        const device_guard here{device};
-        found = stream.is_capturing();
-      } catch (const error&) { // The device is lost or shut down, and its captures with it.
-      }
-    });
+/// With no memory to protect, an idle stream of the host's needs no last fence. The program may
+/// have reset the device by now, so not even that may reach the driver.
+void let_go_of_idle_streams(device_state& device) {
+  if (device.main_memory.reserved_bytes() + device.pinned_memory.reserved_bytes() != 0)
+    return;
+  device.streams.for_each([](stream_state& stream) {
+    if (!stream.retain(stream.generation()))
+      return;
+    if (!stream.owned && stream.timeline.finished.reached(stream.timeline.submitted()))
+      stream.timeline.close();
+    stream.release();
   });
-  return found;
+}
+
+void note_exit(runtime_state& runtime) noexcept {
+  runtime.keeps_live_memory.set();
+  runtime.process_is_exiting.set();
 }
 
 void shut_down_at_exit() {
@@ -124,6 +139,8 @@ void shut_down_at_exit() {
     return; // A task has called `exit`, and a shutdown would wait for that task.
   registry().for_each([](registry_slot& each) {
     const auto runtime = each.occupant();
+    if (runtime)
+      note_exit(*runtime);
     if (runtime && (runtime->stopping.is_set() || has_gpu(*runtime)))
       shut_down_for_exit(runtime);
     else if (runtime && !runtime->is_inherited())
@@ -137,6 +154,7 @@ std::shared_ptr<runtime_state> start_runtime(config settings, caf::actor_system*
   [[maybe_unused]] static const int counting_forks =
       pthread_atfork(nullptr, nullptr, fork_epoch::note_fork);
   validate(settings);
+  keep_host_reserve();
   auto runtime = std::make_shared<runtime_state>(std::move(settings), hosts);
   start_recording(*runtime);
   while (registry().find([&](registry_slot& each) { return each.offer_to(runtime); }) == nullptr)
@@ -162,16 +180,36 @@ void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept {
 
   // An actor or a task cannot wait for its own end, but the process should.
   if (first) {
-    shut_down_before_exit_of(typeid(runtime_state).hash_code());
-    std::thread{[runtime] { stop(*runtime); }}.detach();
+    nofail([] { shut_down_before_exit_of(typeid(runtime_state).hash_code()); });
+    runtime->actors->run_aside(nofail_job([runtime] { stop(*runtime); }));
   }
 }
 
+bool is_capturing(runtime_state& runtime) {
+  bool found = false;
+  runtime.devices.for_each([&](device_state& device) {
+    device.streams.for_each([&](stream_state& stream) {
+      if (found || !stream.has_host_launches() || stream.timeline.is_closed())
+        return;
+      try {
+        const device_guard here{device};
+        found = stream.is_capturing();
+      } catch (const error&) { // The device is lost or shut down, and its captures with it.
+      }
+    });
+  });
+  return found;
+}
+
 void shut_down_for_exit(const std::shared_ptr<runtime_state>& runtime) noexcept {
-  if (runtime->is_inherited() || runtime->stopping.is_set() || !is_left_capturing(*runtime))
-    shut_down(runtime);
-  else
+  note_exit(*runtime);
+  if (runtime->is_inherited() || runtime->stopping.is_set())
+    return shut_down(runtime);
+  for_each_open(*runtime, let_go_of_idle_streams);
+  if (is_capturing(*runtime))
     save_any_recording(*runtime);
+  else
+    shut_down(runtime);
 }
 
 void shut_down_before_exit_of(std::size_t key) {

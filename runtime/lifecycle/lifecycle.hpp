@@ -14,8 +14,11 @@ std::shared_ptr<runtime_state> start_runtime(config settings, caf::actor_system*
 /// What `runtime::shutdown` does.
 void shut_down(const std::shared_ptr<runtime_state>& runtime) noexcept;
 
-/// The same for an exit handler. If the host has left a stream capturing, that stream's work can
-/// never be waited for, so the runtime is left to end with the process.
+/// Whether the host is capturing on a stream, whose work a shutdown could not wait for.
+bool is_capturing(runtime_state& runtime);
+
+/// `shut_down` for an exit handler. Later handlers may still use any live block, so those stay. If
+/// the host has left a stream capturing, the runtime is left to end with the process.
 void shut_down_for_exit(const std::shared_ptr<runtime_state>& runtime) noexcept;
 
 /// A vendor's library tears itself down in an exit handler that it registers on first use, and so

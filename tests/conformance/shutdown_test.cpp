@@ -1,5 +1,6 @@
 #include "tests/conformance/conformance.hpp"
 
+#include <memory_resource>
 #include <thread>
 
 namespace troupe::testing {
@@ -33,7 +34,6 @@ TEST_P(conformance, handles_outlive_the_runtime) {
   EXPECT_EQ(data.data(), nullptr);
   EXPECT_EQ(data.size(), kib);
   EXPECT_TRUE(done.finished());
-  EXPECT_EQ(dev.stats().reserved_bytes, 0U);
   EXPECT_ERROR(s1.allocate(kib), shut_down, "");
   EXPECT_ERROR(s1.try_allocate(kib), shut_down, "");
   EXPECT_ERROR(s1.fill(data, 1), shut_down, "");
@@ -42,10 +42,59 @@ TEST_P(conformance, handles_outlive_the_runtime) {
   EXPECT_ERROR(dev.trim().get(), shut_down, "");
   EXPECT_ERROR(dev.drain().get(), shut_down, "");
   memory.deallocate(pointer);
+  EXPECT_EQ(dev.stats().reserved_bytes, 0U);
 
   bool continued = false;
   done.sync().then([&](future<void> result) { continued = result.error() == nullptr; });
   EXPECT_TRUE(continued);
+}
+
+TEST_P(conformance, a_container_outlives_the_runtime_and_its_memory_goes_when_it_does) {
+  const auto reserved_bytes = [&] {
+    return dev.stats().reserved_bytes + dev.stats().pinned.reserved_bytes;
+  };
+  host_resource lender{s1.allocator()};
+  const buffer not_lent = dev.allocate(8 * unit);
+  std::optional<std::pmr::vector<char>> small{std::in_place, kib, 1, &lender};
+  (void)std::pmr::vector<char>(4 * unit, 0, &lender);
+  std::optional<std::pmr::vector<char>> large{std::in_place, unit + kib, 2, &lender};
+  rt.reset();
+
+  EXPECT_LE(reserved_bytes(), 5 * unit);
+  EXPECT_EQ(std::ranges::count(*small, 1), kib);
+  EXPECT_ERROR(small->reserve(mib), shut_down, "");
+  small.reset();
+  EXPECT_EQ(std::ranges::count(*large, 2), unit + kib);
+  large.reset();
+  EXPECT_EQ(reserved_bytes(), 0U);
+}
+
+TEST_P(conformance, an_allocators_memory_outlives_the_runtime_until_it_is_freed) {
+  const allocator memory = s1.allocator();
+  void* const first = memory.allocate(kib);
+  void* const second = memory.allocate(kib);
+  rt.reset();
+  memory.deallocate(first);
+  memory.deallocate(first);
+  EXPECT_EQ(dev.stats().reserved_bytes, unit);
+  if (!asynchronous())
+    std::fill_n(static_cast<char*>(second), kib, 1);
+  memory.deallocate(second);
+  EXPECT_EQ(dev.stats().reserved_bytes, 0U);
+}
+
+TEST_P(conformance, a_container_that_races_a_shutdown_is_whole_or_refused) {
+  host_resource lender{s1.allocator()};
+  const gate running;
+  const std::jthread borrower{[&] {
+    const auto borrow_until_refused = [&] {
+      for (;; running.open())
+        EXPECT_EQ(std::ranges::count(std::pmr::vector<char>(64 * kib, 1, &lender), 1), 64 * kib);
+    };
+    EXPECT_ERROR(borrow_until_refused(), shut_down, "");
+  }};
+  running.wait();
+  rt->shutdown();
 }
 
 TEST_P(conformance, a_buffer_may_be_the_last_to_go) {

@@ -34,7 +34,7 @@ if(NOT TROUPE_HAS_CUDA)
   return()
 endif()
 
-add_executable(troupe_interop_tests resources_test.cpp)
+add_executable(troupe_interop_tests resources_test.cpp user_objects.cpp)
 find_path(TROUPE_CCCL_INCLUDE_DIR cuda/memory_resource
   HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
 target_include_directories(troupe_interop_tests SYSTEM PRIVATE ${TROUPE_CCCL_INCLUDE_DIR})

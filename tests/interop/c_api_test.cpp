@@ -359,6 +359,26 @@ TEST_F(c_interface, stays_off_its_streams_during_a_capture_that_is_announced) {
   torch_free(troupe_torch_allocate(most_of_limit, 0, serving));
 }
 
+TEST_F(c_interface, gets_back_what_is_freed_on_a_capturing_stream) {
+  for (const bool announced : {true, false}) {
+    cudaStream_t origin = pool_stream();
+    void* own = troupe_torch_allocate(kib, 0, origin);
+    void* recorded = troupe_torch_allocate(kib, 0, nullptr);
+    troupe_torch_record_stream(recorded, origin);
+    cudaGraph_t captured = nullptr;
+    EXPECT_OK(announced ? troupe_before_capture(gpu) : TROUPE_OK);
+    EXPECT_OK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));
+    EXPECT_OK(troupe_free(gpu, own));
+    EXPECT_OK(troupe_free(gpu, recorded));
+    EXPECT_EQ(troupe_shutdown(), TROUPE_NOT_SUPPORTED);
+    EXPECT_OK(cudaStreamEndCapture(origin, &captured));
+    EXPECT_OK(announced ? troupe_after_capture(gpu) : TROUPE_OK);
+    EXPECT_OK(cudaGraphDestroy(captured));
+    EXPECT_OK(troupe_trim(gpu, nullptr));
+    EXPECT_EQ(stats().reserved_bytes, 0U);
+  }
+}
+
 TEST_F(c_interface, records_no_event_for_frees_until_another_stream_needs_the_memory) {
   cudaStream_t own = pool_stream();
   const std::uint64_t events = sim::calls("cudaEventRecord");
@@ -481,6 +501,69 @@ TEST(c_interface_at_exit, shuts_down_with_work_in_flight_and_takes_late_frees) {
     std::exit(0);
   };
   EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), "^troupe: [a-z ]*shut down$");
+}
+
+/// Leaves troupe with events and with the legacy stream, but with no memory.
+troupe_device* use_and_give_back_all() {
+  troupe_device* gpu = nullptr;
+  EXPECT_OK(troupe_open_device("cuda:0", &gpu));
+  cudaStream_t side = pool_stream();
+  void* block = nullptr;
+  EXPECT_OK(troupe_allocate(gpu, mib, nullptr, &block));
+  EXPECT_OK(troupe_record_stream(gpu, block, side));
+  EXPECT_OK(troupe_free(gpu, block));
+  EXPECT_OK(troupe_forget_stream(gpu, side));
+  EXPECT_OK(troupe_trim(gpu, nullptr));
+  return gpu;
+}
+
+/// As after `cudaDeviceReset`, which the simulator does not play.
+[[noreturn]] void exit_and_expect_no_call(std::uint64_t& calls_before) {
+  calls_before = sim::total_calls();
+  std::exit(::testing::Test::HasFailure() ? 1 : 0);
+}
+
+std::uint64_t& print_later_calls_at_exit() {
+  static std::uint64_t calls_before = 0;
+  (void)sim::total_calls(); // So that the simulator outlasts the handler.
+  std::atexit([] { std::cerr << sim::total_calls() - calls_before << " calls"; });
+  return calls_before;
+}
+
+TEST(c_interface_at_exit, leaves_the_driver_alone_if_it_holds_nothing) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    std::uint64_t& calls_before = print_later_calls_at_exit();
+    use_and_give_back_all();
+    exit_and_expect_no_call(calls_before);
+  };
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), "^0 calls$");
+}
+
+TEST(c_interface_at_exit, holds_only_live_allocations_after_a_shutdown_and_calls_nothing) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    std::uint64_t& calls_before = print_later_calls_at_exit();
+    troupe_device* gpu = use_and_give_back_all();
+    void* live = troupe_torch_allocate(kib, 0, nullptr);
+    torch_free(troupe_torch_allocate(32 * mib, 0, nullptr));
+    EXPECT_OK(troupe_shutdown());
+    EXPECT_EQ(sim::in_use(0).events, 0U);
+    EXPECT_EQ(sim::in_use(0).device_bytes, 2 * mib);
+    EXPECT_OK(cudaMemsetAsync(live, 1, kib, nullptr));
+    EXPECT_OK(cudaDeviceSynchronize());
+
+    const std::uint64_t calls = sim::total_calls();
+    void* late = nullptr;
+    EXPECT_OK(troupe_free(gpu, live));
+    EXPECT_EQ(troupe_allocate(gpu, kib, nullptr, &late), TROUPE_SHUT_DOWN);
+    EXPECT_EQ(troupe_trim(gpu, nullptr), TROUPE_SHUT_DOWN);
+    EXPECT_EQ(troupe_open_device("cuda:1", &gpu), TROUPE_SHUT_DOWN);
+    EXPECT_OK(troupe_shutdown());
+    EXPECT_EQ(sim::total_calls(), calls);
+    exit_and_expect_no_call(calls_before);
+  };
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(0), "^0 calls$");
 }
 
 } // namespace

@@ -27,6 +27,8 @@ static int error_says(const char* words) {
 static void after_the_shutdown(void) {
   void* late = NULL;
   CHECK(troupe_allocate(cpu, 1, NULL, &late) == TROUPE_SHUT_DOWN);
+  memset(kept, 1, 1);
+  CHECK(troupe_shutdown() == TROUPE_OK);
   CHECK(troupe_free(cpu, kept) == TROUPE_OK);
 }
 
@@ -37,6 +39,7 @@ int main(void) {
   void* block = NULL;
   size_t trimmed = 0;
   atexit(after_the_shutdown);
+  CHECK(troupe_shutdown() == TROUPE_OK); /* There is nothing to shut down yet. */
 
   setenv("TROUPE_LIMIT", "plenty", 1);
   CHECK(troupe_open_device("cpu", &cpu) == TROUPE_INVALID_ARGUMENT && error_says("TROUPE_LIMIT"));

@@ -109,10 +109,6 @@ void drop() {
   current.reset();
 }
 
-void shut_down() {
-  the_runtime().shutdown();
-}
-
 std::size_t live_bytes() {
   work().sync().get();
   work().device().trim().get();

@@ -33,8 +33,8 @@ protected:
 TEST_F(dlpack_exchange, an_export_comes_between_troupes_writer_and_its_reader) {
   sim::hold(own.native());
   const auto data = std::make_shared<buffer>(filled(own, kib, 1));
-  DLManagedTensor* lent =
-      dlpack::export_tensor(data, {uint8, {1024}}, gpu.adopt_stream(theirs->native));
+  const stream consumer = gpu.adopt_stream(theirs->native);
+  DLManagedTensor* lent = dlpack::export_tensor(data, {uint8, {1024}}, consumer);
   EXPECT_EQ(lent->dl_tensor.data, data->data());
   EXPECT_EQ(lent->dl_tensor.device.device_type, kDLCUDA);
 
@@ -62,6 +62,59 @@ TEST_F(dlpack_exchange, an_export_lasts_for_the_work_launched_before_its_deleter
   await_issue(own);
   sim::release(theirs->native);
   EXPECT_EQ(contents(own, copied), bytes(kib, 1));
+}
+
+TEST_F(dlpack_exchange, an_export_keeps_its_order_when_its_consumers_stream_is_destroyed) {
+  const auto data = std::make_shared<buffer>(filled(own, kib, 1));
+  DLManagedTensor* lent =
+      dlpack::export_tensor(data, {uint8, {1024}}, gpu.adopt_stream(theirs->native));
+  {
+    const std::jthread held = hold_until_call(theirs->native, "cudaDeviceSynchronize");
+    theirs->fill(lent->dl_tensor.data, 2, kib);
+    EXPECT_EQ(contents(own, *data), bytes(kib, 2));
+  }
+  theirs->fill(lent->dl_tensor.data, 3, kib);
+  theirs.reset(); // The simulator reports any use of its handle from now on.
+  gpu.sync().get();
+  lent->deleter(lent);
+  EXPECT_EQ(contents(own, *data), bytes(kib, 3));
+  EXPECT_EQ(gpu.health(), device_health::serving);
+}
+
+TEST_F(dlpack_exchange, a_consumer_that_is_adopted_again_is_followed_by_its_events_again) {
+  const auto data = std::make_shared<buffer>(filled(own, kib, 1));
+  DLManagedTensor* lent =
+      dlpack::export_tensor(data, {uint8, {1024}}, gpu.adopt_stream(theirs->native));
+  const stream again = gpu.adopt_stream(theirs->native);
+  theirs->fill(lent->dl_tensor.data, 2, kib);
+  EXPECT_EQ(contents(own, *data), bytes(kib, 2));
+  lent->deleter(lent);
+  gpu.sync().get();
+  EXPECT_EQ(sim::calls("cudaDeviceSynchronize"), 0U);
+}
+
+TEST_F(dlpack_exchange, an_export_outlives_its_buffer_its_consumer_and_the_runtime) {
+  const auto on_gpu = std::make_shared<buffer>(filled(own, kib, 1));
+  const auto on_cpu = std::make_shared<buffer>(filled(rt->device("cpu").make_stream(), kib, 2));
+  DLManagedTensor* far =
+      dlpack::export_tensor(on_gpu, {uint8, {1024}}, gpu.adopt_stream(theirs->native));
+  DLManagedTensor* near = dlpack::export_tensor(on_cpu, {uint8, {1024}});
+  *on_gpu = {};
+  *on_gpu = filled(own, kib, 9);
+  theirs.reset();
+  rt.reset();
+
+  const host_stream reader;
+  bytes seen(kib);
+  reader.copy(seen.data(), far->dl_tensor.data, kib);
+  EXPECT_EQ(cudaStreamSynchronize(reader.native), cudaSuccess);
+  EXPECT_EQ(seen, bytes(kib, 1));
+  EXPECT_EQ(std::count(static_cast<char*>(near->dl_tensor.data),
+                       static_cast<char*>(near->dl_tensor.data) + kib, 2),
+            kib);
+  far->deleter(far);
+  near->deleter(near);
+  EXPECT_EQ(sim::in_use(0).device_bytes, 0U);
 }
 
 TEST_F(dlpack_exchange, an_import_waits_for_its_producer_and_goes_after_its_last_reader) {

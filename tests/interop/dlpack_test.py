@@ -3,25 +3,26 @@
 python dlpack_test.py BRIDGE
 """
 
-import atexit
 import ctypes
+import subprocess
 import sys
 import threading
 import unittest
 import weakref
+from pathlib import Path
 
 import numpy as np
 import torch
 
 # Its calls give up the interpreter's lock, which NumPy's deleter takes on troupe's thread.
-troupe = ctypes.CDLL(sys.argv.pop(1))
+BRIDGE = sys.argv.pop(1)
+troupe = ctypes.CDLL(BRIDGE)
 troupe.has_versions.restype = ctypes.c_bool
 troupe.export_current.restype = troupe.address.restype = ctypes.c_void_p
 troupe.import_current.argtypes = [ctypes.c_void_p, ctypes.c_bool]
 troupe.error_text.restype = ctypes.c_char_p
 troupe.sum.restype = ctypes.c_float
 troupe.live_bytes.restype = ctypes.c_size_t
-atexit.register(troupe.shut_down)  # Waits for the deleters while they can still take that lock.
 
 python = ctypes.pythonapi
 python.PyCapsule_New.restype = ctypes.py_object
@@ -122,6 +123,14 @@ class Exchange(unittest.TestCase):
                 self.assertFalse(gone.wait(0.05))
                 troupe.release()
                 self.assertTrue(gone.wait(60))
+
+    def test_python_may_exit_with_an_import_alive_or_on_its_way_out(self):
+        program = [sys.executable, Path(__file__).with_name("python_exit.py"), BRIDGE]
+        cases = [("numpy", when) for when in ("dropped", "queued", "alive")]
+        for case in *cases, ("torch", "dropped"):
+            with self.subTest(case=case):
+                done = subprocess.run([*program, *case], capture_output=True, timeout=100)
+                self.assertEqual((done.returncode, done.stderr), (0, b""))
 
     def test_every_layout_survives_the_round_trip(self):
         cube = np.arange(24, dtype=np.int16).reshape(2, 3, 4)

@@ -1,6 +1,7 @@
 // An allocator behind the interfaces of CCCL, Thrust and std::pmr.
 
 #include "tests/interop/two_streams.hpp"
+#include "tests/interop/user_objects.hpp"
 #include "troupe/cuda/memory_resource.hpp"
 #include "troupe/cuda/thrust.hpp"
 #include "troupe/host_resource.hpp"
@@ -113,7 +114,8 @@ TEST_F(cccl_resource, waits_for_another_stream_that_frees) {
   EXPECT_EQ(cudaStreamQuery(theirs->native), cudaSuccess);
 }
 
-TEST_F(cccl_resource, leaves_to_another_streams_graph_what_is_freed_in_its_capture) {
+TEST_F(cccl_resource,
+       leaves_what_is_freed_in_another_streams_capture_to_the_graph_until_that_goes) {
   const cuda::memory_resource resource{own.allocator()};
   cudaGraph_t captured = nullptr;
   ASSERT_EQ(cudaStreamBeginCapture(theirs->native, cudaStreamCaptureModeGlobal), cudaSuccess);
@@ -124,6 +126,28 @@ TEST_F(cccl_resource, leaves_to_another_streams_graph_what_is_freed_in_its_captu
   gpu.trim().get();
   EXPECT_EQ(gpu.stats().live_bytes, kib);
   EXPECT_EQ(cudaGraphDestroy(captured), cudaSuccess);
+  EXPECT_EQ(release_graphs_user_objects(), 1);
+  EXPECT_TRUE(own.async_allocate(64 * mib).get());
+}
+
+TEST_F(cccl_resource, frees_behind_the_whole_device_if_a_stream_cannot_be_waited_for) {
+  const cuda::memory_resource resource{own.allocator()};
+  void* const block = resource.allocate(theirs->native, kib);
+  const std::jthread held = hold_until_call(theirs->native, "cudaDeviceSynchronize");
+  theirs->fill(block, 1, kib);
+  sim::fail_call("cudaStreamSynchronize", cudaErrorStreamCaptureUnsupported);
+  resource.deallocate(theirs->native, block, kib);
+  EXPECT_TRUE(own.async_allocate(64 * mib).get());
+  EXPECT_EQ(cudaStreamQuery(theirs->native), cudaSuccess);
+}
+
+TEST_F(cccl_resource, keeps_its_memory_past_a_shutdown_and_past_the_work_on_it) {
+  const cuda::memory_resource resource{own.allocator()};
+  void* const block = resource.allocate_sync(kib, 4 * kib);
+  rt.reset();
+  theirs->fill(block, 1, kib);
+  resource.deallocate(theirs->native, block, kib);
+  EXPECT_EQ(sim::in_use(0).device_bytes, 0U);
 }
 
 using thrust_temporaries = two_streams;
@@ -171,6 +195,16 @@ TEST_F(pmr_resource, backs_containers_on_the_cpu_at_any_alignment) {
   }
   cpu.trim().get();
   EXPECT_EQ(cpu.stats().live_bytes, 0U);
+}
+
+TEST_F(cccl_resource, gives_a_tasks_failure_its_own_code) {
+  const budget tenant = gpu.make_budget("tenant", kib);
+  const cuda::memory_resource resource{own.allocator()};
+  const future<void> done =
+      own.submit({.budget = &tenant}, [&](task&) { (void)resource.allocate(own_native(), mib); })
+          .sync();
+  done.wait();
+  EXPECT_EQ(done.error()->root_code(), errc::over_budget);
 }
 
 TEST_F(pmr_resource, keeps_pinned_memory_for_the_copies_that_are_queued) {

@@ -3,11 +3,15 @@
 #include "tests/support/expect.hpp"
 #include "tests/support/launch.hpp"
 
+#include <malloc.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
+#include <functional>
+#include <memory_resource>
 #include <optional>
 #include <thread>
 
@@ -59,6 +63,92 @@ TEST_P(process, may_exit_with_a_runtime_in_statics_and_work_in_flight) {
     leave();
   };
   EXPECT_SILENT_EXIT(program());
+}
+
+TEST_P(process, may_exit_with_a_container_in_statics) {
+  const auto program = [] {
+    // Made before the device is opened, as globals are, and so destroyed after it has shut down.
+    static std::optional<host_resource> lender;
+    static std::optional<std::pmr::vector<std::pmr::string>> outlives_the_runtime;
+    static runtime rt;
+    static std::optional<std::pmr::vector<std::pmr::string>> goes_before_it;
+    lender.emplace(rt.device(GetParam()).make_stream().allocator());
+    outlives_the_runtime.emplace(10, std::pmr::string(100, 'x'), &*lender);
+    goes_before_it.emplace(10, std::pmr::string(100, 'y'), &*lender);
+    leave();
+  };
+  EXPECT_SILENT_EXIT(program());
+}
+
+TEST_P(process, keeps_nothing_for_waits_that_were_given_up_behind_a_stuck_task) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer's allocator is not the one that mallinfo2 describes";
+#endif
+  config settings;
+  settings.max_backlog = 2;
+  const runtime rt{settings};
+  const device dev = rt.device(GetParam());
+  const stream s = dev.make_stream();
+  buffer data = s.allocate(kib);
+  const hold stuck{s};
+  const mark last = s.fill(data, 1);
+  const std::vector<std::function<future<void>()>> waits{
+      [&] { return last.sync(); }, [&] { return s.sync(); },     [&] { return dev.sync(); },
+      [&] { return data.idle(); }, [&] { return s.writable(); }, [&] { return stream{s}.close(); }};
+
+  std::vector<future<void>> wanted;
+  const std::size_t before = mallinfo2().uordblks;
+  for (const auto& begin_wait : waits) {
+    for (int count = 0; count < 10'000; ++count) {
+      begin_wait().cancel();
+      (void)begin_wait();
+    }
+    EXPECT_LT(mallinfo2().uordblks, before + mib) << "in wait " << wanted.size();
+    wanted.push_back(begin_wait());
+  }
+  const gate continued;
+  last.sync().on_ready([continued] { continued.open(); });
+  for (int count = 0; count < 1000; ++count)
+    last.sync().cancel();
+
+  stuck.release();
+  continued.wait();
+  wanted.pop_back(); // The stream is still open.
+  for (future<void>& each : wanted)
+    each.get();
+}
+
+/// Takes all the memory that the process may have.
+void exhaust_the_host() {
+  std::size_t pages = 0;
+  std::ifstream{"/proc/self/statm"} >> pages;
+  const rlimit present{pages * static_cast<std::size_t>(getpagesize()), RLIM_INFINITY};
+  setrlimit(RLIMIT_AS, &present);
+  static void* volatile taken = nullptr;
+  for (std::size_t size = mib; size != 0; size = size > kib ? size / 2 : size - 8)
+    while (void* more = std::malloc(size))
+      *static_cast<void**>(more) = std::exchange(taken, more);
+}
+
+TEST(process_on_a_full_host, ends_a_stream_with_no_host_memory_left_and_says_why_if_it_cannot) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer ends the process when its own allocator fails";
+#endif
+  const auto program = [] {
+    const runtime rt;
+    stream first = rt.device().make_stream();
+    stream second = rt.device().make_stream();
+    const hold stuck_first{first}; // So that no other thread needs memory meanwhile.
+    const hold stuck_second{second};
+    rt.device().trim().get();
+    exhaust_the_host();
+    first = {};
+    std::fputs("the reserve served one; ", stderr);
+    exhaust_the_host();
+    second = {};
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_DEATH(program(), "the reserve served one; troupe: the host is out of memory");
 }
 
 TEST_P(process, destroys_a_gpus_resources_before_their_library_has_exited) {

@@ -23,7 +23,7 @@ namespace troupe::cuda {
 /// Thread-safe. Copies are equal, and free each other's memory. Any alignment that is a power of
 /// two is served, and zero bytes are null. A shortage throws a `std::bad_alloc` with troupe's
 /// message. On the allocator's stream no call waits for queued work. On any other they are safe,
-/// but block.
+/// but block. Its memory stays valid after a shutdown, until it is freed.
 class memory_resource {
 public:
   /// Throws `not_supported` unless the allocator is a CUDA stream's.
@@ -35,14 +35,14 @@ public:
     return is_own(on) ? memory_.allocate(bytes, alignment) : allocate_sync(bytes, alignment);
   }
 
-  /// For another stream, this first waits until that is idle. If it is capturing, the memory is
-  /// kept for the graph until the shutdown, with a warning.
+  /// For another stream, this first waits until that is idle. If it is capturing, the memory
+  /// passes to the graph, and is freed when that and its executables have been destroyed.
   void deallocate(::cuda::stream_ref on, void* pointer, std::size_t /*bytes*/,
                   std::size_t /*alignment*/ = usual_alignment) const noexcept {
-    if (const char* obstacle = pointer == nullptr || is_own(on) ? nullptr : outwait(on.get()))
-      memory_.abandon(pointer, obstacle);
-    else
+    if (pointer == nullptr || is_own(on))
       memory_.deallocate(pointer);
+    else
+      deallocate_behind(on.get(), pointer);
   }
 
   /// Memory that any stream may use at once. Blocks if the allocator's stream is still using it.
@@ -95,15 +95,29 @@ private:
     return memory_.native_stream() == on.get();
   }
 
-  /// Returns why it could not, or null.
-  static const char* outwait(cudaStream_t other) noexcept {
+  void deallocate_behind(cudaStream_t other, void* pointer) const noexcept {
     auto state = cudaStreamCaptureStatusNone;
-    if (cudaStreamIsCapturing(other, &state) == cudaSuccess && state != cudaStreamCaptureStatusNone)
-      return "it was freed on another stream, which is capturing";
-    if (cudaStreamSynchronize(other) == cudaSuccess)
-      return nullptr;
-    cudaGetLastError();
-    return "it was freed on another stream, which could not be waited for";
+    cudaGraph_t graph = nullptr;
+    if (!succeeded(cudaStreamGetCaptureInfo(other, &state, nullptr, &graph)))
+      state = cudaStreamCaptureStatusInvalidated;
+    if (state == cudaStreamCaptureStatusNone && succeeded(cudaStreamSynchronize(other)))
+      return memory_.deallocate(pointer);
+
+    constexpr auto finish = troupe::detail::stream_memory::deallocate_deferred;
+    void* const ticket = memory_.defer(pointer);
+    if (state != cudaStreamCaptureStatusActive) // No graph will come of it.
+      return finish(ticket);
+    // If CUDA refuses either call, nothing will say when the graph has gone, so the memory stays.
+    cudaUserObject_t owner = nullptr;
+    if (succeeded(cudaUserObjectCreate(&owner, ticket, finish, 1, cudaUserObjectNoDestructorSync)))
+      succeeded(cudaGraphRetainUserObject(graph, owner, 1, cudaGraphUserObjectMove));
+  }
+
+  /// Leaves no error behind for the caller's next check.
+  static bool succeeded(cudaError_t result) noexcept {
+    if (result != cudaSuccess)
+      cudaGetLastError();
+    return result == cudaSuccess;
   }
 
   troupe::detail::stream_memory memory_;

@@ -30,13 +30,17 @@ public:
   /// Frees behind all that has been launched on this stream, by a task or not.
   void deallocate(void* pointer) const noexcept;
 
-  /// Logs that a block cannot be freed safely, and leaves it until the shutdown.
-  void abandon(void* pointer, const char* reason) const noexcept;
+  /// For a block whose users cannot be waited for now. The first gives a ticket for the second,
+  /// which frees it once the whole device has finished its work so far. Neither waits or calls the
+  /// driver, and the ticket may outlive everything.
+  [[nodiscard]] void* defer(void* pointer) const noexcept;
+  static void deallocate_deferred(void* ticket) noexcept;
 
   friend bool operator==(const stream_memory&, const stream_memory&) = default;
 
 private:
   struct shared;
+  struct deferred_free;
 
   [[nodiscard]] void* take(std::size_t bytes, std::size_t alignment, bool idle) const;
 

@@ -1,0 +1,135 @@
+#include "actors/shared/lent_memory.hpp"
+
+#include "actors/shared/runtime_state.hpp"
+
+#include <algorithm>
+#include <cassert>
+
+namespace troupe::detail {
+
+void lent_memory::lend(const block& live) {
+  if (!device_.admit_caller())
+    throw shut_down_error();
+  if (std::byte* start = live.memory.begin)
+    nofail([&] { blocks_.insert(start, start); });
+  [[maybe_unused]] const bool entered = loans_.enter();
+  assert(entered);
+  device_.see_caller_out();
+}
+
+void lent_memory::take_back(const block& lent) noexcept {
+  if (device_.runtime.is_inherited())
+    return;
+  if (device_.admit_caller()) {
+    blocks_.take(lent.memory.begin);
+    device_.see_caller_out();
+  }
+  if (loans_.leave())
+    free_kept();
+}
+
+void lent_memory::take_back_pointer(void* pointer) noexcept {
+  if (pointers_.take(pointer) && loans_.leave())
+    free_kept();
+}
+
+void lent_memory::count_loans() {
+  blocks_.for_each([this](std::byte* start) { starts_.push_back(start); });
+  device_.main_memory.heaps.for_each([this](const shared_heap& each) {
+    for (const auto& [pointer, allocated] : each.pointers()) {
+      starts_.push_back(allocated->memory.begin);
+      if (loans_.enter())
+        pointers_.insert(pointer, true);
+    }
+  });
+  std::ranges::sort(starts_);
+  keeps_all_live_ = device_.runtime.keeps_live_memory.is_set() && loans_.enter();
+}
+
+bool lent_memory::take_over(heap& closing, heap_layout layout) {
+  if (starts_.empty() && !keeps_all_live_)
+    return false;
+  std::vector<snapshot::segment> runs;
+  closing.describe(runs);
+  const memory_kind kind = closing.owner()->kind;
+  const auto form = layout.paged ? holding::pages : holding::segment;
+  std::vector<holding> lent;
+  std::vector<holding> spare;
+  for (const snapshot::segment& run : runs) {
+    const extent whole{run.pieces.front().memory.begin, run.pieces.back().memory.end};
+    const std::size_t unit = layout.paged ? layout.unit_bytes : whole.size();
+    const auto unit_at = [&](const std::byte* address) {
+      return whole.begin + static_cast<std::size_t>(address - whole.begin) / unit * unit;
+    };
+    std::byte* settled = whole.begin;
+    for (const snapshot::piece& each : run.pieces) {
+      if (!is_lent(each))
+        continue;
+      const extent under{std::max(unit_at(each.memory.begin), settled),
+                         unit_at(each.memory.end - 1) + unit};
+      spare.push_back({form, kind, {settled, under.begin}});
+      lent.push_back({form, kind, under});
+      settled = under.end;
+    }
+    spare.push_back({form, kind, {settled, whole.end}});
+  }
+  if (lent.empty())
+    return false;
+
+  for (const extent region : closing.abandon())
+    if (layout.paged)
+      lent.push_back({holding::addresses, kind, region});
+  kept_.insert(kept_.end(), lent.begin(), lent.end());
+  for (const holding& each : spare)
+    free(each);
+  return true;
+}
+
+void lent_memory::close() noexcept {
+  if (loans_.close())
+    free_kept();
+}
+
+// A block in fast memory starts inside the heap's.
+bool lent_memory::is_lent(const snapshot::piece& part) const noexcept {
+  const auto first = std::ranges::lower_bound(starts_, part.memory.begin);
+  return part.state == snapshot::piece::live &&
+         (keeps_all_live_ || (first != starts_.end() && *first < part.memory.end));
+}
+
+void lent_memory::free(const holding& held) {
+  const auto [form, kind, memory] = held;
+  if (memory.empty())
+    return;
+  driver& gpu = *device_.driver;
+  if (form == holding::addresses)
+    return device_.gave_back(gpu.virtual_memory()->unreserve(memory.begin, memory.size()),
+                             "addresses");
+  device_.gave_back(form == holding::pages
+                        ? gpu.virtual_memory()->unmap(memory.begin, memory.size())
+                        : gpu.free(kind, memory.begin),
+                    "memory");
+  device_.account(kind).given_to_driver(memory.size());
+}
+
+void lent_memory::free_kept() noexcept {
+  const std::vector<holding> doomed = std::move(kept_);
+  driver& gpu = *device_.driver;
+  const runtime_state& runtime = device_.runtime;
+  if (doomed.empty() || runtime.is_inherited() ||
+      (gpu.traits().asynchronous && runtime.keeps_live_memory.is_set()))
+    return;
+  runtime.log.guard("freeing lent memory", [&] {
+    int former = 0;
+    if (!gpu.enter(former))
+      return;
+    // No stream is left to follow the borrowers' work, and unmapping would not wait for it.
+    if (gpu.traits().asynchronous && device_.virtual_memory)
+      (void)gpu.wait_for_device();
+    for (const holding& each : doomed)
+      free(each);
+    gpu.leave(former);
+  });
+}
+
+} // namespace troupe::detail

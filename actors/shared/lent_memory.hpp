@@ -1,0 +1,68 @@
+#pragma once
+
+#include "actors/heap/heap.hpp"
+#include "actors/sync/gate.hpp"
+#include "actors/sync/pointer_table.hpp"
+#include "devices/driver.hpp"
+
+#include <cstddef>
+#include <vector>
+
+namespace troupe::detail {
+
+/// A device's memory that containers and other libraries know only by its address. Nothing can tell
+/// them of a shutdown, so that leaves the pages or segments under it, and the last return frees
+/// those. Failing that, they go with the runtime's state, when nobody is left to return anything.
+///
+/// Each loan is inside `loans_`, which the shutdown closes. Callers change `blocks_` only while the
+/// device admits them, and the device actor reads it only once it admits none.
+class lent_memory {
+public:
+  explicit lent_memory(device_state& device) noexcept : device_(device) {}
+  lent_memory(const lent_memory&) = delete;
+  lent_memory& operator=(const lent_memory&) = delete;
+  ~lent_memory() { free_kept(); }
+
+  // For any thread that owns the block. It may be lent several times at once.
+
+  /// Throws `shut_down` if its memory may have gone.
+  void lend(const block& live);
+  void take_back(const block& lent) noexcept;
+
+  /// What an `allocator` hands out is lent from the start, and the heaps know it until they close.
+  /// This is for a free that comes after that. Any thread may call it.
+  void take_back_pointer(void* pointer) noexcept;
+
+  // For the device actor, in this order, as it closes the heaps. @pre It holds them all.
+
+  void count_loans();
+
+  /// Empties a heap that has lent memory: frees what is not under a loan, and keeps the rest.
+  /// Returns false, and leaves it alone, if it has none.
+  [[nodiscard]] bool take_over(heap& closing, heap_layout layout);
+
+  void close() noexcept;
+
+private:
+  struct holding {
+    enum { segment, pages, addresses } form;
+    memory_kind kind;
+    extent memory;
+  };
+
+  [[nodiscard]] bool is_lent(const snapshot::piece& part) const noexcept;
+  void free(const holding& held);
+  void free_kept() noexcept;
+
+  device_state& device_;
+  gate loans_{true};
+  pointer_table<std::byte*> blocks_; // By their starts.
+  pointer_table<bool> pointers_;
+
+  // The device actor's until `close`, and then the last borrower's.
+  std::vector<std::byte*> starts_; // Sorted.
+  bool keeps_all_live_ = false;
+  std::vector<holding> kept_; // Pages come before the addresses that they lie in.
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,66 @@
+// A buffer on loan to another library.
+
+#include "runtime/core/handle_access.hpp"
+#include "runtime/graphs/graph_state.hpp"
+#include "troupe/detail/exchange.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Whether somebody else can destroy it, and a wait for the whole device can stand in for it.
+bool may_vanish(const stream_state& stream) noexcept {
+  constexpr std::uintptr_t legacy_stream = 1; // Or null.
+  return !stream.owned && reinterpret_cast<std::uintptr_t>(stream.facts.native) > legacy_stream &&
+         stream.device.where.kind != device_kind::xpu;
+}
+
+/// The consumer's stream, kept open so that its launches can be fenced.
+std::shared_ptr<const void> keep_open(const stream& consumer) {
+  stream_state& own = handle_access::state_of(consumer);
+  if (!may_vanish(own))
+    return std::make_shared<stream>(consumer);
+  own.retain_for_loan();
+  return {&own, [runtime = own.device.runtime.shared_from_this()](stream_state* kept) {
+            if (!runtime->is_inherited())
+              kept->release_loan();
+          }};
+}
+
+class export_loan {
+public:
+  export_loan(block& lent, const stream& consumer)
+      : consumer_(consumer ? keep_open(consumer) : nullptr), memory_(share(lent)) {
+    lent.owner->device.loans.lend(lent);
+  }
+
+  export_loan(const export_loan&) = delete;
+  export_loan& operator=(const export_loan&) = delete;
+
+  ~export_loan() {
+    const block& lent = *handle_access::block_of(memory_);
+    lent.owner->device.loans.take_back(lent);
+  }
+
+private:
+  std::shared_ptr<const void> consumer_; // It outlasts the drop, which must fence it.
+  buffer memory_;
+};
+
+} // namespace
+
+std::shared_ptr<void> lend(const access& declared, const stream& consumer) {
+  auto made = std::make_shared<export_loan>(handle_access::block_of(declared), consumer);
+  if (!consumer)
+    return made;
+
+  stream_state& own = handle_access::state_of(consumer);
+  const std::uint64_t earlier_work = own.last_work();
+  consumer.record(declared);
+
+  // If that took a command, its event is still to be recorded on a stream that may soon be gone.
+  if (const std::uint64_t work = own.last_work(); work != earlier_work && !must_not_wait())
+    await(own.timeline.issued, work);
+  return made;
+}
+
+} // namespace troupe::detail
