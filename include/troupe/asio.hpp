@@ -11,8 +11,12 @@
 #include <asio/async_result.hpp>
 #include <asio/execution.hpp>
 #include <asio/execution_context.hpp>
+#include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>
 #include <asio/system_executor.hpp>
+#if __has_include(<asio/config.hpp>)
+#include <asio/config.hpp>
+#endif
 
 #include <atomic>
 #include <chrono>
@@ -62,6 +66,16 @@ private:
   }
 };
 
+/// Whether other threads may wake the context. @pre It has a timer, and so a scheduler.
+inline bool is_thread_safe(asio::execution_context& context) {
+#if __has_include(<asio/config.hpp>)
+  return asio::config{context}.get("scheduler", "locking", true);
+#else
+  const int hint = asio::use_service<asio::detail::scheduler>(context).concurrency_hint();
+  return ASIO_CONCURRENCY_HINT_IS_LOCKING(SCHEDULER, hint);
+#endif
+}
+
 /// A failure has to pass a value too, so a type that has no empty one travels in an optional.
 template <class T>
 struct async_traits {
@@ -83,6 +97,9 @@ public:
     const std::shared_ptr<future_core> core = pending.state_;
     const auto executor = timer_executor(asio::get_associated_executor(handler));
     const auto alarm = std::make_shared<timer>(executor, timer::time_point::max());
+    if (!is_thread_safe(context_of(executor)))
+      throw error{errc::invalid_argument, "troupe's threads cannot wake a context that was made "
+                                          "with ASIO_CONCURRENCY_HINT_UNSAFE"};
     // Services shut down newest first, so the gate closes before the timer's queue is emptied.
     const auto gate = asio::use_service<context_gate>(context_of(executor)).shared_key;
 
@@ -163,7 +180,8 @@ private:
 /// The handler runs on its associated executor, never inside this call, and counts as that
 /// executor's work meanwhile. Any kind of cancellation on its slot acts as `future::cancel`. If the
 /// executor's context is destroyed first, so is the handler, and the future is dropped.
-/// Throws `invalid_argument` if `pending` is empty or has a continuation.
+/// Throws `invalid_argument` if `pending` is empty or has a continuation, or if the context takes
+/// no locks.
 template <class T, asio::completion_token_for<typename detail::async_traits<T>::signature> Token>
 auto async(future<T> pending, Token&& token) {
   if (!pending.valid() || pending.has_continuation())

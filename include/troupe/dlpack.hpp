@@ -34,7 +34,7 @@ struct layout {
 struct tensor {
   troupe::buffer buffer;
   dlpack::layout layout;  ///< Its strides are filled in.
-  bool read_only = false; ///< The producer forbids writes. troupe does not enforce that.
+  bool read_only = false; ///< If so, a write or an overwrite throws `invalid_argument`.
 };
 
 namespace detail {
@@ -243,6 +243,8 @@ template <class Managed>
   (void)owned.release(); // The buffer's now.
   if (!holder.place().on_host())
     producer.record(write(made.buffer));
+  if (made.read_only)
+    troupe::detail::forbid_writes(made.buffer);
   return made;
 }
 

@@ -1,8 +1,10 @@
-// A buffer on loan to another library.
+// Buffers that are exchanged with other libraries.
 
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/graph_state.hpp"
 #include "troupe/detail/exchange.hpp"
+
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
@@ -61,6 +63,12 @@ std::shared_ptr<void> lend(const access& declared, const stream& consumer) {
   if (const std::uint64_t work = own.last_work(); work != earlier_work && !must_not_wait())
     await(own.timeline.issued, work);
   return made;
+}
+
+void forbid_writes(buffer& wrapped) noexcept {
+  block& imported = *handle_access::block_of(wrapped);
+  assert(imported.purpose == block_purpose::wrapped);
+  imported.read_only = true;
 }
 
 } // namespace troupe::detail

@@ -206,5 +206,20 @@ TEST_F(asio_adapter, lets_futures_complete_while_the_context_is_destroyed) {
   EXPECT_EQ(handlers.use_count(), 1);
 }
 
+TEST_F(asio_adapter, refuses_a_context_that_other_threads_may_not_wake) {
+  bool handled = false;
+  const auto wait_in = [&](asio::io_context& given) {
+    async(work.sync(),
+          asio::bind_executor(given, [&](const std::exception_ptr&) { handled = true; }));
+    given.run();
+  };
+  asio::io_context unlocked{ASIO_CONCURRENCY_HINT_UNSAFE};
+  EXPECT_ERROR(wait_in(unlocked), invalid_argument, "ASIO_CONCURRENCY_HINT_UNSAFE");
+  EXPECT_FALSE(handled);
+  asio::io_context single_threaded{1};
+  wait_in(single_threaded);
+  EXPECT_TRUE(handled);
+}
+
 } // namespace
 } // namespace troupe::testing

@@ -78,13 +78,17 @@ const char* error_text() {
   return last_error.c_str();
 }
 
-void queue_doubling() {
+bool queue_doubling() try {
   work().submit(
       [](task&, view<float> all) {
         for (float& each : all)
           each *= 2;
       },
       write<float>(*current));
+  return true;
+} catch (const error& why) {
+  last_error = why.what();
+  return false;
 }
 
 float sum() {

@@ -4,6 +4,7 @@ python dlpack_test.py BRIDGE
 """
 
 import ctypes
+import itertools
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ import torch
 # Its calls give up the interpreter's lock, which NumPy's deleter takes on troupe's thread.
 BRIDGE = sys.argv.pop(1)
 troupe = ctypes.CDLL(BRIDGE)
-troupe.has_versions.restype = ctypes.c_bool
+troupe.has_versions.restype = troupe.queue_doubling.restype = ctypes.c_bool
 troupe.export_current.restype = troupe.address.restype = ctypes.c_void_p
 troupe.import_current.argtypes = [ctypes.c_void_p, ctypes.c_bool]
 troupe.error_text.restype = ctypes.c_char_p
@@ -126,8 +127,7 @@ class Exchange(unittest.TestCase):
 
     def test_python_may_exit_with_an_import_alive_or_on_its_way_out(self):
         program = [sys.executable, Path(__file__).with_name("python_exit.py"), BRIDGE]
-        cases = [("numpy", when) for when in ("dropped", "queued", "alive")]
-        for case in *cases, ("torch", "dropped"):
+        for case in itertools.product(("numpy", "torch"), ("dropped", "queued", "alive")):
             with self.subTest(case=case):
                 done = subprocess.run([*program, *case], capture_output=True, timeout=100)
                 self.assertEqual((done.returncode, done.stderr), (0, b""))
@@ -147,6 +147,9 @@ class Exchange(unittest.TestCase):
         troupe.make(1, 1)
         self.assertFalse(np.from_dlpack(Exported(True, read_only=True)).flags.writeable)
         self.assertEqual(import_array(np.broadcast_to(np.float32(1), (3, 3)), True), 1)
+        self.assertFalse(troupe.queue_doubling())
+        self.assertIn(b"imported as read-only", troupe.error_text())
+        self.assertEqual(troupe.sum(), 1)
 
     @needs_versions
     def test_another_major_version_is_refused_and_deleted(self):

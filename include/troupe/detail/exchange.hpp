@@ -14,6 +14,9 @@ namespace troupe::detail {
 /// that is empty. Throws as `stream::record` does.
 TROUPE_API std::shared_ptr<void> lend(const access& declared, const stream& consumer);
 
+/// Has a wrapped buffer refuse every later `write` and `overwrite`.
+TROUPE_API void forbid_writes(buffer& wrapped) noexcept;
+
 /// Gives `deleter`, made safe to call on any thread while this process's Python interpreter ends.
 TROUPE_API job guard_against_python_exit(job deleter);
 
