@@ -52,9 +52,8 @@ void directory::handle(open_device wanted) {
     });
     wanted.answer.succeed(known != nullptr ? known : &open(wanted.where, wanted.plain_peer_copies));
   } catch (const error& why) {
-    wanted.answer.fail(
-        {why.code() == errc::out_of_memory ? errc::out_of_memory : errc::no_such_device,
-         fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
+    wanted.answer.fail({errc::no_such_device,
+                        fmt::format("cannot open {}: {}", to_string(wanted.where), why.what())});
   }
 }
 

@@ -106,4 +106,13 @@ void when_finished(std::vector<command_id> commands, Fn reaction,
       answered);
 }
 
+/// For one command, with nothing that could throw once that has been submitted.
+template <class Fn>
+void when_finished(command_id command, Fn reaction) noexcept {
+  if (has_finished(command))
+    reaction();
+  else
+    command.timeline->finished.when(command.number, std::move(reaction));
+}
+
 } // namespace troupe::detail

@@ -172,7 +172,8 @@ void pointer_device::before_capture() {
   own.streams.for_each(
       [](stream_state& each) { each.pay_owed_fence(); }); // To make the cache idle.
   ask_and_wait<capture_begins>(own.reaper);
-  const std::vector<command_id> last_issued = ask_and_wait<pause_adopted>(own.actor);
+  const std::vector<command_id> last_issued =
+      nofail([&] { return ask_and_wait<pause_adopted>(own.actor); }); // It ends the above.
   own.host_capture_began();
   for (const command_id each : last_issued)
     await(each.timeline->finished, each.number);

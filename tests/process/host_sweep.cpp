@@ -1,13 +1,15 @@
 // Runs each of several workloads again and again, each time in a new process in which the host
 // refuses something.
 //
-//   troupe_host_sweep allocations|threads|remaining-threads DEVICE [STEP]
+//   troupe_host_sweep [remaining-](allocations|threads) DEVICE [STEP]
 //
-// The first two refuse the Nth `operator new` or thread, for each N. The third refuses all threads
-// from the Nth on. Each run must end by itself, with right results or with errors.
+// It refuses the Nth `operator new` or thread, for each N, and with "remaining-" all later ones
+// too. Each run must end by itself, with right results or with errors. Only with no memory at all
+// may it abort, which takes a second.
 
 #include "tests/process/host_faults.hpp"
 #include "tests/support/gate.hpp"
+#include "troupe/troupe.h"
 #include "troupe/troupe.hpp"
 
 #include <sys/mman.h>
@@ -17,6 +19,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <memory_resource>
 #include <string>
@@ -152,9 +155,28 @@ void adopt_and_capture(scene& on) {
   expect(std::ranges::count(on.second.download<char>(data).get(), 3) == 256);
 }
 
+void use_the_c_interface(scene& on) {
+  troupe_device* opened = nullptr;
+  void* block = nullptr;
+  const auto check = [](troupe_status status) {
+    so_far = status == TROUPE_OK ? so_far : std::max(so_far, some_errors);
+    return status == TROUPE_OK;
+  };
+  if (!check(troupe_open_device(on.dev.place().on_host() ? "cpu" : "cuda:0", &opened)))
+    return;
+  if (check(troupe_allocate(opened, 256, nullptr, &block)))
+    check(troupe_record_stream(opened, block, nullptr));
+  if (!on.dev.place().on_host() && check(troupe_before_capture(opened)))
+    expect(troupe_after_capture(opened) == TROUPE_OK);
+  expect(troupe_free(opened, block) == TROUPE_OK);
+  check(troupe_trim(opened, nullptr));
+  check(troupe_shutdown());
+}
+
 /// The first is struck from before its runtime starts, and the others once their streams are open.
-constexpr std::array workloads{+[](scene&) {},  pass_data,     wait_for_memory,  fail_a_task,
-                               lend_and_borrow, follow_a_plan, adopt_and_capture};
+constexpr std::array workloads{+[](scene&) {},    pass_data,          wait_for_memory,
+                               fail_a_task,       lend_and_borrow,    follow_a_plan,
+                               adopt_and_capture, use_the_c_interface};
 
 void play(std::size_t index, const char* name, const host_fault& plan, strike_report& report) {
   if (index == 0)
@@ -191,7 +213,10 @@ void sweep(std::size_t index, const char* name, host_fault plan, long step, tall
     int status = -1;
     waitpid(child, &status, 0);
     ++all.runs;
-    if (report.number != 0 && WIFEXITED(status) && WEXITSTATUS(status) == some_errors) {
+    const bool may_abort = plan.of == host_fault::allocations && plan.lasts;
+    const bool reported = WIFEXITED(status) ? WEXITSTATUS(status) == some_errors
+                                            : may_abort && WTERMSIG(status) == SIGABRT;
+    if (report.number != 0 && reported) {
       ++all.with_errors;
     } else if (status != 0) {
       ++all.failures;
@@ -209,14 +234,16 @@ void sweep(std::size_t index, const char* name, host_fault plan, long step, tall
 
 int main(int count, char** words) {
   if (count < 3) {
-    std::fputs("usage: troupe_host_sweep allocations|threads|remaining-threads DEVICE [STEP]\n",
+    std::fputs("usage: troupe_host_sweep [remaining-](allocations|threads) DEVICE [STEP]\n",
                stderr);
     return 2;
   }
   const std::string what = words[1];
-  const host_fault plan{.of = what == "allocations" ? host_fault::allocations : host_fault::threads,
+  const host_fault plan{.of = what.ends_with("allocations") ? host_fault::allocations
+                                                            : host_fault::threads,
                         .first = 1,
-                        .lasts = what == "remaining-threads"};
+                        .lasts = what.starts_with("remaining-")};
+  setenv("TROUPE_LOG_LEVEL", "off", /*overwrite=*/1);
   tally all;
   for (std::size_t index = 0; index < workloads.size(); ++index)
     sweep(index, words[2], plan, count > 3 ? std::stol(words[3]) : 1, all);

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -118,6 +119,19 @@ TEST_P(process, keeps_nothing_for_waits_that_were_given_up_behind_a_stuck_task) 
     each.get();
 }
 
+/// Returns when every actor has started, and with the streams' own stuck in tasks for good. So no
+/// other thread needs memory afterwards.
+void put_threads_to_sleep(const stream& first, const stream& second) {
+  const std::array<gate, 4> reached;
+  (void)first.device().wrap(nullptr, 0, [reaper = reached[0]] { reaper.open(); });
+  first.device().drain().then([callback = reached[1]](future<void>) { callback.open(); });
+  first.submit([begun = reached[2], never = gate{}](task&) { begun.open(), never.wait(); });
+  second.submit([begun = reached[3], never = gate{}](task&) { begun.open(), never.wait(); });
+  for (const gate& each : reached)
+    each.wait();
+  first.device().trim().get();
+}
+
 /// Takes all the memory that the process may have.
 void exhaust_the_host() {
   std::size_t pages = 0;
@@ -138,14 +152,13 @@ TEST(process_on_a_full_host, ends_a_stream_with_no_host_memory_left_and_says_why
     const runtime rt;
     stream first = rt.device().make_stream();
     stream second = rt.device().make_stream();
-    const hold stuck_first{first}; // So that no other thread needs memory meanwhile.
-    const hold stuck_second{second};
-    rt.device().trim().get();
+    put_threads_to_sleep(first, second);
     exhaust_the_host();
     first = {};
     std::fputs("the reserve served one; ", stderr);
     exhaust_the_host();
     second = {};
+    _exit(0);
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_DEATH(program(), "the reserve served one; troupe: the host is out of memory");
