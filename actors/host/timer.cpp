@@ -24,7 +24,7 @@ public:
   ~schedule() { collect(); }
 
   void add(clock::time_point due, job work) noexcept {
-    entry* made = nofail([] { return new entry; });
+    entry* made = nofail([] { return std::make_unique<entry>(); }).release();
     *made = {due, std::move(work), newcomers_};
     while (!newcomers_.compare_exchange_weak(made->next, made)) {
     }

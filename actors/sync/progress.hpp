@@ -37,11 +37,11 @@ public:
   /// dropped. The number that are kept stays within a constant factor of the most that were wanted.
   template <class Fn>
   void when(std::uint64_t number, Fn reaction,
-            std::shared_ptr<const future_core> answered = nullptr) noexcept {
+            const std::shared_ptr<const future_core>& answered = nullptr) noexcept {
     if (reached(number))
       reaction();
     else
-      subscribe(number, nofail_job(std::move(reaction)), std::move(answered));
+      subscribe(number, nofail_job(std::move(reaction)), answered);
   }
 
   /// @pre One thread at a time, and `number` is not below the present value.

@@ -170,9 +170,8 @@ struct detail::stream_memory::deferred_free {
 void* detail::stream_memory::defer(void* pointer) const noexcept {
   stream_state& stream = *shared_->from.state_;
   void* const start = shared_->starts.take(pointer).value_or(pointer);
-  return nofail([&] {
-    return new deferred_free{stream.device.runtime.weak_from_this(), &stream, start};
-  });
+  const deferred_free owed{stream.device.runtime.weak_from_this(), &stream, start};
+  return nofail([&] { return std::make_unique<deferred_free>(owed); }).release();
 }
 
 void detail::stream_memory::deallocate_deferred(void* ticket) noexcept {

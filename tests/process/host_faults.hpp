@@ -20,9 +20,9 @@ struct strike_report {
 };
 
 /// @pre It is called once in a process.
-void plan_host_fault(const host_fault& plan, strike_report& report);
+void plan_host_fault(const host_fault& wanted, strike_report& to);
 
 /// For the process that made the report, or for its parent.
-void print_stack(const strike_report& report);
+void print_stack(const strike_report& struck);
 
 } // namespace troupe::testing
