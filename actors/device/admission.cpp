@@ -64,7 +64,7 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
         budget->used_bytes() + own.total_bytes + kept <= budget->limit_bytes + returning)
       *why = {errc::would_block, why->reason + ", of which queued work still holds some"};
     if (auto* recorder = wanted.heap->recorder)
-      recorder->add(event::refused{wanted.heap, wanted.bytes, why->code}, {}, wanted.asker);
+      recorder->add(event::refused{wanted.heap, wanted.bytes, why->code, budget}, {}, wanted.asker);
     if (terms.or_null)
       wanted.answer.succeed(nullptr);
     else

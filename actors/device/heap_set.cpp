@@ -116,10 +116,7 @@ heap_set::attempt heap_set::allocate_under_pressure(shared_heap& shared, std::si
     return shortage{errc::would_block, "queued work still holds memory that may serve it"};
   if (grown.native_code != 0)
     return shortage{errc::out_of_memory, "the driver has no more [" + grown.text() + "]"};
-  return shortage{errc::out_of_memory,
-                  fmt::format("memory comes in {} of {}, and live buffers hold part of each",
-                              source_.layout().paged ? "pages" : "segments that are multiples",
-                              format_bytes(source_.layout().unit_bytes))};
+  return fragmentation(source_.layout());
 }
 
 status heap_set::grow_in_place_of_idle_memory(heap& own, std::size_t size,
@@ -242,7 +239,8 @@ std::size_t heap_set::close() {
     assert(recalled != nullptr);
     heap& doomed = *recalled;
     buffers += shared->close();
-    source_.close(doomed);
+    if (!device_.loans.take_over(doomed, source_.layout()))
+      source_.close(doomed);
   }
   recalled_.clear();
   keeping_all_ = false;

@@ -106,9 +106,10 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
       for (const extent& segment : segments)
         device.gave_back(device.driver->free(kind, segment.begin), "memory");
     };
-    device_.reaper.send(reap{std::move(free_all), [&actor = device_.actor, kind = kind_, bytes] {
-                               actor.send(segments_freed{kind, bytes});
-                             }});
+    const auto report = [&actor = device_.actor, kind = kind_, bytes] {
+      actor.send(segments_freed{kind, bytes});
+    };
+    device_.reaper.send(reap{nofail_job(std::move(free_all)), nofail_job(report)});
   }
   return bytes;
 }

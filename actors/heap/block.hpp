@@ -80,6 +80,8 @@ struct block {
   state_type state = used;
   std::uint8_t size_class = 0;
 
+  bool read_only = false; ///< Only a wrapped block can be, from before its buffer is handed out.
+
   // Set while the heap is held, so that a snapshot may read them.
   block_purpose purpose = block_purpose::buffer;
   flag pending; ///< Except that any thread may set this.

@@ -143,6 +143,7 @@ std::optional<heap::growth> heap::plan_growth(std::size_t bytes) const {
 
 void heap::add_pages(extent pages) {
   assert(unmapped_.contains(pages.begin) && pages.end <= unmapped_.at(pages.begin)->memory.end);
+  recycle(new_record()); // First: if the host is out of memory, nothing has changed yet.
   block& gap = *unmapped_.extract(pages.begin).mapped();
   gap.state = block::used;
   gap.ready_after = 0;
@@ -163,7 +164,7 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
 
   std::vector<extent> evicted;
   const auto count = [&](extent gone) {
-    evicted.push_back(gone);
+    nofail([&] { evicted.push_back(gone); });
     held_bytes_ -= gone.size();
     wanted_bytes -= std::min(wanted_bytes, gone.size());
   };
@@ -198,6 +199,7 @@ std::vector<extent> heap::evict(std::size_t wanted_bytes, spared keep) {
 
 std::vector<extent> heap::take_empty_ranges() {
   std::vector<extent> ranges;
+  ranges.reserve(unmapped_.size());
   std::erase_if(unmapped_, [&](const auto& entry) {
     const bool empty = fills_its_region(*entry.second);
     if (empty)
@@ -380,7 +382,7 @@ void heap::make_unmapped(block& piece) {
   if (is(piece.below, block::unmapped))
     absorb_above(*piece.below);
   else
-    unmapped_.emplace(piece.memory.begin, &piece);
+    nofail([&] { unmapped_.emplace(piece.memory.begin, &piece); });
 }
 
 extent heap::remove_region(block& whole) noexcept {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "actors/sync/nofail.hpp"
+
 #include <atomic>
 #include <cassert>
 #include <cstdint>
@@ -91,7 +93,7 @@ private:
           owner == timeline)
         return *at;
       if (entry* none = nullptr; at->next == none) {
-        auto* added = new entry;
+        auto* added = nofail([] { return new entry; });
         if (!at->next.compare_exchange_strong(none, added))
           delete added;
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/order/command_id.hpp"
+#include "actors/sync/nofail.hpp"
 #include "troupe/error.hpp"
 
 #include <array>
@@ -23,7 +24,7 @@ public:
   /// Returns whether `why` was the first.
   bool set(const error& why) {
     const error* none = nullptr;
-    const auto* copy = new error{why};
+    const auto* copy = nofail([&] { return new error{why}; });
     const bool first = error_.compare_exchange_strong(none, copy);
     if (!first)
       delete copy;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 namespace troupe::detail {
@@ -40,6 +41,7 @@ struct command {
   task_body body;                         ///< Empty for a bare wait or a fence.
   std::vector<task_body> inline_bodies{}; ///< What callers ran in its turn, kept as long as `body`.
   std::unique_ptr<task_terms> terms{};    ///< Null if it was given no options.
+  std::string name{};
 };
 
 } // namespace troupe::detail

@@ -8,7 +8,9 @@ namespace troupe::detail {
 
 budget_state::budget_state(device_state& device, std::string name, std::size_t limit_bytes,
                            std::shared_ptr<budget_state> parent)
-    : device(device), name(std::move(name)), limit_bytes(limit_bytes), parent(std::move(parent)) {}
+    : device(device), name(std::move(name)), limit_bytes(limit_bytes), parent(std::move(parent)) {
+  device.runtime.record(event::budget_made{this}, this->name);
+}
 
 bool budget_state::try_charge(std::size_t bytes) noexcept {
   std::uint64_t word = word_;

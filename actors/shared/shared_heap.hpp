@@ -101,6 +101,9 @@ public:
   /// The bytes that will come back without any help from the user.
   [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_; }
 
+  [[nodiscard]] const std::unordered_map<void*, block*>& pointers() const noexcept {
+    return by_pointer_;
+  }
   block* claim(void* pointer) noexcept;
   void take_back(block& reusable) noexcept;
 

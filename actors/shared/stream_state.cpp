@@ -27,6 +27,7 @@ void stream_state::open(std::shared_ptr<address<stream_message>> new_actor, bool
   actor = std::move(new_actor);
   native_ = facts.native;
   host_launches_ = !owned;
+  transient_after_ = UINT64_MAX;
   issue_limit_ = paused ? timeline.submitted() : UINT64_MAX;
   timeline.reopen();
   handles_ = (std::uint64_t{generation()} << 32) + 1;
@@ -43,7 +44,29 @@ bool stream_state::retain(std::uint32_t wanted_generation) noexcept {
 
 std::uint64_t stream_state::release() noexcept {
   assert(handle_count() != 0);
-  return (--handles_ & count_mask) == 0 ? close() : 0;
+  const std::size_t left = --handles_ & count_mask;
+  return left == 0 ? close() : left <= loans_ ? become_transient() : 0;
+}
+
+void stream_state::retain_for_loan() noexcept {
+  ++loans_;
+  ++handles_;
+}
+
+void stream_state::release_loan() noexcept {
+  const bool last = (--handles_ & count_mask) == 0;
+  --loans_;
+  if (last) {
+    become_transient();
+    close();
+  }
+}
+
+// Zero first: any command that the actor took up before then is among those submitted by now.
+std::uint64_t stream_state::become_transient() noexcept {
+  if (std::uint64_t never = UINT64_MAX; transient_after_.compare_exchange_strong(never, 0))
+    transient_after_ = timeline.submitted();
+  return transient_after_;
 }
 
 std::uint64_t stream_state::close() noexcept {
@@ -76,14 +99,14 @@ std::uint64_t stream_state::owe_fence(std::uint32_t of_generation) noexcept {
 }
 
 bool stream_state::is_capturing() const {
-  return !facts.transient && device.driver->is_capturing(facts.native);
+  return !is_transient() && device.driver->is_capturing(facts.native);
 }
 
 std::uint64_t stream_state::submit_empty(std::vector<command_id> waits) noexcept {
   const timeline::ticket ticket = timeline.take_ticket(std::numeric_limits<std::uint32_t>::max());
   if (ticket.verdict != timeline::ticket::granted)
     return 0;
-  command empty{std::make_shared<outcome>(), std::move(waits), {}, {}};
+  command empty{nofail([] { return std::make_shared<outcome>(); }), std::move(waits), {}, {}};
   empty.result->command = {&timeline, ticket.number};
   const auto own = actor;
   own->send(std::move(empty));

@@ -44,8 +44,21 @@ struct stream_state {
   /// Counts another handle, unless that generation has closed.
   bool retain(std::uint32_t wanted_generation) noexcept;
 
-  /// Closes the stream with its last handle, and then returns its last command. Otherwise zero.
+  /// Closes the stream with its last handle. If none but loans is left, returns the last command
+  /// that needs the native stream. Otherwise zero.
   std::uint64_t release() noexcept;
+
+  // An exported tensor counts as a handle, but does not bind the stream's owner. While only such
+  // loans are left, the stream is transient: new commands leave the native stream alone.
+
+  /// @pre The caller has a handle.
+  void retain_for_loan() noexcept;
+  void release_loan() noexcept;
+  [[nodiscard]] std::size_t loan_count() const noexcept { return loans_; }
+  [[nodiscard]] bool is_transient(std::uint64_t number = UINT64_MAX) const noexcept {
+    return facts.transient || (!owned && number > transient_after_);
+  }
+  void note_adopted_again() noexcept { transient_after_ = UINT64_MAX; }
 
   /// Refuses new commands, and lets the actor stop once it has issued the rest. Returns the last.
   std::uint64_t close() noexcept;
@@ -132,7 +145,11 @@ struct stream_state {
 private:
   static constexpr std::uint64_t count_mask = 0xffff'ffff;
 
+  std::uint64_t become_transient() noexcept;
+
   std::atomic<std::uint64_t> handles_{0}; // The generation, above the count.
+  std::atomic<std::size_t> loans_{0};     // Never fewer than the handles that are loans.
+  std::atomic<std::uint64_t> transient_after_{UINT64_MAX};
   std::atomic<native_stream> native_{nullptr};
   std::atomic<bool> host_launches_{false};
   std::atomic<std::uint64_t> issue_limit_{UINT64_MAX};

@@ -53,7 +53,7 @@ void stream_actor::handle(command submitted) {
   if (number == next_ && !parked_ && can_issue(submitted))
     issue(in_hand_.emplace(std::move(submitted)));
   else
-    queue_.emplace_hint(queue_.end(), number, std::move(submitted));
+    nofail([&] { queue_.emplace_hint(queue_.end(), number, std::move(submitted)); });
 }
 
 void stream_actor::handle(dependency_ready) {
@@ -136,7 +136,7 @@ std::optional<error> stream_actor::run(command& head) {
     return *why;
   if (const std::optional<errc> stop = head.terms ? head.terms->reason_to_stop() : std::nullopt)
     return error{
-        *stop, "a task on " + to_string(device_.where) + " was skipped: " +
+        *stop, title_of(head) + " was skipped: " +
                    (stop == errc::cancelled ? "it was asked to stop" : "its deadline had passed")};
   if (std::optional<error> why = failure_of_inputs(head))
     return why;
@@ -167,13 +167,12 @@ std::optional<error> stream_actor::run_body(command& head) {
     return std::nullopt;
   if (const error* why = device_.lost.get())
     return *why;
-  return error{errc::task_failed,
-               "a task on " + to_string(device_.where) + " failed: " + describe(thrown), thrown};
+  return error{errc::task_failed, title_of(head) + " failed: " + describe(thrown), thrown};
 }
 
 native_event stream_actor::record_event(const command& head) {
   native_event event = nullptr;
-  if (stream_.facts.transient)
+  if (stream_.is_transient(next_))
     stream_.timeline.events.skip(next_);
   else if (stream_.timeline.events.record(driver_, native_, next_, event))
     return event;
@@ -188,7 +187,9 @@ native_event stream_actor::record_event(const command& head) {
 }
 
 status stream_actor::wait_for_work() {
-  return stream_.facts.transient ? driver_.wait_for_device() : driver_.wait_for_stream(native_);
+  if (!stream_.is_transient(next_))
+    return driver_.wait_for_stream(native_);
+  return stream_.facts.transient ? driver_.wait_for_device() : device_.wait_between_captures();
 }
 
 /// The host may draw a stream into a capture without telling troupe. Whatever was issued meanwhile
@@ -223,9 +224,10 @@ void stream_actor::retire() {
     stream.released.advance(stream.generation());
     stream.device.actor.send(stream_closed{&stream});
   };
-  job hand_over = [&reaper = device_.reaper, last = reap{std::move(destroy), report}]() mutable {
+  reap last{nofail_job(std::move(destroy)), nofail_job(report)};
+  job hand_over = nofail_job([&reaper = device_.reaper, last = std::move(last)]() mutable {
     reaper.send(std::move(last));
-  };
+  });
   if (watcher_)
     watcher_->receive(std::move(hand_over));
   else

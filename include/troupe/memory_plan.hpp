@@ -2,6 +2,7 @@
 
 #include "troupe/buffer.hpp"
 #include "troupe/future.hpp"
+#include "troupe/saturating_time.hpp"
 #include "troupe/stats.hpp"
 
 #include <chrono>
@@ -13,7 +14,7 @@ namespace troupe {
 /// Options for `device::make_memory_plan`.
 struct plan_options {
   /// The longest that the search for one layout may take, on the runtime's planner thread.
-  std::chrono::nanoseconds time_limit = std::chrono::milliseconds{200};
+  saturating_duration time_limit = std::chrono::milliseconds{200};
 };
 
 /// One pass of a workload under a `memory_plan`, such as one inference. Its blocks are known by the

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/fwd.hpp"
+#include "troupe/saturating_time.hpp"
 
 #include <chrono>
 #include <cstddef>
@@ -27,7 +28,7 @@ struct packing_options {
 
   /// The search ends by then with the best that it has, and sooner if it cannot do better or has
   /// long stalled. A first layout, in O(n log n), is made however short this is.
-  std::chrono::nanoseconds time_limit = std::chrono::seconds{1};
+  saturating_duration time_limit = std::chrono::seconds{1};
 
   /// Ends the search early. Borrowed for the call.
   const std::stop_token* stop = nullptr;

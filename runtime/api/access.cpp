@@ -12,6 +12,9 @@ access::access(const buffer& target, access_mode mode, range part, std::size_t e
     throw error{errc::invalid_argument,
                 "cannot access an empty buffer: it was moved from or never allocated"};
 
+  if (block_->read_only && (mode == access_mode::write || mode == access_mode::overwrite))
+    throw error{errc::invalid_argument, "cannot write to a tensor that was imported as read-only"};
+
   const std::size_t bytes = block_->requested_bytes;
   const std::size_t elements = bytes / element_bytes;
   const bool to_the_end = part.count == std::dynamic_extent;

@@ -52,8 +52,8 @@ void allocator::deallocate(void* pointer) const noexcept {
 
   if (detail::block* found = nullptr; freed.heap->try_claim(pointer, found))
     detail::drop_claimed(found, freed);
-  else
-    state_->device.actor.send(std::move(freed));
+  else if (!state_->device.actor.send(std::move(freed)))
+    state_->device.loans.take_back_pointer(pointer);
 }
 
 } // namespace troupe

@@ -17,17 +17,18 @@ void when_writable(stream on, detail::promise<void> answer) {
   if (const error* why = own.device.lost.get())
     return answer.fail(*why);
   if (own.timeline.is_closed())
-    return answer.fail(detail::shut_down_error());
+    return answer.fail(detail::nofail(detail::shut_down_error));
 
   const std::uint64_t finished = own.timeline.finished.value();
   const std::uint64_t backlog = own.timeline.submitted() - finished;
   if (backlog == 0 || (backlog < own.device.runtime.settings.max_backlog &&
                        own.staged_bytes() < own.device.max_staged_bytes))
     return answer.succeed();
-  own.timeline.finished.when(finished + 1,
-                             [on = std::move(on), answer = std::move(answer)]() mutable {
-                               when_writable(std::move(on), std::move(answer));
-                             });
+  const auto answered = answer.answered();
+  auto again = [on = std::move(on), answer = std::move(answer)]() mutable {
+    when_writable(std::move(on), std::move(answer));
+  };
+  own.timeline.finished.when(finished + 1, std::move(again), answered);
 }
 
 } // namespace

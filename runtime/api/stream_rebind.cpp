@@ -25,9 +25,9 @@ struct resource_move {
 
   ~resource_move() {
     detail::device_state& device = handle_access::state_of(from).device;
-    device.reaper.send(detail::job{[left = std::move(resources), old = from]() mutable { //
+    device.reaper.send(detail::nofail_job([left = std::move(resources), old = from]() mutable { //
       left.destroy();
-    }});
+    }));
   }
 
   void load(task& last) {
@@ -89,8 +89,9 @@ void move_resources(const stream& from, const stream& to) {
 future<void> stream::close() {
   detail::stream_state& own = state();
   auto made = own.device.runtime.make_promise<void>();
-  own.released.when(own.generation(),
-                    [answer = std::move(made.first)]() mutable { answer.succeed(); });
+  const auto answered = made.first.answered();
+  own.released.when(
+      own.generation(), [answer = std::move(made.first)]() mutable { answer.succeed(); }, answered);
   state_.reset();
   return std::move(made.second);
 }

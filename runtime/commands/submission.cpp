@@ -85,6 +85,7 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   command work{std::make_shared<outcome>(), std::move(needs.waits), std::move(needs.inputs),
                std::move(body)};
   work.terms = terms_from(options.task, stream.device);
+  work.name = options.task.name;
   for (const command_id wait : work.waits)
     timeline.reserve_wait(wait.timeline);
 

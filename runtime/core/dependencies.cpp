@@ -94,10 +94,12 @@ void dependencies::fence(block& touched, host_use least_conflict, host_use left)
 }
 
 std::vector<command_id> last_uses(const block& touched) {
-  std::vector<command_id> commands{{touched.owner->timeline, touched.ready_after}};
-  touched.users.for_each([&](command_id user) { commands.push_back(user); });
+  std::vector<command_id> commands;
+  const auto add = [&](command_id use) { nofail([&] { commands.push_back(use); }); }; // For drops.
+  add({touched.owner->timeline, touched.ready_after});
+  touched.users.for_each(add);
   touched.host_uses.for_each([&](timeline& timeline, host_use) {
-    commands.push_back({&timeline, timeline.stream->fence()});
+    add({&timeline, timeline.stream->fence()});
   });
   return commands;
 }

@@ -10,7 +10,7 @@ namespace {
 /// Whether the stream's actor would issue a fence without waiting for anything but the driver.
 bool is_idle(stream_state& stream) noexcept {
   const detail::timeline& timeline = stream.timeline;
-  if (stream.device.driver->events() == nullptr || stream.facts.transient ||
+  if (stream.device.driver->events() == nullptr || stream.is_transient() ||
       !timeline.issued.reached(stream.last_work()) ||
       timeline.submitted() + 1 >= timeline.finished.value() + event_ring::capacity)
     return false;
@@ -27,8 +27,8 @@ bool is_idle(stream_state& stream) noexcept {
 void release_handle(stream_state& stream) noexcept {
   if (stream.device.runtime.is_inherited())
     return;
-  const bool waits =
-      !stream.owned && stream.handle_count() == 1 && !must_not_wait() && is_idle(stream);
+  const bool waits = !stream.owned && stream.handle_count() <= 1 + stream.loan_count() &&
+                     !must_not_wait() && is_idle(stream);
   const std::uint64_t last = stream.release();
   if (waits && stream.timeline.issued.reached(std::min(stream.last_work(), last)))
     await(stream.timeline.issued, last);

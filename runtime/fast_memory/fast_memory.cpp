@@ -164,7 +164,8 @@ void fast_memory::retire() noexcept {
   if (region_) {
     if (stream_ != nullptr)
       detach();
-    retired_.push_back(std::exchange(region_, nullptr)->while_in_use());
+    nofail([this] { retired_.push_back(region_->while_in_use()); });
+    region_.reset();
   }
   forget_freed();
 }

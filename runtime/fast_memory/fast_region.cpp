@@ -59,10 +59,10 @@ fast_region::~fast_region() {
   device_state& device = all.owner->device;
   if (device.runtime.is_inherited())
     return;
-  const std::vector<command_id> uses = last_uses();
+  std::vector<command_id> uses = nofail([this] { return last_uses(); });
   for (const command_id use : uses)
     all.users.raise(use);
-  when_finished(uses, [&device, whole = std::move(whole_), from_reaper = from_reaper_] {
+  when_finished(std::move(uses), [&device, whole = std::move(whole_), from_reaper = from_reaper_] {
     if (from_reaper)
       device.reaper.send(free_fast_memory{whole->begin});
   });

@@ -104,8 +104,8 @@ buffer run_state::allocate(std::size_t bytes) {
   if (std::uint64_t* total = slot != nullptr ? &figures_.fast_bytes : missed)
     *total += bytes;
   record_.push_back({.lower = clock_->add(1) - 1, .bytes = bytes});
-  usages_.push_back(usage);
-  served_.push_back(slot != nullptr);
+  nofail([&] { usages_.push_back(usage); }); // The three stay in step.
+  nofail([&] { served_.push_back(slot != nullptr); });
   return made;
 }
 

@@ -28,7 +28,7 @@ open_capture::open_capture(task_state& task, graph_state& graph)
   task.capture = this;
 
   // The device actor may be asking the driver about this stream. It will not from now on.
-  ask_and_wait<flush>(device_.actor);
+  nofail([this] { ask_and_wait<flush>(device_.actor); });
 }
 
 open_capture::~open_capture() {
@@ -41,11 +41,11 @@ open_capture::~open_capture() {
   for (auto& [born, kept] : born_)
     graph_.add(overwrite(kept));
 
-  ask_and_wait<flush>(device_.actor); // A free by pointer may still be in a mailbox.
+  nofail([this] { ask_and_wait<flush>(device_.actor); }); // A free may still be in a mailbox.
   task_.stream.captured.close(
       [this](block& dropped) { graph_.add(use(handle_access::make_buffer(dropped))); });
   for (task_body& closure : task_.work.inline_bodies)
-    graph_.closures.push_back(std::move(closure));
+    nofail([&] { graph_.closures.push_back(std::move(closure)); });
   device_.reaper.send(capture_ended{});
 }
 
@@ -114,7 +114,7 @@ void open_capture::end_piece() {
     failure_ = device_.fail(ended, "ending a capture");
   if (piece != nullptr) {
     device_.reaper.send(keep_graph{piece});
-    graph_.pieces.push_back(piece);
+    nofail([&] { graph_.pieces.push_back(piece); });
   }
 }
 

@@ -29,10 +29,10 @@ graph_state::~graph_state() {
 void graph_state::add(const access& repeated) {
   block& touched = handle_access::block_of(repeated);
   check_reach(handle_access::state_of(origin), touched);
-  const auto [entry, is_new] = declared_.emplace(&touched, accesses.size());
+  const auto [entry, is_new] = nofail([&] { return declared_.emplace(&touched, accesses.size()); });
   if (is_new) {
-    shares.push_back(share(touched));
-    accesses.push_back(repeated);
+    nofail([&] { shares.push_back(share(touched)); }); // The end of a capture comes here too.
+    nofail([&] { accesses.push_back(repeated); });
     return;
   }
 

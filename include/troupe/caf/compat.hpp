@@ -13,6 +13,7 @@ static_assert(CAF_MAJOR_VERSION == TROUPE_CAF_MAJOR && CAF_MINOR_VERSION == TROU
               "headers. Two in one process crash, so build troupe with the CAF that you use.");
 
 #include "troupe/error.hpp"
+#include "troupe/saturating_time.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
@@ -39,8 +40,9 @@ namespace troupe::compat {
 /// As a timeout, none.
 inline constexpr auto forever = std::chrono::nanoseconds::max();
 
-inline std::chrono::nanoseconds as_timeout(std::chrono::nanoseconds given) {
-  return given;
+/// CAF adds a timeout to the time, which must not overflow.
+inline std::chrono::nanoseconds as_timeout(saturating_duration given) {
+  return given < forever / 2 ? std::chrono::nanoseconds{given} : forever;
 }
 
 template <class T>
@@ -155,8 +157,6 @@ void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
 inline void drop_this_threads_logger() {
   caf::logger::current_logger(static_cast<caf::logger*>(nullptr));
 }
-
-inline void forget_failed_spawn(caf::actor_system&) {}
 
 /// An actor that can quit and then call `finished`, once its system may be destroyed.
 template <class Base>
@@ -277,12 +277,6 @@ void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
 
 inline void drop_this_threads_logger() {
   caf::logger::set_current_actor_system(nullptr);
-}
-
-/// CAF counts a detached actor's thread before it tries to start it, and would wait for it at the
-/// end.
-inline void forget_failed_spawn(caf::actor_system& system) {
-  system.dec_detached_threads();
 }
 
 /// An actor that quits tells the system's clock, through a short queue. If the system had stopped

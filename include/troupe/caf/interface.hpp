@@ -67,7 +67,8 @@ namespace msg {
 template <class Inspector>
 compat::inspected<Inspector> inspect(Inspector& visit, allocate& x) {
   using compat::field;
-  return compat::inspect_fields(visit, x, field{"sizes", x.sizes}, field{"timeout", x.timeout},
+  return compat::inspect_fields(visit, x, field{"sizes", x.sizes},
+                                field<std::chrono::nanoseconds>{"timeout", x.timeout},
                                 field{"priority", x.priority});
 }
 

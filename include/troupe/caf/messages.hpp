@@ -3,6 +3,8 @@
 /// @file
 /// What a `device_actor` is asked, and answers. This header needs no CAF.
 
+#include "troupe/saturating_time.hpp"
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -41,7 +43,7 @@ namespace msg {
 /// belong to the sender. The answer is a `std::vector<buffer_id>`.
 struct allocate {
   std::vector<std::uint64_t> sizes{};
-  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
+  saturating_duration timeout = std::chrono::nanoseconds::max();
   std::int32_t priority = 0;
 };
 

@@ -35,7 +35,7 @@ public:
     if (on_own_stream_ || pointer == nullptr || cudaDeviceSynchronize() == cudaSuccess)
       memory_.deallocate(pointer);
     else
-      memory_.abandon(pointer, "the device could not be waited for");
+      troupe::detail::stream_memory::deallocate_deferred(memory_.defer(pointer));
   }
 
   friend bool operator==(const thrust_allocator&, const thrust_allocator&) = default;

@@ -13,8 +13,10 @@ class callable {
 public:
   callable() noexcept = default;
 
+  /// If there is no memory for it, `fn` is left as it was.
   template <std::invocable<Args...> Fn>
-  callable(Fn fn) : target_(std::make_unique<holder<Fn>>(std::move(fn))) {}
+  requires(!std::same_as<std::decay_t<Fn>, callable>) callable(Fn&& fn) // NOLINT(*-overload)
+      : target_(std::make_unique<holder<std::decay_t<Fn>>>(std::forward<Fn>(fn))) {}
 
   explicit operator bool() const noexcept { return target_ != nullptr; }
 
@@ -29,6 +31,7 @@ private:
   template <class Fn>
   struct holder final : target {
     explicit holder(Fn&& from) : fn(std::move(from)) {}
+    explicit holder(const Fn& from) : fn(from) {}
     void call(Args... args) override { fn(args...); }
     Fn fn;
   };
