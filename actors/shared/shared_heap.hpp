@@ -103,6 +103,9 @@ public:
 
   [[nodiscard]] const tenant_map& tenants() const noexcept { return heap_.tenants(); }
 
+  [[nodiscard]] const std::unordered_map<void*, block*>& pointers() const noexcept {
+    return by_pointer_;
+  }
   block* claim(void* pointer) noexcept;
   void take_back(block& reusable) noexcept;
 

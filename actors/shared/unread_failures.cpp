@@ -81,10 +81,12 @@ std::optional<error> failure_tally::to_error() const {
   if (first_ == nullptr)
     return std::nullopt;
   const error& why = first_->why;
-  return error{static_cast<errc>(why.code().value()),
-               std::string{why.what()} + " (no mark or reader reported this" +
-                   (several_ ? ", nor other failures, which are in the log)" : ")"),
-               why.cause()};
+  return nofail([&] { // They have been taken, so nobody else will report them.
+    return error{static_cast<errc>(why.code().value()),
+                 std::string{why.what()} + " (no mark or reader reported this" +
+                     (several_ ? ", nor other failures, which are in the log)" : ")"),
+                 why};
+  });
 }
 
 unread_failures::~unread_failures() {
@@ -92,8 +94,8 @@ unread_failures::~unread_failures() {
     delete slot.load();
 }
 
-void unread_failures::add(std::shared_ptr<unread_failure> listed) {
-  put(std::make_unique<entry>(std::move(listed)));
+void unread_failures::add(const std::shared_ptr<unread_failure>& listed) noexcept {
+  put(nofail([&] { return std::make_unique<entry>(listed); }));
 }
 
 void unread_failures::move_to(unread_failures& other) noexcept {

@@ -52,7 +52,7 @@ public:
   unread_failures& operator=(const unread_failures&) = delete;
   ~unread_failures();
 
-  void add(std::shared_ptr<unread_failure> listed);
+  void add(const std::shared_ptr<unread_failure>& listed) noexcept;
   void move_to(unread_failures& other) noexcept;
   void take_all(failure_tally& found) noexcept;
 

@@ -84,9 +84,16 @@ bool fail_with_inputs(const command& reader) {
                cause.code() == errc::dependency_failed
                    ? cause
                    : error{errc::dependency_failed,
-                           std::string{"an input was not written: "} + cause.what(), cause.cause()},
+                           std::string{"an input was not written: "} + cause.what(), cause},
                input);
   return true;
+}
+
+std::string title_of(const command& work) {
+  const stream_state& stream = *work.result->command.timeline->stream;
+  return (work.name.empty() ? "a task" : "the task \"" + work.name + '"') +
+         (stream.label.starts_with('"') ? " of the stream " + stream.label : "") + " on " +
+         to_string(stream.device.where);
 }
 
 void finish(command done) {

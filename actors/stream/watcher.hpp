@@ -34,6 +34,9 @@ private:
 /// Fails a command if one that wrote its input has failed, and returns whether one has.
 bool fail_with_inputs(const command& reader);
 
+/// What an error calls a command: by its name and its stream's, where they have them.
+std::string title_of(const command& work);
+
 /// Destroys a command that the device is done with, and then publishes that.
 void finish(command done);
 

@@ -12,6 +12,8 @@ access::access(const buffer& target, access_mode mode, range part, std::size_t e
     throw error{errc::invalid_argument,
                 "cannot access an empty buffer: it was moved from or never allocated"};
 
+  if (block_->read_only && (mode == access_mode::write || mode == access_mode::overwrite))
+    throw error{errc::invalid_argument, "cannot write to a tensor that was imported as read-only"};
   record_ = block_->owner->share_record();
   drops_ = block_->drops.get();
 

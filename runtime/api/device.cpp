@@ -88,12 +88,16 @@ void device::set_default_stream(const stream& replacement) const {
     release_handle(*previous);
 }
 
+// Only an allocation from the heap alone can do without a handle. Any other may call the driver.
 buffer device::allocate(std::size_t bytes) const {
-  return allocate_buffer(default_stream_of(state()), bytes);
+  stream_state& on = default_stream_of(state());
+  return on.has_host_launches() || detail::running_task != nullptr
+             ? default_stream().allocate(bytes)
+             : allocate_buffer(on, bytes);
 }
 
 std::optional<buffer> device::try_allocate(std::size_t bytes) const {
-  return try_allocate_buffer(default_stream_of(state()), bytes);
+  return default_stream().try_allocate(bytes);
 }
 
 buffer device::allocate_pinned(std::size_t bytes) const {

@@ -267,7 +267,7 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
     const error* why = outcome->failure.get();
     if (why == nullptr)
       result->succeed();
-    else if (const bool awaited = result.use_count() > 1; result->fail(*why) && awaited)
+    else if (const bool awaited = !result->is_unwanted(); result->fail(*why) && awaited)
       note_read(*outcome);
   });
 }

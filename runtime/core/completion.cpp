@@ -4,13 +4,17 @@ namespace troupe::detail {
 
 future<void> after(runtime_state& runtime, std::vector<command_id> commands, verdict judge) {
   auto made = runtime.make_promise<void>();
-  when_finished(std::move(commands),
-                [answer = std::move(made.first), judge = std::move(judge)]() mutable {
-                  if (const std::optional<error> why = judge ? judge() : std::nullopt)
-                    answer.fail(*why);
-                  else
-                    answer.succeed();
-                });
+  const auto answered = made.first.answered();
+  when_finished(
+      std::move(commands),
+      [answer = std::move(made.first), judge = std::move(judge)]() mutable {
+        const bool awaited = judge && !answer.answered()->is_unwanted();
+        if (const std::optional<error> why = awaited ? judge() : std::nullopt)
+          answer.fail(*why);
+        else
+          answer.succeed();
+      },
+      answered);
   return std::move(made.second);
 }
 

@@ -212,11 +212,13 @@ bool has_unfinished_users(block& touched) {
 }
 
 std::vector<command_id> last_uses(block& touched) {
-  std::vector<command_id> commands{{touched.owner->timeline, touched.ready_after}};
+  std::vector<command_id> commands;
+  const auto add = [&](command_id use) { nofail([&] { commands.push_back(use); }); }; // For drops.
+  add({touched.owner->timeline, touched.ready_after});
   for_each_awaited(touched, [&](const access_history& each) {
-    each.users.for_each([&](command_id user) { commands.push_back(user); });
+    each.users.for_each(add);
     each.host_uses.for_each([&](timeline& timeline, host_use) {
-      commands.push_back({&timeline, timeline.stream->fence()});
+      add({&timeline, timeline.stream->fence()});
     });
   });
   return commands;

@@ -16,7 +16,7 @@ open_capture* capture_joined_by(const stream_state& stream) {
 bool captures_unannounced(stream_state& stream) {
   const std::uint32_t announced = stream.captures_begun.get();
   if ((task_on(stream) == nullptr && !stream.has_host_launches()) || stream.captured.is_open() ||
-      stream.device.driver->graphs() == nullptr || stream.facts.transient)
+      stream.device.driver->graphs() == nullptr || stream.is_transient())
     return false;
   const device_guard here{stream.device};
   return stream.is_capturing() && stream.captures_begun.get() == announced;
@@ -44,7 +44,7 @@ open_capture::open_capture(task_state& task, graph_state& graph)
   task.capture = this;
 
   // The device actor may be asking the driver about this stream. It will not from now on.
-  ask_and_wait<flush>(device_.actor);
+  nofail([this] { ask_and_wait<flush>(device_.actor); });
 }
 
 open_capture::~open_capture() {
@@ -57,11 +57,11 @@ open_capture::~open_capture() {
   for (auto& [born, kept] : born_)
     graph_.add(overwrite(kept));
 
-  ask_and_wait<flush>(device_.actor); // A free by pointer may still be in a mailbox.
+  nofail([this] { ask_and_wait<flush>(device_.actor); }); // A free may still be in a mailbox.
   task_.stream.captured.close(
       [this](block& dropped) { graph_.add(use(handle_access::make_buffer(dropped))); });
   for (task_body& closure : task_.work.inline_bodies)
-    graph_.closures.push_back(std::move(closure));
+    nofail([&] { graph_.closures.push_back(std::move(closure)); });
   device_.reaper.send(capture_ended{});
 }
 
@@ -130,7 +130,7 @@ void open_capture::end_piece() {
     failure_ = device_.fail(ended, "ending a capture");
   if (piece != nullptr) {
     device_.reaper.send(keep_graph{piece});
-    graph_.pieces.push_back(piece);
+    nofail([&] { graph_.pieces.push_back(piece); });
   }
 }
 

@@ -29,11 +29,11 @@ graph_state::~graph_state() {
 void graph_state::add(const access& repeated) {
   block& touched = handle_access::block_of(repeated);
   check_reach(handle_access::state_of(origin), touched);
-  const auto [entry, is_new] =
-      declared_.emplace(std::pair{&touched, repeated.mode() == access_mode::use}, accesses.size());
+  const std::pair key{&touched, repeated.mode() == access_mode::use};
+  const auto [entry, is_new] = nofail([&] { return declared_.emplace(key, accesses.size()); });
   if (is_new) {
-    shares.push_back(share(touched));
-    accesses.push_back(repeated);
+    nofail([&] { shares.push_back(share(touched)); }); // The end of a capture comes here too.
+    nofail([&] { accesses.push_back(repeated); });
   } else if (accesses[entry->second].mode() == access_mode::read && writes(repeated.mode())) {
     // What a replay overwrites and then reads is not one of its inputs, but this one is.
     accesses[entry->second] = write(shares[entry->second]);

@@ -45,7 +45,10 @@ struct source {
                std::span<block* const> blocks) const {
     std::vector<buffer> buffers;
     std::vector<detail::command_id> clears;
-    buffers.reserve(blocks.size());
+    detail::nofail([&] { // The blocks have no other owner.
+      buffers.reserve(blocks.size());
+      clears.reserve(blocks.size());
+    });
     for (block* each : blocks)
       buffers.push_back(own(*each));
     try {
@@ -145,17 +148,19 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
 
-  device.runtime.record(event::wait_began{&device, request->number, request->total_bytes},
-                        "waiting for memory");
-  answer.before_answering([&device, &account, &length, kind, number = request->number,
-                           budget = request->budget,
-                           alive = device.runtime.shared_from_this()](bool cancelled) {
+  device.runtime.record(
+      event::wait_began{&device, request->number, request->total_bytes, request->budget.get()},
+      "waiting for memory");
+  const auto leave = [&device, &account, &length, kind, number = request->number,
+                      budget = request->budget,
+                      alive = device.runtime.shared_from_this()](bool cancelled) {
     length.waiter_answered();
     account.published.waiters.subtract(1);
     device.runtime.record(event::wait_ended{&device, number}, "waiting for memory");
     if (cancelled)
       device.actor.send(withdraw{kind, number});
-  });
+  };
+  answer.before_answering(nofail([&] { return callable<bool>{leave}; })); // It is counted already.
   if (options.stop != nullptr)
     request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
 

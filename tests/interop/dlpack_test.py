@@ -3,25 +3,27 @@
 python dlpack_test.py BRIDGE
 """
 
-import atexit
 import ctypes
+import itertools
+import subprocess
 import sys
 import threading
 import unittest
 import weakref
+from pathlib import Path
 
 import numpy as np
 import torch
 
 # Its calls give up the interpreter's lock, which NumPy's deleter takes on troupe's thread.
-troupe = ctypes.CDLL(sys.argv.pop(1))
-troupe.has_versions.restype = ctypes.c_bool
+BRIDGE = sys.argv.pop(1)
+troupe = ctypes.CDLL(BRIDGE)
+troupe.has_versions.restype = troupe.queue_doubling.restype = ctypes.c_bool
 troupe.export_current.restype = troupe.address.restype = ctypes.c_void_p
 troupe.import_current.argtypes = [ctypes.c_void_p, ctypes.c_bool]
 troupe.error_text.restype = ctypes.c_char_p
 troupe.sum.restype = ctypes.c_float
 troupe.live_bytes.restype = ctypes.c_size_t
-atexit.register(troupe.shut_down)  # Waits for the deleters while they can still take that lock.
 
 python = ctypes.pythonapi
 python.PyCapsule_New.restype = ctypes.py_object
@@ -123,6 +125,13 @@ class Exchange(unittest.TestCase):
                 troupe.release()
                 self.assertTrue(gone.wait(60))
 
+    def test_python_may_exit_with_an_import_alive_or_on_its_way_out(self):
+        program = [sys.executable, Path(__file__).with_name("python_exit.py"), BRIDGE]
+        for case in itertools.product(("numpy", "torch"), ("dropped", "queued", "alive")):
+            with self.subTest(case=case):
+                done = subprocess.run([*program, *case], capture_output=True, timeout=100)
+                self.assertEqual((done.returncode, done.stderr), (0, b""))
+
     def test_every_layout_survives_the_round_trip(self):
         cube = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
         views = [cube.T, cube[:, ::-1, 1::2], cube[::-1, 2], cube[:0], cube[1, 1, 1, ...], cube > 5]
@@ -138,6 +147,9 @@ class Exchange(unittest.TestCase):
         troupe.make(1, 1)
         self.assertFalse(np.from_dlpack(Exported(True, read_only=True)).flags.writeable)
         self.assertEqual(import_array(np.broadcast_to(np.float32(1), (3, 3)), True), 1)
+        self.assertFalse(troupe.queue_doubling())
+        self.assertIn(b"imported as read-only", troupe.error_text())
+        self.assertEqual(troupe.sum(), 1)
 
     @needs_versions
     def test_another_major_version_is_refused_and_deleted(self):

@@ -3,6 +3,8 @@
 /// @file
 /// What a `device_actor` is asked, and answers. This header needs no CAF.
 
+#include "troupe/saturating_time.hpp"
+
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -42,7 +44,7 @@ namespace msg {
 /// in a request within `device_actor_options::claim_time`, or they give up their memory until then.
 struct allocate {
   std::vector<std::uint64_t> sizes{};
-  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
+  saturating_duration timeout = std::chrono::nanoseconds::max();
   std::int32_t priority = 0;
 };
 
