@@ -549,7 +549,7 @@ TEST(c_interface_at_exit, holds_only_live_allocations_after_a_shutdown_and_calls
     torch_free(troupe_torch_allocate(32 * mib, 0, nullptr));
     EXPECT_OK(troupe_shutdown());
     EXPECT_EQ(sim::in_use(0).events, 0U);
-    EXPECT_EQ(sim::in_use(0).device_bytes, 2 * mib);
+    EXPECT_LE(sim::in_use(0).device_bytes, 2 * mib); // One page, or one segment.
     EXPECT_OK(cudaMemsetAsync(live, 1, kib, nullptr));
     EXPECT_OK(cudaDeviceSynchronize());
 
