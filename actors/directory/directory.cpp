@@ -130,6 +130,10 @@ void directory::start_actors(device_state& device) {
   // No address opens until all three have started; if one cannot, the others stop again.
   auto reaper =
       actors.spawn<reaper_message>("troupe-reaper", std::make_unique<detail::reaper>(device));
+  // It calls the driver as it starts, and nothing else would keep that from coming much later.
+  ask<void>([&](promise<void> started) {
+    reaper->receive(job{[started = std::move(started)]() mutable { started.succeed(); }});
+  });
   auto release =
       actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device));
   device.actor.open(actors.spawn<device_message>(
