@@ -214,10 +214,17 @@ device_actor::verdict device_actor::serve(share_memory& wanted) {
 }
 
 device_actor::verdict device_actor::serve(wrap_range& wanted) {
-  const auto heaps = main_.recall_all();
-  if (!heaps)
+  const auto heaps = wanted.on_this_device ? main_.recall_all() : std::vector<heap*>{};
+  const heap* pinned = pinned_.recall(*device_.pinned_heap);
+  if (!heaps || pinned == nullptr)
     return heap_set::delay::borrower;
-  wanted.answer.succeed(wraps_.add(wanted.memory, *heaps));
+  aliases found;
+  pinned->find_buffers(wanted.memory, found.buffers);
+  for (const heap* each : *heaps)
+    each->find_buffers(wanted.memory, found.buffers);
+  if (wanted.on_this_device)
+    found.range = wraps_.add(wanted.memory);
+  wanted.answer.succeed(std::move(found));
   return {};
 }
 

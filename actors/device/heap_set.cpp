@@ -187,6 +187,7 @@ graph_pool_state* heap_set::open_graph_pool() {
     chosen->pool->whole.owner = chosen;
   }
   chosen->pool->whole.host_uses.clear();
+  chosen->pool->whole.tenants.set(no_tenant);
   chosen->set_aside(true);
   return chosen->pool;
 }

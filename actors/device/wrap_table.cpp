@@ -17,12 +17,8 @@ int width_of(extent memory) noexcept {
 
 } // namespace
 
-aliases wrap_table::add(extent memory, const std::vector<heap*>& heaps) {
+std::shared_ptr<wrapped_range> wrap_table::add(extent memory) {
   assert(!memory.empty());
-  aliases found;
-  for (const heap* each : heaps)
-    each->find_buffers(memory, found.buffers);
-
   const auto [first, last] = bounds_of(memory);
   ranges& alike = by_size_[width_of(memory)];
   if (!alike.contains({first, last})) {
@@ -39,10 +35,7 @@ aliases wrap_table::add(extent memory, const std::vector<heap*>& heaps) {
 
   entry& own = alike.at({first, last});
   ++own.wraps;
-  found.range = own.range;
-  for (block* each : found.buffers)
-    each->graphs.add();
-  return found;
+  return own.range;
 }
 
 void wrap_table::remove(extent memory) noexcept {

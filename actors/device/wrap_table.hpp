@@ -1,19 +1,17 @@
 #pragma once
 
 #include "actors/heap/aliases.hpp"
-#include "actors/heap/heap.hpp"
 
 #include <map>
 #include <memory>
-#include <vector>
 
 namespace troupe::detail {
 
 /// The ranges that are wrapped on one device, or were and still have work. The device actor's.
 class wrap_table {
 public:
-  /// Counts one more wrap of the range. @pre `heaps` are all the device's, and recalled.
-  aliases add(extent memory, const std::vector<heap*>& heaps);
+  /// Counts one more wrap of the range.
+  std::shared_ptr<wrapped_range> add(extent memory);
 
   /// @pre The range has been added, and that wrap's work has finished.
   void remove(extent memory) noexcept;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "actors/order/access_history.hpp"
-#include "troupe/fwd.hpp"
+#include "actors/heap/block.hpp"
 
 #include <memory>
 #include <vector>
@@ -26,5 +25,14 @@ struct aliases {
   std::vector<block*> buffers; ///< troupe's own blocks there. The wrap has a share of each.
   bool planned = false;        ///< It is a block in fast memory, which is `range`, and no wrap.
 };
+
+/// Visits the block, and troupe's own that it lies in.
+template <class Fn>
+void for_each_block(block& touched, Fn visit) {
+  visit(touched);
+  if (touched.aliases != nullptr)
+    for (block* each : touched.aliases->buffers)
+      visit(*each);
+}
 
 } // namespace troupe::detail

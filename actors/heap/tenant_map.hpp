@@ -26,6 +26,12 @@ public:
   [[nodiscard]] tenant_id get() const noexcept { return id_.load(std::memory_order_relaxed); }
   void set(tenant_id only) noexcept { id_.store(only, std::memory_order_relaxed); }
 
+  /// Makes it this tenant's, unless it is another's.
+  [[nodiscard]] bool claim(tenant_id only) noexcept {
+    tenant_id seen = no_tenant;
+    return id_.compare_exchange_strong(seen, only) || seen == only;
+  }
+
   void add(tenant_id writer) noexcept {
     for (tenant_id seen = get();
          either(seen, writer) != seen && !id_.compare_exchange_weak(seen, either(seen, writer));) {

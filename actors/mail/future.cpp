@@ -1,6 +1,7 @@
 #include "troupe/detail/future_state.hpp"
 
 #include "actors/mail/address.hpp"
+#include "actors/sync/flag.hpp"
 #include "actors/sync/nofail.hpp"
 #include "base/log.hpp"
 
@@ -30,6 +31,10 @@ bool future_core::fail(const error& why) noexcept {
   return complete(&why);
 }
 
+bool future_core::fail(const error& why, std::shared_ptr<flag> read) noexcept {
+  return complete(&why, std::move(read));
+}
+
 bool future_core::cancel() noexcept {
   return !decided() && fail(nofail([] {
     return error{errc::cancelled, "the wait was cancelled"};
@@ -54,7 +59,11 @@ bool future_core::ready() const noexcept {
 }
 
 const error* future_core::failure() const noexcept {
-  return ready() && failure_ ? &*failure_ : nullptr;
+  if (!ready() || !failure_)
+    return nullptr;
+  if (read_)
+    read_->set();
+  return &*failure_;
 }
 
 void future_core::wait() const {
@@ -84,11 +93,12 @@ void future_core::then(job continuation) noexcept {
     run_continuation();
 }
 
-bool future_core::complete(const error* why) noexcept {
+bool future_core::complete(const error* why, std::shared_ptr<flag> read) noexcept {
   if ((flags_.fetch_or(claimed) & claimed) != 0)
     return false;
   if (why != nullptr)
     failure_.emplace(*why);
+  read_ = std::move(read);
   if (leave_)
     std::exchange(leave_, {})(why != nullptr && why->code() == errc::cancelled);
   const unsigned before = flags_.fetch_or(completed);

@@ -120,6 +120,7 @@ struct share_memory {
 
 struct wrap_range {
   extent memory;
+  bool on_this_device; ///< Otherwise it is on the host, and can only lie in pinned memory.
   promise<aliases> answer;
 };
 

@@ -29,7 +29,7 @@ public:
     });
   }
 
-  void note_read() noexcept { failure_->taken.set(); }
+  [[nodiscard]] flag& read() const noexcept { return failure_->taken; }
 
   void spread_to(stream_state& stream) {
     const failed_stream added{&stream, stream.generation()};
@@ -58,14 +58,19 @@ void fail_command(outcome& failed, const error& why, const outcome* input) {
                       : std::make_shared<failure_report>(why, failed.command);
   failed.report->spread_to(*failed.command.timeline->stream);
   if (failed.expected.is_set())
-    failed.report->note_read();
+    failed.report->read().set();
   failed.failure.set(why);
 }
 
 void note_read(const outcome& failed) noexcept {
   assert(failed.failure.get() != nullptr);
   if (failed.report)
-    failed.report->note_read();
+    failed.report->read().set();
+}
+
+void pass_failure(const outcome& from, future_core& to) noexcept {
+  if (const error* why = from.failure.get())
+    to.fail(*why, {from.report, from.report ? &from.report->read() : nullptr});
 }
 
 void failure_tally::take(const std::shared_ptr<unread_failure>& found) noexcept {

@@ -3,6 +3,7 @@
 // Failures that the program can no longer learn of, except from a sync.
 
 #include "actors/order/outcome.hpp"
+#include "troupe/detail/future_state.hpp"
 
 #include <array>
 #include <atomic>
@@ -19,6 +20,9 @@ void fail_command(outcome& failed, const error& why, const outcome* input = null
 
 /// Says that the program has been given the command's failure. @pre It has one.
 void note_read(const outcome& failed) noexcept;
+
+/// Fails the future if the command has failed. That counts as read once the program looks at it.
+void pass_failure(const outcome& from, future_core& to) noexcept;
 
 /// One failure, which may be listed with several streams. Whoever sets `taken` reports it.
 struct unread_failure {

@@ -75,7 +75,7 @@ bool stream_actor::can_issue(const command& head) {
       return false;
 
   // The owner of an adopted stream may be waiting to destroy it, so its last commands must go out.
-  const std::uint64_t most = last_ && !stream_.owned
+  const std::uint64_t most = !stream_.owned && (last_ || stream_.is_transient())
                                  ? event_ring::capacity
                                  : std::min(event_ring::capacity, driver_.traits().max_unfinished);
   progress& finished = stream_.timeline.finished;

@@ -14,7 +14,7 @@ cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : gpu_facts
 
   // A stream takes 56 pending events that let a waiter sleep. The next record blocks, and so does
   // any thread that allocates or makes an event or a stream meanwhile.
-  traits.max_unfinished = 48;
+  traits.max_unfinished = 54;
   traits.compute_major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   traits.compute_minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   traits.multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);

@@ -56,9 +56,12 @@ void* aligned(void* start, std::size_t alignment) noexcept {
          (-reinterpret_cast<std::uintptr_t>(start) & (alignment - 1));
 }
 
-/// Blocks until the work of a new block's earlier owners has finished. All of it has been launched.
+/// Blocks until the work of a new block's earlier owners has finished, and the clearing of their
+/// bytes. All of it has been launched. A block that another heap has lent has no other work.
 void outwait_owners(stream_state& stream, const detail::block& allocated) {
-  if (stream.timeline.finished.reached(allocated.ready_after))
+  const bool being_cleared = allocated.cleared && !allocated.foreign.empty();
+  if (!being_cleared && (allocated.owner != stream.scratch ||
+                         stream.timeline.finished.reached(allocated.ready_after)))
     return;
   if (task_on(stream) != nullptr) { // It may be the last owner itself, and has no event yet.
     if (const auto waited = stream.device.driver->wait_for_stream(stream.facts.native); !waited)
@@ -127,8 +130,7 @@ void* detail::stream_memory::take(std::size_t bytes, std::size_t alignment, bool
   void* const start = allocated.memory.begin;
   void* const pointer = aligned(start, alignment);
   try {
-    // A block that another heap has lent is idle already.
-    if (idle && allocated.owner == stream.scratch)
+    if (idle)
       outwait_owners(stream, allocated);
     if (pointer != start)
       shared_->starts.insert(pointer, start);

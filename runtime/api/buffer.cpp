@@ -1,5 +1,6 @@
 #include "troupe/buffer.hpp"
 
+#include "actors/heap/aliases.hpp"
 #include "actors/shared/block_usage.hpp"
 #include "actors/shared/drop.hpp"
 #include "runtime/core/completion.hpp"
@@ -13,8 +14,10 @@ namespace troupe {
 namespace {
 
 bool has_memory(const detail::block* owned) noexcept {
-  return owned != nullptr && (owned->purpose == detail::block_purpose::wrapped ||
-                              !owned->owner->device.memory_closed.is_set());
+  if (owned == nullptr || !owned->owner->device.memory_closed.is_set())
+    return owned != nullptr;
+  return owned->purpose == detail::block_purpose::wrapped &&
+         (owned->aliases == nullptr || owned->aliases->buffers.empty());
 }
 
 /// Gives up one share of a block that graphs own too. Returns whether it was the last.

@@ -5,6 +5,7 @@
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
 #include "runtime/memory/async_allocation.hpp"
+#include "runtime/memory/clearing.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -77,14 +78,9 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
   stream.note_work(position.number, /*is_barrier=*/options.captures);
   for (const command_id wait : work.waits)
     timeline.note_wait(position.number, wait);
-  const budget_state* charged = work.terms ? work.terms->budget.get() : nullptr;
-  for (const access& each : accesses) {
-    block& touched = handle_access::block_of(each);
-    note_access_by(touched, each.mode(), work.result);
-    if (charged != nullptr && each.mode() != access_mode::read)
-      touched.tenants.add(&touched.owner->device == &stream.device ? charged->tenant
-                                                                   : several_tenants);
-  }
+  for (const access& each : accesses)
+    note_access_by(handle_access::block_of(each), each.mode(), work.result);
+  spread_tenants(stream.device, work.terms ? work.terms->budget.get() : nullptr, accesses);
   if (options.writes != nullptr) {
     options.writes->whole.users.raise(position);
     options.writes->whole.writes.raise(position);

@@ -264,11 +264,8 @@ void stream::download_bytes(const access& from, std::shared_ptr<detail::future_c
 
   const auto& outcome = handle_access::outcome_of(copied);
   detail::when_finished({outcome->command}, [outcome, result = std::move(result)] {
-    const error* why = outcome->failure.get();
-    if (why == nullptr)
-      result->succeed();
-    else if (const bool awaited = !result->is_unwanted(); result->fail(*why) && awaited)
-      note_read(*outcome);
+    pass_failure(*outcome, *result);
+    result->succeed(); // Unless that has failed it.
   });
 }
 

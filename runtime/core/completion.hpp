@@ -4,13 +4,12 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
 namespace troupe::detail {
 
-/// Gives the error that a wait ends with, if any. It is called only if the program will get that.
-using verdict = std::function<std::optional<error>()>;
+/// Fails the future of a wait that has ended, if there is reason to.
+using verdict = std::function<void(future_core&)>;
 
 /// Completes when `commands` have finished, as `judge` then says.
 future<void> after(runtime_state& runtime, std::vector<command_id> commands, verdict judge);

@@ -22,15 +22,6 @@ host_use host_use_for(access_mode mode) noexcept {
   return mode == access_mode::read ? host_use::reads : host_use::uses;
 }
 
-/// Visits the block, and troupe's own that it wraps.
-template <class Fn>
-void for_each_block(block& touched, Fn visit) {
-  visit(touched);
-  if (touched.aliases != nullptr)
-    for (block* each : touched.aliases->buffers)
-      visit(*each);
-}
-
 /// Visits the histories that have work on the block's memory. The blocks in fast memory are kept
 /// apart by their region, and so do not wait for each other's.
 template <class Fn>

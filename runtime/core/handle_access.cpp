@@ -29,9 +29,12 @@ void release_handle(stream_state& stream) noexcept {
     return;
   const bool waits = !stream.owned && stream.handle_count() <= 1 + stream.loan_count() &&
                      !must_not_wait() && is_idle(stream);
+  const auto actor = waits ? stream.actor : nullptr;
   const std::uint64_t last = stream.release();
-  if (waits && stream.timeline.issued.reached(std::min(stream.last_work(), last)))
-    await(stream.timeline.issued, last);
+  if (!waits || !stream.timeline.issued.reached(std::min(stream.last_work(), last)))
+    return;
+  actor->send(dependency_ready{}); // It may have parked at a bound that no longer holds.
+  await(stream.timeline.issued, last);
 }
 
 } // namespace troupe::detail

@@ -154,6 +154,8 @@ block* allocate(shared_heap& heap, std::size_t bytes, const allocation_options& 
   if (allocated == nullptr ||
       (options.charged.budget != nullptr && !clear_or_release(heap, *allocated, options)))
     return nullptr;
+  if (heap.kind == memory_kind::pinned)
+    clear_pinned(*allocated);
   allocated->stream = nullptr;
   return allocated;
 }

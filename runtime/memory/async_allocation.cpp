@@ -44,28 +44,28 @@ struct source {
   void deliver(const std::shared_ptr<detail::future_state<Value>>& result,
                std::span<block* const> blocks) const {
     std::vector<buffer> buffers;
-    std::vector<detail::command_id> clears;
-    detail::nofail([&] { // The blocks have no other owner.
-      buffers.reserve(blocks.size());
-      clears.reserve(blocks.size());
-    });
+    detail::nofail([&] { buffers.reserve(blocks.size()); }); // The blocks have no other owner.
     for (block* each : blocks)
       buffers.push_back(own(*each));
+    std::uint64_t last_clear = 0;
     try {
       for (block* each : blocks)
         if (each->budget)
-          clears.push_back(clear_for_waiter(*each->budget, *each, heap));
+          last_clear = std::max(last_clear, clear_for_waiter(*each->budget, *each, heap).number);
     } catch (const error& why) {
       buffers.clear();
       result->fail(why);
       return;
     }
-    when_finished(std::move(clears), [result, buffers = std::move(buffers)]() mutable {
+    auto hand_over = [result, buffers = std::move(buffers)]() mutable {
       if constexpr (std::is_same_v<Value, buffer>)
         result->deliver(std::move(buffers.front()));
       else
         result->deliver(std::move(buffers));
-    });
+    };
+    if (last_clear == 0)
+      return hand_over();
+    heap.timeline->issued.when(last_clear, detail::nofail_job(std::move(hand_over)));
   }
 
   detail::shared_heap& heap;

@@ -1,7 +1,10 @@
 #include "runtime/memory/clearing.hpp"
 
+#include "actors/heap/aliases.hpp"
 #include "runtime/core/device_guard.hpp"
+#include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/memory/allocation.hpp"
 
 #include <cassert>
 
@@ -68,17 +71,53 @@ command_id clear_in_stream_order(timeline& timeline, block& allocated) {
   return clear;
 }
 
+/// A replay may write on any buffer of its pool, so no clearing could keep two tenants apart there.
+void claim_pool(const budget_state& tenant, graph_pool_state& pool) {
+  if (!pool.whole.tenants.claim(tenant.tenant))
+    throw error{errc::not_supported, "the budget \"" + tenant.name +
+                                         "\" cannot allocate in a graph pool that another budget "
+                                         "uses; give each tenant a pool of its own"};
+}
+
 } // namespace
 
+void spread_tenants(const device_state& device, const budget_state* tenant,
+                    std::span<const access> accesses) {
+  // Each device numbers its own tenants.
+  const auto across = [&](const block& other, tenant_id id) {
+    return id == no_tenant || &other.owner->device == &device ? id : several_tenants;
+  };
+  tenant_id seen = tenant != nullptr ? tenant->tenant : no_tenant;
+  for (const access& each : accesses)
+    if (each.mode() != access_mode::overwrite)
+      for_each_block(handle_access::block_of(each), [&](const block& source) {
+        seen = either(seen, across(source, source.tenants.get()));
+      });
+  if (seen == no_tenant)
+    return;
+  for (const access& each : accesses)
+    if (each.mode() != access_mode::read)
+      for_each_block(handle_access::block_of(each),
+                     [&](block& target) { target.tenants.add(across(target, seen)); });
+}
+
+void clear_pinned(const block& allocated) noexcept {
+  const budget_state* tenant = tasks_budget(allocated.owner->device);
+  if (tenant != nullptr && tenant->clears && allocated.purpose == block_purpose::buffer)
+    std::fill(allocated.memory.begin, allocated.memory.end, std::byte{});
+}
+
 void clear_for(const budget_state& tenant, block& allocated, const block_owner& asked_of) {
-  if (tenant.clears && !allocated.memory.empty()) {
-    if (asked_of.pool != nullptr) // In each replay, since another graph may have run there since.
-      clear_now(running_task->stream, allocated.memory);
-    else if (!allocated.foreign.empty() && asked_of.rule == reuse_rule::in_stream_order)
+  if (asked_of.pool != nullptr)
+    claim_pool(tenant, *asked_of.pool);
+  if (tenant.clears && !allocated.foreign.empty()) {
+    if (asked_of.rule == reuse_rule::in_stream_order)
       clear_in_stream_order(*asked_of.timeline, allocated);
-    else if (!allocated.foreign.empty())
-      clear_now(*asked_of.timeline->stream, allocated.foreign);
+    else
+      clear_now(asked_of.pool != nullptr ? running_task->stream : *asked_of.timeline->stream,
+                allocated.foreign);
   }
+  // In a pool the clearing is a part of the graph, which may never be launched.
   allocated.cleared = tenant.clears && asked_of.pool == nullptr;
   allocated.tenants.set(tenant.tenant);
 }

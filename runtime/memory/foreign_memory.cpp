@@ -6,6 +6,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
+#include <algorithm>
 #include <limits>
 
 namespace troupe {
@@ -54,6 +55,23 @@ struct wrapped_block final : detail::block, detail::block_owner {
   std::shared_ptr<detail::device_state> kept;
 };
 
+/// The caller has the memory, and so stands for an owner of each buffer there.
+detail::aliases share_aliases(detail::device_state& on, detail::extent memory) {
+  std::vector<detail::block*> pinned;
+  if (on.where.on_host())
+    on.runtime.devices.for_each([&](detail::device_state& gpu) {
+      if (&gpu != &on && gpu.is_open.is_set() && gpu.pinned_memory.reserved_bytes() != 0)
+        std::ranges::copy(
+            detail::ask_and_wait<detail::wrap_range>(gpu.actor, memory, false).buffers,
+            std::back_inserter(pinned));
+    });
+  detail::aliases found = detail::ask_and_wait<detail::wrap_range>(on.actor, memory, true);
+  detail::nofail([&] { found.buffers.insert(found.buffers.end(), pinned.begin(), pinned.end()); });
+  for (detail::block* each : found.buffers)
+    each->graphs.add();
+  return found;
+}
+
 } // namespace
 
 buffer device::wrap_memory(void* pointer, std::size_t bytes, detail::job on_release) const {
@@ -71,7 +89,7 @@ buffer device::wrap_memory(void* pointer, std::size_t bytes, detail::job on_rele
   made->purpose = detail::block_purpose::wrapped;
   made->requested_bytes = bytes;
   if (bytes != 0) {
-    made->others = detail::ask_and_wait<detail::wrap_range>(state().actor, made->memory);
+    made->others = share_aliases(state(), made->memory);
     made->aliases = &made->others;
   }
   made->on_release = std::move(on_release);

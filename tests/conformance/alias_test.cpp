@@ -96,6 +96,15 @@ TEST_P(conformance, a_wrap_of_a_buffers_memory_is_ordered_with_it_and_keeps_it) 
   EXPECT_EQ(dev.stats().live_bytes, next.size());
 }
 
+TEST_P(conformance, the_hosts_wrap_of_pinned_memory_is_ordered_with_its_buffer) {
+  buffer pinned = dev.allocate_pinned(kib);
+  const device cpu = rt->device("cpu");
+  const buffer wrapped = cpu.wrap(pinned.data(), kib);
+  expect_ordered(s1, pinned, cpu.make_stream(), wrapped, 2);
+  rt->shutdown();
+  EXPECT_EQ(wrapped.data(), nullptr);
+}
+
 TEST_P(conformance, a_wrap_of_fast_memory_is_ordered_with_the_planned_buffer_there) {
   for (const std::size_t size : {kib, 2 * kib}) {
     s1.set_fast_memory(s1.allocate(size)).get();

@@ -155,6 +155,33 @@ TEST_P(conformance, what_a_tenants_task_writes_in_a_buffer_with_no_budget_is_its
   EXPECT_EQ(contents(s1, next), bytes(kib, 0));
 }
 
+TEST_P(conformance, a_tenants_bytes_stay_its_own_through_a_copy_and_a_wrap) {
+  const budget a = dev.make_budget("a", mib);
+  const budget b = dev.make_budget("b", mib);
+  buffer own = s1.allocate(kib, a);
+  s1.fill(own, secret);
+  buffer plain = s1.allocate(kib);
+  const void* address = plain.data();
+  buffer wrapped = dev.wrap(plain.data(), kib);
+  s1.copy(wrapped, own).sync().get();
+  wrapped = {};
+  plain = {};
+  const buffer next = s1.allocate(kib, b);
+  ASSERT_EQ(next.data(), address);
+  EXPECT_EQ(contents(s1, next), bytes(kib, 0));
+}
+
+TEST_P(conformance, pinned_memory_is_cleared_for_a_tenants_task) {
+  const budget tenant = dev.make_budget("a", mib);
+  std::fill_n(static_cast<std::uint8_t*>(dev.allocate_pinned(kib).data()), kib, secret);
+  s1.run({.budget = &tenant}, [&](task&) {
+    const buffer pinned = dev.allocate_pinned(kib);
+    EXPECT_EQ(std::count(static_cast<std::uint8_t*>(pinned.data()),
+                         static_cast<std::uint8_t*>(pinned.data()) + kib, 0),
+              1024);
+  });
+}
+
 TEST_P(conformance, memory_that_has_been_back_with_the_driver_is_cleared_too) {
   const budget a = dev.make_budget("a", mib);
   const budget b = dev.make_budget("b", mib);

@@ -104,6 +104,12 @@ TEST_P(conformance, a_future_that_is_dropped_or_cancelled_has_not_read_the_failu
   go.open();
   s1.wait({}).sync().get();
   EXPECT_ERROR(s1.sync().get(), task_failed, "bad batch");
+
+  future<void> only_awaited = s1.submit(reject_batch).sync();
+  s1.wait({}).sync().get();
+  EXPECT_NO_THROW(s1.sync().get());
+  only_awaited = {};
+  EXPECT_ERROR(s1.sync().get(), task_failed, "bad batch");
 }
 
 TEST_P(conformance, a_skip_that_the_caller_asked_for_fails_no_sync) {

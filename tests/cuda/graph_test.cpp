@@ -119,7 +119,7 @@ TEST_F(graphs, calls_that_wait_for_the_device_wait_for_the_end_of_a_capture) {
   EXPECT_TRUE(captured.get());
   closed.get();
   EXPECT_GE(trimmed.get(), 8 * mib);
-  EXPECT_EQ(sim::calls("cudaDeviceSynchronize"), 1U);
+  EXPECT_EQ(sim::calls("cudaDeviceSynchronize"), 2U); // The resource's, and one before the free.
 }
 
 TEST_F(graphs, a_capture_waits_for_such_a_call_to_end) {

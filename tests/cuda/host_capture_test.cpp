@@ -208,22 +208,17 @@ TEST_F(host_capture, that_a_task_begins_by_itself_gets_no_scratch_memory) {
   });
 }
 
-TEST_F(host_capture, clears_a_tenants_buffer_in_each_replay) {
-  const budget tenant = gpu.make_budget("a", mib);
+TEST_F(host_capture, keeps_a_second_tenant_out_of_its_pool) {
+  const budget first = gpu.make_budget("a", mib);
+  const budget second = gpu.make_budget("b", mib);
   capture_scope scope{adopted, {}, overwrite(out)};
   begin();
-  {
-    const buffer scratch = adopted.allocate(kib, tenant);
-    host->copy(out.data(), scratch.data(), kib);
-    host->fill(scratch.data(), 9, kib); // As another tenant's graph in that pool might.
-  }
+  host->fill(adopted.allocate(kib, first).data(), 9, kib);
+  EXPECT_TRUE(adopted.allocate(kib, first));
+  EXPECT_ERROR(adopted.allocate(kib, second), not_supported, "a pool of its own");
   end();
-  const graph memory = scope.end();
-  for (int round = 0; round < 2; ++round) {
-    adopted.record(memory);
-    replay();
-    EXPECT_EQ(contents(other, out), bytes(kib, 0));
-  }
+  EXPECT_TRUE(scope.end());
+  EXPECT_EQ(second.stats().used_bytes, 0U);
 }
 
 TEST_F(host_capture, that_an_exception_cuts_short_is_discarded) {

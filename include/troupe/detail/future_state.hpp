@@ -10,6 +10,7 @@
 namespace troupe::detail {
 
 class callbacks;
+class flag;
 
 template <class T, class Handler>
 class async_wait;
@@ -28,6 +29,9 @@ public:
   bool succeed() noexcept;
   bool fail(const error& why) noexcept;
   bool cancel() noexcept;
+
+  /// Fails it, and keeps `read`, to be set when someone looks at the failure.
+  bool fail(const error& why, std::shared_ptr<flag> read) noexcept;
 
   /// Says that nobody will look at the answer.
   void abandon() noexcept;
@@ -50,11 +54,12 @@ public:
   void then(job continuation) noexcept;
 
 private:
-  bool complete(const error* why) noexcept;
+  bool complete(const error* why, std::shared_ptr<flag> read = nullptr) noexcept;
   void run_continuation() noexcept;
 
   std::atomic<unsigned> flags_{0};
   std::optional<error> failure_;
+  std::shared_ptr<flag> read_;
   job continuation_;
   callable<bool> leave_;
   std::shared_ptr<callbacks> runner_;
