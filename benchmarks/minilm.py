@@ -118,11 +118,12 @@ def report(servers: dict[str, Server]) -> None:
 
 def main(program: str, rounds: str = "15") -> None:
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    common = [program, "--port", "0", "--model", model, "--max-batch", "32"]
     chooser = random.Random(1)
     with ExitStack() as stack:
         servers = {
             name: stack.enter_context(
-                closing(Server([program, "--port", "0", "--model", model, *options]))
+                closing(Server([*common, *options]))
             )
             for name, options in CONTENDERS.items()
         }

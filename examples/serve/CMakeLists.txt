@@ -7,13 +7,11 @@ if(NOT restinio_FOUND OR NOT TROUPE_PROMETHEUS_LIBRARY OR NOT TROUPE_PROMETHEUS_
   message(STATUS
     "troupe: not building troupe-serve, which needs RESTinio 0.6, Asio and prometheus-cpp 1.0")
   return()
-elseif(TROUPE_SANITIZE MATCHES thread)
-  return() # ThreadSanitizer cannot see ONNX Runtime's synchronisation. tests/asio runs under it.
 endif()
 
 # Asio and RESTinio take far longer to compile than these files do, so they are compiled once.
-set(with_asio http.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
-set(plain batch.cpp http_validator.cpp json.cpp metrics.cpp nearest.cpp options.cpp probe.cpp
+set(with_asio http.cpp listener.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
+set(plain batch.cpp http_validator.cpp json.cpp json_array.cpp metrics.cpp nearest.cpp options.cpp
   refusal.cpp request.cpp response.cpp tenants.cpp)
 add_executable(troupe-serve ${with_asio} ${plain})
 set_source_files_properties(${with_asio} PROPERTIES UNITY_GROUP with_asio)
@@ -51,11 +49,17 @@ if(TROUPE_ONNX_LIBRARY AND EXISTS ${TROUPE_ONNX_INCLUDE_DIR}/onnxruntime_c_api.h
   file(STRINGS ${TROUPE_ONNX_INCLUDE_DIR}/onnxruntime_c_api.h line REGEX "^#define ORT_API_VERSION ")
   string(REGEX MATCH "[0-9]+" onnx_version "${line}")
 endif()
-if(onnx_version GREATER_EQUAL 24)
-  target_sources(troupe-serve PRIVATE onnx.cpp)
-  target_compile_definitions(troupe-serve PRIVATE SERVE_HAS_ONNX=1)
+# Only ONNX's file format is used here, to rewrite graphs.
+find_library(TROUPE_ONNX_PROTO_LIBRARY onnx_proto)
+find_package(Protobuf QUIET)
+if(onnx_version GREATER_EQUAL 24 AND TROUPE_ONNX_PROTO_LIBRARY AND Protobuf_FOUND)
+  set(with_onnx onnx.cpp onnx_checks.cpp onnx_guards.cpp onnx_preconditions.cpp)
+  target_sources(troupe-serve PRIVATE ${with_onnx})
+  set_source_files_properties(${with_onnx} PROPERTIES UNITY_GROUP with_onnx)
+  target_compile_definitions(troupe-serve PRIVATE SERVE_HAS_ONNX=1 ONNX_ML=1 ONNX_NAMESPACE=onnx)
   target_include_directories(troupe-serve SYSTEM PRIVATE ${TROUPE_ONNX_INCLUDE_DIR})
-  target_link_libraries(troupe-serve PRIVATE ${TROUPE_ONNX_LIBRARY})
+  target_link_libraries(troupe-serve PRIVATE
+    ${TROUPE_ONNX_LIBRARY} ${TROUPE_ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
   # conda-forge's build needs the newer libstdc++ that lies beside it, which the loader finds.
   target_link_options(troupe-serve PRIVATE LINKER:--allow-shlib-undefined)
 endif()

@@ -16,8 +16,7 @@ std::size_t rows_of(const tensors& all) {
 
 batch::batch(std::shared_ptr<const tensors> first) : parts_{std::move(first)} {
   size_.rows = std::max(rows_of(*parts_[0]), std::size_t{1});
-  for (const tensor& each : *parts_[0])
-    size_.row_bytes += each.data.size() / size_.rows;
+  size_.row_bytes = bytes_of(*parts_[0]) / size_.rows;
 }
 
 bool batch::accepts(const tensors& other) const {

@@ -1,6 +1,9 @@
 #include "examples/serve/http.hpp"
 
+#include "examples/serve/connections.hpp"
 #include "examples/serve/limits.hpp"
+#include "examples/serve/listener.hpp"
+#include "examples/serve/path.hpp"
 #include "examples/serve/response.hpp"
 #include "examples/serve/validating_socket.hpp"
 
@@ -8,82 +11,58 @@
 #include <asio/co_spawn.hpp>
 #include <restinio/http_server.hpp>
 
-#include <list>
-#include <map>
-
 namespace serve {
 namespace {
-
-/// Knows the open connections, and cancels the requests of one that closes.
-class connections {
-public:
-  [[nodiscard]] std::size_t count() const { return open_.size(); }
-
-  /// Fires when the connection closes, if the caller has kept it.
-  std::shared_ptr<asio::cancellation_signal> watch(restinio::connection_id_t id) {
-    auto signal = std::make_shared<asio::cancellation_signal>();
-    watchers& all = open_.at(id);
-    all.remove_if([](const auto& each) { return each.expired(); });
-    all.push_back(signal);
-    return signal;
-  }
-
-  // RESTinio calls these two.
-
-  restinio::ip_blocker::inspection_result_t
-  inspect(const restinio::ip_blocker::incoming_info_t&) noexcept {
-    return count() < limits::open_connections ? restinio::ip_blocker::allow()
-                                              : restinio::ip_blocker::deny();
-  }
-
-  void state_changed(const restinio::connection_state::notice_t& notice) {
-    if (restinio::holds_alternative<restinio::connection_state::accepted_t>(notice.cause()))
-      open_[notice.connection_id()];
-    else if (const auto closed = open_.extract(notice.connection_id()))
-      for (const auto& each : closed.mapped())
-        if (const auto signal = each.lock())
-          signal->emit(asio::cancellation_type::terminal);
-  }
-
-private:
-  using watchers = std::list<std::weak_ptr<asio::cancellation_signal>>;
-  std::map<restinio::connection_id_t, watchers> open_;
-};
 
 struct server_traits : restinio::default_single_thread_traits_t {
   using stream_socket_t = validating_socket;
   using connection_state_listener_t = connections;
-  using ip_blocker_t = connections;
 };
+
+std::optional<std::string_view> find_header(const restinio::request_t& in, std::string_view name) {
+  std::optional<std::string_view> found;
+  in.header().for_each_value_of(name, [&](std::string_view value) {
+    value = value.substr(0, value.find_last_not_of(" \t") + 1); // The parser trims only the start.
+    if (found.value_or(value) != value)
+      reject("the header {} is given twice, with different values", name);
+    found = value;
+    return restinio::http_header_fields_t::continue_enumeration();
+  });
+  return found;
+}
 
 } // namespace
 
 class http_server::state {
 public:
   state(asio::io_context& loop, const asio::ip::tcp::endpoint& where, handler respond)
-      : respond_(std::move(respond)),
-        server_(restinio::external_io_context(loop), settings(where)) {
-    server_.open_sync();
+      : loop_(loop), respond_(std::move(respond)), settings_(make_settings()),
+        listener_(loop, where, std::bind_front(&state::connect, this)) {
+    timers_->start();
   }
+
+  state(const state&) = delete;
+  state& operator=(const state&) = delete;
+  ~state() { timers_->stop(); }
+
+  [[nodiscard]] asio::ip::tcp::endpoint endpoint() const { return listener_.endpoint(); }
+  void cut_off() const { connections_->cut_off(); }
 
   void report_if_idle() const {
     if (owed_ == 0 && on_idle)
       on_idle();
   }
 
-  asio::ip::tcp::endpoint bound;
   std::function<void()> on_idle;
 
 private:
-  restinio::server_settings_t<server_traits> settings(const asio::ip::tcp::endpoint& where) {
-    return restinio::server_settings_t<server_traits>{}
-        .address(where.address())
-        .port(where.port())
-        .acceptor_post_bind_hook([this](auto& acceptor) { bound = acceptor.local_endpoint(); })
-        .socket_options_setter(
-            [](auto& socket) { socket.set_option(asio::ip::tcp::no_delay{true}); })
-        .connection_state_listener(connections_)
-        .ip_blocker(connections_)
+  // These are what RESTinio's own server puts behind its acceptor.
+  using connection = restinio::impl::connection_t<server_traits>;
+  using connection_settings = restinio::impl::connection_settings_t<server_traits>;
+
+  std::shared_ptr<connection_settings> make_settings() {
+    restinio::server_settings_t<server_traits> wanted;
+    wanted.connection_state_listener(connections_)
         .buffer_size(limits::header_bytes)
         // With room for a second request it goes on reading, and so sees the client hang up.
         .max_pipelined_requests(2)
@@ -94,6 +73,20 @@ private:
           accept(request);
           return restinio::request_accepted();
         });
+    return std::make_shared<connection_settings>(
+        std::move(wanted),
+        restinio::impl::create_parser_settings<server_traits::http_methods_mapper_t>(), timers_);
+  }
+
+  void connect(asio::ip::tcp::socket accepted) {
+    if (connections_->count() >= most_connections_)
+      return;
+    asio::error_code ignored; // The first read reports a connection that has failed.
+    accepted.set_option(asio::ip::tcp::no_delay{true}, ignored);
+    connections_->add(++last_id_, accepted.native_handle());
+    std::make_shared<connection>(last_id_, validating_socket{std::move(accepted)}, settings_,
+                                 restinio::endpoint_t{}, connection::lifetime_monitor_t{nullptr})
+        ->init();
   }
 
   void accept(const restinio::request_handle_t& request) {
@@ -103,20 +96,17 @@ private:
       send(*request, failure ? write_refusal(refusal::from(failure)) : std::move(response));
     };
     ++owed_;
-    asio::co_spawn(server_.io_context(), handle(*request),
-                   asio::bind_cancellation_slot(hang_up->slot(), finish));
+    asio::co_spawn(loop_, handle(*request), asio::bind_cancellation_slot(hang_up->slot(), finish));
   }
 
   asio::awaitable<http_response> handle(const restinio::request_t& given) {
     http_request request;
     request.method = given.header().method().c_str();
-    request.path = given.header().path();
+    request.path = normal_path(given.header().path());
     request.body = given.body();
     request.open_connections = connections_->count();
-    request.header = [&](std::string_view name) -> std::optional<std::string_view> {
-      const std::string* value = given.header().try_get_field(name);
-      return value != nullptr ? std::optional<std::string_view>{*value} : std::nullopt;
-    };
+    request.most_connections = served_connections_;
+    request.header = [&](std::string_view name) { return find_header(given, name); };
     co_return co_await respond_(request);
   }
 
@@ -126,35 +116,43 @@ private:
          phrase_of(response.code)});
     for (auto& [name, value] : response.headers)
       reply.append_header(std::move(name), std::move(value));
-    if (connections_->count() > limits::served_connections)
+    if (connections_->count() > served_connections_)
       reply.connection_close();
     reply.set_content_length(response.body.size());
     if (request.header().method() != restinio::http_method_head())
       reply.set_body(std::move(response.body));
-    reply.done([this](const asio::error_code&) {
+    reply.done([this, claim = std::move(response.claim)](const asio::error_code&) mutable {
+      claim.reset();
       --owed_;
       report_if_idle();
     });
   }
 
+  asio::io_context& loop_;
   handler respond_;
+  const std::size_t most_connections_ = most_connections();
+  const std::size_t served_connections_ = most_connections_ - most_connections_ / 10;
+  restinio::connection_id_t last_id_ = 0;
   std::size_t owed_ = 0;
   std::shared_ptr<connections> connections_ = std::make_shared<connections>();
-  restinio::http_server_t<server_traits> server_;
+  std::shared_ptr<restinio::asio_timer_manager_t> timers_ =
+      restinio::asio_timer_manager_t::factory_t{}.create(loop_);
+  std::shared_ptr<connection_settings> settings_;
+  listener listener_;
 };
 
 http_server::http_server(asio::io_context& loop, const asio::ip::tcp::endpoint& where,
-                         handler respond) try
-    : state_(std::make_unique<state>(loop, where, std::move(respond))) {
-} catch (const std::system_error& why) {
-  throw std::system_error{why.code(), fmt::format("cannot listen on port {} of {}", where.port(),
-                                                  where.address().to_string())};
-}
+                         handler respond)
+    : state_(std::make_unique<state>(loop, where, std::move(respond))) {}
 
 http_server::~http_server() = default;
 
 asio::ip::tcp::endpoint http_server::endpoint() const {
-  return state_->bound;
+  return state_->endpoint();
+}
+
+void http_server::cut_off() {
+  state_->cut_off();
 }
 
 void http_server::when_idle(std::function<void()> fn) {

@@ -27,6 +27,9 @@ public:
   /// Calls `fn` whenever the last response that was owed has been sent, and now if none is owed.
   void when_idle(std::function<void()> fn);
 
+  /// Closes every connection that is open, and cancels its requests.
+  void cut_off();
+
 private:
   class state;
   std::unique_ptr<state> state_;

@@ -68,7 +68,7 @@ const http_parser_settings& http_validator::callbacks() {
       if (!std::exchange(self.in_value_, true))
         self.field_ += ':';
       append_in_lower_case(self.field_, {text, bytes});
-      self.expects_continue_ |= self.field_ == "expect:100-continue";
+      self.expects_continue_ |= self.field_.starts_with("expect:100-continue");
       return self.count_header(bytes);
     };
     on.on_headers_complete = [](http_parser* parser) {

@@ -2,84 +2,97 @@
 
 #include "examples/serve/limits.hpp"
 #include "examples/serve/refusal.hpp"
-
-#include <cmath>
-#include <limits>
-#include <optional>
+#include "troupe/memory_size.hpp"
 
 namespace serve {
 namespace {
 
-/// The parser has no bound of its own, and its callbacks take quadratic time on long arrays.
-void check_depth(std::string_view text) {
-  std::size_t depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char next = text[i];
+/// Steps through JSON a character at a time, and knows how deep it is.
+class scanner {
+public:
+  explicit scanner(std::string_view text) : text_(text) {}
+
+  [[nodiscard]] bool done() const { return position_ == text_.size(); }
+  [[nodiscard]] std::size_t position() const { return position_; }
+
+  char step() {
+    const char next = text_[position_++];
+    if (std::exchange(escaped_, false))
+      return next;
     if (next == '"')
-      in_string = !in_string;
-    else if (in_string)
-      i += next == '\\' ? 1 : 0;
-    else if ((next == '[' || next == '{') && ++depth > limits::json_depth)
+      in_string_ = !in_string_;
+    else if (in_string_)
+      escaped_ = next == '\\';
+    else if ((next == '[' || next == '{') && ++depth_ > limits::json_depth)
       reject("the JSON is nested more than {} deep", limits::json_depth);
-    else if ((next == ']' || next == '}') && depth > 0)
-      --depth;
+    else if ((next == ']' || next == '}') && depth_ > 0)
+      --depth_;
+    return next;
   }
-}
 
-/// The value, if a `T` can hold it.
-template <class T>
-std::optional<T> convert(const json& value) {
-  if constexpr (std::is_same_v<T, bool>) {
-    if (value.is_boolean())
-      return value.get<bool>();
-  } else if constexpr (std::is_integral_v<T>) {
-    if (value.is_number_unsigned()
-            ? std::in_range<T>(value.get<std::uint64_t>())
-            : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>()))
-      return value.get<T>();
-  } else if constexpr (std::is_floating_point_v<T>) {
-    if (value.is_number() && std::isfinite(value.get<T>()))
-      return value.get<T>();
+  /// Passes an array that starts with neither an object nor its end, if one comes next.
+  bool skip_values() {
+    if (in_string_ || text_[position_] != '[')
+      return false;
+    const std::size_t first = text_.find_first_not_of(" \n\r\t", position_ + 1);
+    if (first == std::string_view::npos || text_[first] == '{' || text_[first] == ']')
+      return false;
+    const std::size_t outside = depth_;
+    do
+      step();
+    while (!done() && depth_ > outside);
+    return true;
   }
-  return std::nullopt;
-}
 
-void append_elements(const json& values, datatype type, std::vector<std::byte>& bytes) {
-  with_element(type, [&]<class T>(T) {
-    for (const json& value : values) {
-      const std::optional<T> element = convert<T>(value);
-      if (!element)
-        reject("element {} is not a value of {}", bytes.size() / sizeof(T), name_of(type));
-      const auto added = std::as_bytes(std::span{&*element, 1});
-      bytes.insert(bytes.end(), added.begin(), added.end());
-    }
-  });
-}
+private:
+  std::string_view text_;
+  std::size_t position_ = 0;
+  std::size_t depth_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
 
-void append_nested(const json& values, datatype type, std::span<const std::int64_t> dimensions,
-                   std::vector<std::byte>& bytes) {
-  if (!values.is_array() || dimensions.empty() || std::cmp_not_equal(values.size(), dimensions[0]))
-    reject("'data' is not nested as the shape says");
-  if (dimensions.size() == 1)
-    return append_elements(values, type, bytes);
-  for (const json& inner : values)
-    append_nested(inner, type, dimensions.subspan(1), bytes);
+/// Has `[begin,end]` in place of each array that it leaves out. No array of the client's can be
+/// taken for that, since it would itself be left out. Stops once it is over the bound.
+std::string outline_of(std::string_view text) {
+  std::string outline;
+  for (scanner from{text}; !from.done() && outline.size() <= limits::json_outline_bytes;) {
+    if (const std::size_t begin = from.position(); from.skip_values())
+      outline += fmt::format("[{},{}]", begin, from.position());
+    else
+      outline += from.step();
+  }
+  return outline;
 }
 
 } // namespace
 
-json parse_object(std::string_view text) {
-  check_depth(text);
+json parse_outline(std::string_view text) {
+  const std::string outline = outline_of(text);
+  const bool too_long = outline.size() > limits::json_outline_bytes;
   json parsed;
   try {
-    parsed = json::parse(text);
+    parsed = json::parse(outline);
   } catch (const json::exception& why) {
-    reject("the request is not JSON: {:.200}", why.what());
+    const auto* syntax = dynamic_cast<const json::parse_error*>(&why);
+    if (!too_long || syntax == nullptr || syntax->byte < outline.size())
+      reject("the request is not JSON: {:.200}", why.what());
   }
+  if (too_long)
+    throw refusal{status::content_too_large, "apart from its arrays of values, the JSON is over {}",
+                  troupe::format_bytes(limits::json_outline_bytes)};
   if (!parsed.is_object())
     reject("the request must be a JSON object");
   return parsed;
+}
+
+std::string_view array_text(const json& array, std::string_view text) {
+  if (array.empty())
+    return "[]";
+  if (array.front().is_object())
+    reject("an array holds an object in place of a value");
+  const auto begin = array[0].get<std::size_t>();
+  return text.substr(begin, array[1].get<std::size_t>() - begin);
 }
 
 const json* find_member(const json& object, const char* name, json::value_t type) {
@@ -96,20 +109,6 @@ const json& require_member(const json& object, const char* name, json::value_t t
   if (const json* found = find_member(object, name, type))
     return *found;
   reject("'{}' is missing", name);
-}
-
-std::vector<std::byte> read_elements(const json& data, datatype type, const shape& dimensions,
-                                     std::size_t count) {
-  if (type == datatype::f16 || type == datatype::bf16)
-    reject("{} must be sent as binary data", name_of(type));
-  std::vector<std::byte> bytes;
-  if (!data.empty() && data.front().is_array())
-    append_nested(data, type, dimensions, bytes);
-  else if (data.size() == count)
-    append_elements(data, type, bytes);
-  else
-    reject("'data' has {} elements, but the shape calls for {}", data.size(), count);
-  return bytes;
 }
 
 } // namespace serve

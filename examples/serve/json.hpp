@@ -2,8 +2,6 @@
 
 // Reading JSON that a client wrote. Each function throws a `refusal` that names what is wrong.
 
-#include "examples/serve/tensor.hpp"
-
 #include <nlohmann/json.hpp>
 
 #include <string_view>
@@ -12,14 +10,15 @@ namespace serve {
 
 using json = nlohmann::json;
 
-json parse_object(std::string_view text);
+/// A parsed value takes up to 50 times the memory of its text. So this parses only an outline of
+/// bounded size, and leaves in `text` each array that starts with anything but an object.
+json parse_outline(std::string_view text);
+
+/// The text of an array that the outline of `text` left out. Refuses any other.
+std::string_view array_text(const json& array, std::string_view text);
 
 /// The member, or null if it is absent or JSON's null. An unsigned number is a `number_unsigned`.
 const json* find_member(const json& object, const char* name, json::value_t type);
 const json& require_member(const json& object, const char* name, json::value_t type);
-
-/// The bytes of a tensor whose `data` is flat, or nested just as `dimensions` say.
-std::vector<std::byte> read_elements(const json& data, datatype type, const shape& dimensions,
-                                     std::size_t count);
 
 } // namespace serve

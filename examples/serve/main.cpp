@@ -1,19 +1,21 @@
 // troupe-serve: an inference server to copy from. A request goes through these files in turn:
 //
+//   listener      accepts connections
 //   http          RESTinio, with a coroutine for each request
 //   service       the routes; request and response hold the protocol's formats
 //   tenants       sheds what is over a bound
 //   worker_queue  gives a tenant one worker at a time, to read and write those formats
 //   scheduler     queues, batches and deadlines
 //   runner        reserves memory from troupe and waits for the device
-//   model         nearest, or onnx
+//   model         nearest, or onnx with guards before its operators
 //   metrics       counts how it went, for Prometheus
 
 #include "examples/serve/http.hpp"
+#include "examples/serve/limits.hpp"
 #include "examples/serve/nearest.hpp"
-#include "examples/serve/probe.hpp"
 #include "examples/serve/service.hpp"
 #include "examples/serve/stop_signals.hpp"
+#include "examples/serve/watchdog.hpp"
 #include "troupe/asio.hpp"
 
 #include <asio/bind_executor.hpp>
@@ -46,6 +48,16 @@ asio::ip::tcp::endpoint endpoint_of(const options& settings) {
   return {address, settings.port};
 }
 
+void check_batchable(const signature& model) {
+  for (const std::vector<port>* ports : {&model.inputs, &model.outputs})
+    for (const port& each : *ports)
+      if (each.shape && (each.shape->empty() || each.shape->front() != dynamic))
+        throw std::invalid_argument{
+            fmt::format("--max-batch: requests cannot be merged, since '{}' has no dynamic first "
+                        "dimension",
+                        each.name)};
+}
+
 /// A tenant's part of the memory that the loaded model leaves.
 std::size_t tenant_budget(const options& settings, const troupe::device& device) {
   device.trim().get();
@@ -64,18 +76,17 @@ void report_loss(const std::exception_ptr&, const std::optional<troupe::error>& 
     fmt::print(stderr, "troupe-serve: no longer ready: {}\n", cause->what());
 }
 
-void run(options settings) {
+void run(const options& settings) {
   const asio::ip::tcp::endpoint where = endpoint_of(settings);
+  watchdog stuck;
   const troupe::runtime runtime{settings.runtime};
   const troupe::device device = runtime.device();
   std::vector<troupe::stream> streams(settings.streams);
   std::ranges::generate(streams, [&] { return device.make_stream(); });
 
   const std::unique_ptr<model> served = load_model(settings, streams);
-  const std::optional<std::string> objection =
-      settings.max_batch > 1 ? objection_to_batching(*served, streams.front()) : "--max-batch is 1";
-  if (objection)
-    settings.max_batch = 1;
+  if (settings.max_batch > 1)
+    check_batchable(served->signature());
   const std::size_t budget_bytes = tenant_budget(settings, device);
 
   asio::io_context loop{1};
@@ -85,17 +96,22 @@ void run(options settings) {
 
   troupe::async(device.lost(), asio::bind_executor(loop, &report_loss));
   asio::posix::stream_descriptor stop = catch_stop_signals(loop);
+  asio::steady_timer patience{loop};
   stop.async_wait(asio::posix::descriptor_base::wait_read, [&](const asio::error_code&) {
     routes.drain();
     server.when_idle([&] { loop.stop(); });
+    patience.expires_after(settings.exit_timeout);
+    patience.async_wait([&](const asio::error_code&) { server.cut_off(); });
+    stuck.arm(settings.exit_timeout + limits::wind_down_time);
   });
 
   fmt::print("Serving '{}' on {} at http://{}:{}\n", settings.name, to_string(device.place()),
              where.address().is_v6() ? "[" + settings.host + "]" : settings.host,
              server.endpoint().port());
   fmt::print("  each tenant  {}\n", troupe::format_bytes(budget_bytes));
-  fmt::print("  batches      {}\n",
-             objection ? "none: " + *objection : fmt::format("up to {} rows", settings.max_batch));
+  fmt::print("  batches      {}\n", settings.max_batch > 1
+                                        ? fmt::format("up to {} rows", settings.max_batch)
+                                        : "none: --max-batch merges requests");
   std::fflush(stdout);
   loop.run();
 

@@ -3,6 +3,7 @@
 #include "examples/serve/refusal.hpp"
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,16 +15,19 @@ namespace serve {
 /// Borrows from the HTTP server until the request has its response.
 struct http_request {
   std::string_view method;
-  std::string_view path;
+  std::string path; ///< As `normal_path` spells it.
   std::string_view body;
+  /// Without the spaces around it. Throws a `refusal` if it is given twice with different values.
   std::function<std::optional<std::string_view>(std::string_view name)> header;
   std::size_t open_connections = 0; ///< In the whole server, when it arrived.
+  std::size_t most_connections = 0; ///< Beyond this many, only monitoring is served.
 };
 
 struct http_response {
   status code = status::ok;
   std::string body{};
   std::vector<std::pair<std::string, std::string>> headers{};
+  std::shared_ptr<void> claim{}; ///< Kept until it has been written, or the client has gone.
 };
 
 /// Gives the size of the JSON at the start of a body, when binary tensors follow it.

@@ -93,6 +93,7 @@ http_response metrics::scrape(const readings& now, const tenants& all) {
   add_gauge(in, "troupe_serve_ready", "Whether it takes inference requests.", now.ready ? 1 : 0);
   add_gauge(in, "troupe_serve_connections", "Open connections.", now.connections);
   add_gauge(in, "troupe_serve_active_requests", "Admitted and not yet answered.", all.requests());
+  add_gauge(in, "troupe_serve_answer_bytes", "Not yet written to clients.", all.answer_bytes());
   add_gauge(in, "troupe_serve_queued_requests", "In no batch yet.", now.queued_requests);
   add_gauge(in, "troupe_serve_active_batches", "Waiting for memory, or on a stream.", now.batches);
   add_total(in, "troupe_serve_shortfalls_total", "Runs that needed more than their reservation.",

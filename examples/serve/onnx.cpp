@@ -1,34 +1,23 @@
 #include "examples/serve/onnx.hpp"
 
 #include "examples/serve/onnx_allocator.hpp"
+#include "examples/serve/onnx_guards.hpp"
 #include "examples/serve/refusal.hpp"
+#include "examples/serve/temporary_folder.hpp"
 
 #include <malloc.h>
 
 #include <algorithm>
-#include <array>
 #include <stop_token>
 
 namespace serve {
 namespace {
 
-/// In the order of `datatype`.
-constexpr std::array onnx_types{
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL,     ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16,   ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64,   ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,    ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE};
-
 port port_of(const std::string& name, const Ort::TypeInfo& info) {
   if (info.GetONNXType() == ONNX_TYPE_TENSOR) {
     const auto facts = info.GetTensorTypeAndShapeInfo();
-    const auto found = std::ranges::find(onnx_types, facts.GetElementType());
-    if (found != onnx_types.end())
-      return {name, static_cast<datatype>(found - onnx_types.begin()),
-              facts.HasShape() ? std::optional{facts.GetShape()} : std::nullopt};
+    if (const auto type = datatype_of(facts.GetElementType()))
+      return {name, *type, facts.HasShape() ? std::optional{facts.GetShape()} : std::nullopt};
   }
   throw std::runtime_error{excerpt(name) + " is not a tensor of a type that this server carries"};
 }
@@ -39,14 +28,34 @@ std::vector<const char*> names_of(const std::vector<port>& ports) {
   return names;
 }
 
+/// Has the engine fuse and inline the model's nodes, and save the result. The weights go into a
+/// file beside it, which leaves a small graph to rewrite.
+void save_optimised(const Ort::Env& environment, const std::string& file,
+                    const std::filesystem::path& to) {
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(1);
+  options.DisableCpuMemArena();
+  options.SetOptimizedModelFilePath(to.c_str());
+  options.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
+  options.AddConfigEntry("session.disable_prepacking", "1");
+  const Ort::Session discarded{environment, file.c_str(), options};
+}
+
 class onnx_model final : public model {
 public:
   onnx_model(const std::string& file, const troupe::device& cpu, engine_memory source)
       : allocator_(cpu) {
+    const temporary_folder scratch;
+    const std::filesystem::path guarded = scratch.path() / "model.onnx";
+    save_optimised(environment_, file, guarded);
+    guards_.insert(guarded);
+
     // The engine works on the task's thread alone, so all that it allocates is the task's.
     // More streams are what use more cores.
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(1);
+    options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+    options.Add(guards_.domain());
     // With a pattern it would plan, and keep the plan of, one large block for each shape.
     options.DisableMemPattern();
     if (source == engine_memory::troupe) {
@@ -54,7 +63,8 @@ public:
       options.AddConfigEntry("session.use_env_allocators", "1");
     }
 
-    session_ = Ort::Session{environment_, file.c_str(), options};
+    session_ = Ort::Session{environment_, guarded.c_str(), options};
+    inputs_allocator_ = Ort::Allocator{session_, allocator_.Info(&allocator_)};
     for (const std::string& name : session_.GetInputNames())
       signature_.inputs.push_back(
           port_of(name, session_.GetInputTypeInfo(signature_.inputs.size())));
@@ -85,16 +95,20 @@ private:
     Ort::RunOptions options;
     const std::stop_callback interrupt{stop, [&] { options.SetTerminate(); }};
 
-    std::vector<Ort::Value> lent;
-    lent.reserve(inputs.size());
-    for (const tensor& each : inputs)
-      lent.push_back(Ort::Value::CreateTensor(
-          allocator_.Info(&allocator_), const_cast<std::byte*>(each.data.data()), each.data.size(),
-          each.shape.data(), each.shape.size(), onnx_types[static_cast<std::size_t>(each.type)]));
+    // Kernels count on the alignment and the padding of the engine's blocks, so these are copied.
+    std::vector<Ort::Value> copies;
+    copies.reserve(inputs.size());
+    for (const tensor& each : inputs) {
+      copies.push_back(Ort::Value::CreateTensor(inputs_allocator_, each.shape.data(),
+                                                each.shape.size(),
+                                                onnx_types[static_cast<std::size_t>(each.type)]));
+      std::ranges::copy(each.data,
+                        static_cast<std::byte*>(copies.back().GetTensorMutableRawData()));
+    }
 
     tensors outputs;
     for (const Ort::Value& made :
-         session_.Run(options, names_of(signature_.inputs).data(), lent.data(), lent.size(),
+         session_.Run(options, names_of(signature_.inputs).data(), copies.data(), copies.size(),
                       names_of(signature_.outputs).data(), signature_.outputs.size())) {
       const auto* bytes = static_cast<const std::byte*>(made.GetTensorRawData());
       outputs.push_back({signature_.outputs[outputs.size()].type,
@@ -105,8 +119,10 @@ private:
   }
 
   onnx_allocator allocator_;
+  guards guards_;
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL}; // Its errors go to the clients instead.
   Ort::Session session_{nullptr};
+  Ort::Allocator inputs_allocator_{nullptr};
   serve::signature signature_{.platform = "onnxruntime_onnx", .inputs = {}, .outputs = {}};
 };
 

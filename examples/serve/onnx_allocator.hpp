@@ -35,12 +35,16 @@ public:
 private:
   // A block starts with the buffer that owns it. This size keeps the engine's alignment.
   static constexpr std::size_t header_bytes = 64;
+  // Some kernels read past the end of a block. The engine's own allocator adds
+  // MLAS_SYMM_QGEMM_BUF_OVERRUN for them, which is 30 on ARM64 and is in no public header.
+  static constexpr std::size_t overrun_bytes = 64;
 
   // It throws, as the engine's own allocators do. The kernels do not check for null.
   static void* allocate(OrtAllocator* self, std::size_t bytes) try {
     if (bytes > PTRDIFF_MAX)
       throw std::bad_alloc{};
-    troupe::buffer block = static_cast<onnx_allocator*>(self)->cpu_.allocate(header_bytes + bytes);
+    troupe::buffer block =
+        static_cast<onnx_allocator*>(self)->cpu_.allocate(header_bytes + bytes + overrun_bytes);
     auto* header = static_cast<std::byte*>(block.data());
     new (header) troupe::buffer{std::move(block)};
     return header + header_bytes;

@@ -1,7 +1,7 @@
 #include "examples/serve/options.hpp"
 
+#include "examples/serve/limits.hpp"
 #include "examples/serve/refusal.hpp"
-#include "examples/serve/tenants.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -11,6 +11,9 @@
 
 namespace serve {
 namespace {
+
+/// The built-in model is known to treat each row separately. Of a file, only its author knows.
+constexpr std::size_t built_in_max_batch = 32;
 
 /// Adds an option whose text troupe reads.
 template <class Read>
@@ -32,6 +35,7 @@ std::optional<options> parse_options(int count, const char* const* arguments) {
   chosen.runtime = troupe::config::from_env();
   chosen.streams = std::clamp(std::thread::hardware_concurrency(), 1U, 4U);
   auto timeout_ms = static_cast<std::size_t>(chosen.timeout.count());
+  auto exit_timeout_ms = static_cast<std::size_t>(chosen.exit_timeout.count());
   const auto from_one_to = [](std::size_t most) { return CLI::Range(std::size_t{1}, most, ""); };
 
   CLI::App app{"Serves one model over the HTTP form of the Open Inference Protocol.",
@@ -63,10 +67,16 @@ std::optional<options> parse_options(int count, const char* const* arguments) {
   app.add_option("--streams", chosen.streams, "How many batches run at once")
       ->type_name("N")
       ->check(from_one_to(256));
-  app.add_option("--max-batch", chosen.max_batch, "The most rows that requests are merged up to")
+  app.add_option("--max-batch", chosen.max_batch,
+                 "Merge requests up to this many rows, which says that the model treats each "
+                 "row separately (default: 1 for a file, else 32)")
+      ->default_str("")
       ->type_name("N")
       ->check(from_one_to(65536));
   app.add_option("--timeout", timeout_ms, "The longest deadline that a request can have")
+      ->type_name("MS")
+      ->check(from_one_to(3600000));
+  app.add_option("--exit-timeout", exit_timeout_ms, "How long a stop waits for what is under way")
       ->type_name("MS")
       ->check(from_one_to(3600000));
   app.add_flag_callback(
@@ -84,13 +94,18 @@ std::optional<options> parse_options(int count, const char* const* arguments) {
   }
 
   chosen.timeout = std::chrono::milliseconds{timeout_ms};
+  chosen.exit_timeout = std::chrono::milliseconds{exit_timeout_ms};
+  if (model->count() == 0 && app.count("--max-batch") == 0)
+    chosen.max_batch = built_in_max_batch;
   if (model->count() > 0 && chosen.model_file.empty())
     throw std::invalid_argument{"--model: the file's name is empty"};
   if (model->count() > 0 && app.count("--name") == 0)
     chosen.name = std::filesystem::path{chosen.model_file}.stem();
-  if (!is_plain_name(chosen.name))
-    throw std::invalid_argument{fmt::format("the model cannot be called {}; give --name {}",
-                                            excerpt(chosen.name), plain_name_rule)};
+  if (chosen.name.empty() || chosen.name.size() > limits::name_bytes ||
+      chosen.name.find('/') != std::string::npos)
+    throw std::invalid_argument{
+        fmt::format("the model cannot be called {}; give a --name of 1 to {} bytes with no '/'",
+                    excerpt(chosen.name), limits::name_bytes)};
   return chosen;
 }
 

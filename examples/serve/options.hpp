@@ -18,9 +18,10 @@ struct options {
   std::string host = "127.0.0.1";
   std::uint16_t port = 8000;
   std::size_t streams = 1;
-  std::size_t max_batch = 32;
+  std::size_t max_batch = 1;
   troupe::memory_size tenant_limit = troupe::memory_size::percent(50);
   std::chrono::milliseconds timeout{30000};
+  std::chrono::milliseconds exit_timeout{20000};
 };
 
 /// Gives nothing once it has printed the help. Throws `std::invalid_argument` for a mistake.

@@ -1,10 +1,12 @@
 #include "examples/serve/request.hpp"
 
 #include "examples/serve/json.hpp"
+#include "examples/serve/json_array.hpp"
 #include "examples/serve/limits.hpp"
 
 #include <algorithm>
 #include <bit>
+#include <cctype>
 #include <charconv>
 
 namespace serve {
@@ -13,6 +15,12 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "binary tensors are copied as they are");
 
 using kind = json::value_t;
+
+/// A body's two parts.
+struct body_parts {
+  std::string_view text;
+  std::string_view binary; ///< What no input has taken yet.
+};
 
 const json* find_parameter(const json& owner, const char* name, kind type) {
   const json* all = find_member(owner, "parameters", kind::object);
@@ -27,10 +35,12 @@ T parameter_or(const json& owner, const char* name, T otherwise) {
 }
 
 /// Other parameters mean nothing here, but to ignore one of these would give a wrong answer.
+/// Clients spell "none" in several ways.
 void refuse_other_extensions(const json& owner) {
   if (const json* all = find_member(owner, "parameters", kind::object))
     for (const char* name : {"classification", "sequence_id", "shared_memory_region"})
-      if (all->contains(name) && all->at(name) != 0)
+      if (const json value = all->value(name, json{});
+          !value.is_null() && value != 0 && value != json(false) && value != json(""))
         reject("the parameter '{}' is not supported", name);
 }
 
@@ -63,18 +73,6 @@ std::size_t count_elements(const shape& given, const port& wanted) {
   return std::ranges::count(given, 0) == 0 ? count : 0;
 }
 
-shape read_shape(const json& sizes) {
-  if (sizes.size() > limits::rank)
-    reject("the shape has more than {} dimensions", limits::rank);
-  shape given;
-  for (const json& size : sizes) {
-    if (!size.is_number_unsigned() || !std::in_range<std::int64_t>(size.get<std::uint64_t>()))
-      reject("a dimension must be a whole number from 0 to 2^63 - 1");
-    given.push_back(size.get<std::int64_t>());
-  }
-  return given;
-}
-
 /// Moves the next `bytes` of `binary` into a tensor.
 tensor take_binary(const port& wanted, shape given, std::size_t bytes, std::string_view& binary) {
   const std::size_t needed = count_elements(given, wanted) * size_of(wanted.type);
@@ -90,26 +88,28 @@ tensor take_binary(const port& wanted, shape given, std::size_t bytes, std::stri
   return {wanted.type, std::move(given), {taken.begin(), taken.end()}};
 }
 
-tensor read_input(const json& input, const port& wanted, std::string_view& binary) try {
+tensor read_input(const json& input, const port& wanted, body_parts& body) try {
   refuse_other_extensions(input);
   const auto& type = require_member(input, "datatype", kind::string).get_ref<const std::string&>();
   if (type != name_of(wanted.type))
     reject("the datatype is {}, but the model takes {}", excerpt(type), name_of(wanted.type));
-  const shape given = read_shape(require_member(input, "shape", kind::array));
+  const shape given =
+      read_shape(array_text(require_member(input, "shape", kind::array), body.text));
 
   const json* data = find_member(input, "data", kind::array);
   const json* bytes = find_parameter(input, "binary_data_size", kind::number_unsigned);
   if ((data == nullptr) == (bytes == nullptr))
     reject("there must be either 'data' or the parameter 'binary_data_size'");
   if (bytes != nullptr)
-    return take_binary(wanted, given, bytes->get<std::size_t>(), binary);
+    return take_binary(wanted, given, bytes->get<std::size_t>(), body.binary);
   return {wanted.type, given,
-          read_elements(*data, wanted.type, given, count_elements(given, wanted))};
+          read_elements(array_text(*data, body.text), wanted.type, given,
+                        count_elements(given, wanted))};
 } catch (const refusal& why) {
   throw refusal{why.code, "input '{}': {}", wanted.name, why.what()};
 }
 
-tensors read_inputs(const json& listed, const std::vector<port>& ports, std::string_view binary) {
+tensors read_inputs(const json& listed, const std::vector<port>& ports, body_parts body) {
   tensors inputs(ports.size());
   std::vector<bool> seen(ports.size());
   for (const json& input : listed) {
@@ -117,13 +117,13 @@ tensors read_inputs(const json& listed, const std::vector<port>& ports, std::str
     if (seen[index])
       reject("input '{}' is given twice", ports[index].name);
     seen[index] = true;
-    inputs[index] = read_input(input, ports[index], binary);
+    inputs[index] = read_input(input, ports[index], body);
   }
   for (std::size_t index = 0; index < ports.size(); ++index)
     if (!seen[index])
       reject("input '{}' is missing", ports[index].name);
-  if (!binary.empty())
-    reject("{} bytes of binary data belong to no input", binary.size());
+  if (!body.binary.empty())
+    reject("{} bytes of binary data belong to no input", body.binary.size());
   return inputs;
 }
 
@@ -158,22 +158,27 @@ std::size_t json_length(const http_request& request) {
   return bytes;
 }
 
+bool is_identity(std::string_view encoding) {
+  const auto lower = [](unsigned char each) { return std::tolower(each); };
+  return encoding.empty() || std::ranges::equal(encoding, std::string_view{"identity"}, {}, lower);
+}
+
 } // namespace
 
 inference read_inference(const http_request& request, const signature& model) {
-  if (const auto encoding = request.header("Content-Encoding"); encoding && encoding != "identity")
+  if (const auto encoding = request.header("Content-Encoding"); encoding && !is_identity(*encoding))
     throw refusal{status::unsupported_media_type,
                   "Content-Encoding {} is not supported; send the body as it is",
                   excerpt(*encoding)};
   const std::size_t length = json_length(request);
-  const json root = parse_object(request.body.substr(0, length));
+  const body_parts body{request.body.substr(0, length), request.body.substr(length)};
+  const json root = parse_outline(body.text);
   refuse_other_extensions(root);
   inference read;
   if (const json* id = find_member(root, "id", kind::string))
     read.id = id->get<std::string>();
   read.timeout_us = parameter_or(root, "timeout", read.timeout_us);
-  read.inputs = read_inputs(require_member(root, "inputs", kind::array), model.inputs,
-                            request.body.substr(length));
+  read.inputs = read_inputs(require_member(root, "inputs", kind::array), model.inputs, body);
   read.outputs = read_outputs(find_member(root, "outputs", kind::array), model.outputs,
                               parameter_or(root, "binary_data_output", false));
   return read;

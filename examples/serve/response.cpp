@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <iterator>
+#include <limits>
 
 namespace serve {
 namespace {
@@ -57,7 +58,32 @@ void append_data(std::string& text, const tensor& output, std::string_view name)
   });
 }
 
+/// The longest text of a value, with its comma.
+std::size_t most_characters(datatype type) {
+  return with_element(type, []<class T>(T) -> std::size_t {
+    if constexpr (std::is_same_v<T, double>)
+      return sizeof "-1.7976931348623157e+308";
+    else if constexpr (std::is_same_v<T, float>)
+      return sizeof "-1234567800000000";
+    else if constexpr (std::is_same_v<T, bool>)
+      return sizeof "false";
+    else
+      return std::numeric_limits<T>::digits10 + 3; // One more digit, a sign and the comma.
+  });
+}
+
 } // namespace
+
+http_response write_liveness() {
+  return json_response(text_of({{"live", true}}));
+}
+
+http_response write_readiness(bool ready, std::optional<std::string_view> model_name) {
+  json body{{"ready", ready}};
+  if (model_name)
+    body["name"] = *model_name;
+  return json_response(text_of(body), ready ? status::ok : status::bad_request);
+}
 
 http_response write_server_metadata() {
   return json_response(text_of({{"name", "troupe-serve"},
@@ -73,6 +99,20 @@ http_response write_model_metadata(std::string_view name, const signature& model
                                 {"outputs", describe(model.outputs)}}));
 }
 
+std::size_t most_bytes(const signature& model, const inference& request, const tensors& outputs) {
+  constexpr std::size_t members_bytes = 1024;
+  constexpr std::size_t escape_bytes = sizeof "\\u0000";
+  std::size_t bytes = members_bytes + (request.id ? request.id->size() * escape_bytes : 0);
+  for (const wanted_output& wanted : request.outputs) {
+    const tensor& output = outputs[wanted.index];
+    bytes += members_bytes + model.outputs[wanted.index].name.size() * escape_bytes;
+    bytes += wanted.binary
+                 ? output.data.size()
+                 : output.data.size() / size_of(output.type) * most_characters(output.type);
+  }
+  return bytes;
+}
+
 http_response write_inference(std::string_view name, const signature& model,
                               const inference& request, const tensors& outputs) {
   json head{{"model_name", name}, {"model_version", model_version}};
@@ -80,6 +120,7 @@ http_response write_inference(std::string_view name, const signature& model,
     head["id"] = *request.id;
 
   std::string body;
+  body.reserve(most_bytes(model, request, outputs)); // To grow would take it twice over.
   std::vector<const tensor*> binary;
   open_array(body, head, "outputs");
   for (const wanted_output& wanted : request.outputs) {

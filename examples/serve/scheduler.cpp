@@ -1,6 +1,8 @@
 #include "examples/serve/scheduler.hpp"
 
+#include "examples/serve/limits.hpp"
 #include "examples/serve/refusal.hpp"
+#include "examples/serve/worker_queue.hpp"
 
 #include <asio/co_spawn.hpp>
 #include <asio/redirect_error.hpp>
@@ -24,6 +26,19 @@ struct job {
   bool awaited = true;
   std::shared_ptr<void> interest; ///< In its batch, which stops when the last member lets go.
 };
+
+namespace {
+
+/// A model may give outputs faster than a worker formats them, and they would be shed for that.
+asio::awaitable<void> let_answers_catch_up(tenant& owner) {
+  if (owner.queue.empty() || owner.answer_bytes < limits::tenant_answer_bytes / 8)
+    co_return;
+  const asio::any_io_executor loop = co_await asio::this_coro::executor;
+  worker_ticket behind_them{owner, loop, owner.queue.front()->timer.expiry()};
+  co_await behind_them.try_wait();
+}
+
+} // namespace
 
 asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner, tensors inputs,
                                           std::chrono::steady_clock::time_point deadline) {
@@ -60,6 +75,7 @@ asio::awaitable<void> scheduler::work_through_queue(std::shared_ptr<tenant> owne
   while (!owner->queue.empty()) {
     jobs members = take_batch(*owner);
     co_await answer(*owner, std::move(members));
+    co_await let_answers_catch_up(*owner);
   }
   --counts_.batches;
   --owner->batches;

@@ -1,9 +1,9 @@
 #include "examples/serve/service.hpp"
 
-#include "examples/serve/limits.hpp"
 #include "examples/serve/response.hpp"
 #include "examples/serve/worker_queue.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace serve {
@@ -51,22 +51,24 @@ asio::awaitable<http_response> service::respond(const http_request& request) {
     co_return co_await route(request);
 
   const auto arrival = std::chrono::steady_clock::now();
+  std::string_view tenant_name;
   http_response response;
   try {
+    tenant_name = tenant_of(request);
     response = co_await route(request);
   } catch (...) {
     response = write_refusal(refusal::from(std::current_exception()));
   }
   const asio::cancellation_state cancellation = co_await asio::this_coro::cancellation_state;
   const bool gone = cancellation.cancelled() != asio::cancellation_type::none;
-  metrics_.count_request(tenant_of(request), gone ? status::client_gone : response.code,
+  metrics_.count_request(tenant_name, gone ? status::client_gone : response.code,
                          std::chrono::steady_clock::now() - arrival);
   co_return response;
 }
 
 asio::awaitable<http_response> service::route(const http_request& request) {
-  if (request.open_connections > limits::served_connections && !is_monitoring(request.path))
-    throw refusal{status::unavailable, "over {} connections are open", limits::served_connections};
+  if (request.open_connections > request.most_connections && !is_monitoring(request.path))
+    throw refusal{status::unavailable, "over {} connections are open", request.most_connections};
   if (request.path.starts_with(models_path) && action_on_model(request.path) == "/infer") {
     if (request.method != "POST")
       co_return wrong_method("POST");
@@ -93,14 +95,13 @@ std::string_view service::action_on_model(std::string_view path) const {
 
 std::optional<http_response> service::look_up(const http_request& request) {
   const std::string_view path = request.path;
-  // The protocol's way to say "not ready" is a 4xx with no body.
-  const http_response readiness{why_not_ready() == nullptr ? status::ok : status::bad_request};
+  const bool ready = why_not_ready() == nullptr;
   if (path == "/v2")
     return write_server_metadata();
   if (path == "/v2/health/live")
-    return http_response{};
+    return write_liveness();
   if (path == "/v2/health/ready")
-    return readiness;
+    return write_readiness(ready);
   if (path == "/stats")
     return statistics();
   if (path == "/metrics")
@@ -110,7 +111,7 @@ std::optional<http_response> service::look_up(const http_request& request) {
     if (action.empty())
       return write_model_metadata(settings_.name, signature_);
     if (action == "/ready")
-      return readiness;
+      return write_readiness(ready, settings_.name);
   }
   return std::nullopt;
 }
@@ -124,6 +125,7 @@ http_response service::statistics() const {
                          {"promised_bytes", memory.promised_bytes},
                          {"pinned_live_bytes", memory.pinned.live_bytes},
                          {"requests", tenants_.requests()},
+                         {"answer_bytes", tenants_.answer_bytes()},
                          {"queued_requests", scheduler_.counts().queued},
                          {"batches", scheduler_.counts().batches},
                          {"batches_waiting_for_memory", memory.waiters},
@@ -151,21 +153,41 @@ asio::awaitable<http_response> service::infer(const http_request& request) {
   const auto arrival = std::chrono::steady_clock::now();
   if (const char* reason = why_not_ready())
     throw refusal{status::unavailable, "{}", reason};
-  const tenants::ticket ticket{tenants_, tenant_of(request), request.body.size()};
+  tenants::ticket ticket{tenants_, tenant_of(request), request.body.size()};
 
   // The request's own timeout is in its body, so only the server's bounds the wait to be read.
   const auto latest = arrival + settings_.timeout;
   inference asked = co_await offload_queued(workers_, *ticket.holder, latest,
                                             [&] { return read_inference(request, signature_); });
+  ticket.grow(bytes_of(asked.inputs));
   std::chrono::microseconds timeout = settings_.timeout;
   if (asked.timeout_us != 0 && std::cmp_less(asked.timeout_us, timeout.count()))
     timeout = std::chrono::microseconds{asked.timeout_us};
 
-  const tensors outputs =
+  tensors outputs =
       co_await scheduler_.infer(ticket.holder, std::move(asked.inputs), arrival + timeout);
-  co_return co_await offload_queued(workers_, *ticket.holder, latest, [&] {
-    return write_inference(settings_.name, signature_, asked, outputs);
-  });
+  co_return co_await answer(ticket.holder, asked, std::move(outputs), latest);
+}
+
+/// Charges the answer in each of its forms: as tensors, while it is formatted, and as a body.
+asio::awaitable<http_response> service::answer(std::shared_ptr<tenant> owner,
+                                               const inference& asked, tensors outputs,
+                                               std::chrono::steady_clock::time_point deadline) {
+  for (std::size_t index = 0; index < outputs.size(); ++index)
+    if (std::ranges::count(asked.outputs, index, &wanted_output::index) == 0)
+      outputs[index] = {};
+  const auto claim = std::make_shared<tenants::answer_claim>(tenants_, owner);
+  claim->resize(bytes_of(outputs));
+
+  const asio::any_io_executor loop = co_await asio::this_coro::executor;
+  worker_ticket turn{*owner, loop, deadline};
+  co_await turn.wait();
+  claim->resize(most_bytes(signature_, asked, outputs));
+  http_response response = co_await offload(
+      workers_, [&] { return write_inference(settings_.name, signature_, asked, outputs); });
+  claim->resize(response.body.size());
+  response.claim = claim;
+  co_return response;
 }
 
 } // namespace serve

@@ -2,6 +2,7 @@
 
 #include "examples/serve/messages.hpp"
 #include "examples/serve/options.hpp"
+#include "examples/serve/request.hpp"
 #include "examples/serve/scheduler.hpp"
 
 namespace serve {
@@ -27,6 +28,9 @@ private:
   [[nodiscard]] const char* why_not_ready() const;
   asio::awaitable<http_response> route(const http_request& request);
   asio::awaitable<http_response> infer(const http_request& request);
+  asio::awaitable<http_response> answer(std::shared_ptr<tenant> owner, const inference& asked,
+                                        tensors outputs,
+                                        std::chrono::steady_clock::time_point deadline);
 
   const options& settings_;
   const signature& signature_;

@@ -9,11 +9,11 @@
 namespace serve {
 namespace {
 
-void check_room(const load& now, std::size_t more_bytes, const load& most, status code,
+void check_room(const load& now, const load& more, const load& most, status code,
                 std::string_view whose) {
-  if (now.requests == most.requests)
+  if (now.requests + more.requests > most.requests)
     throw refusal{code, "{} has {} requests under way, which is the most", whose, now.requests};
-  if (now.bytes + more_bytes > most.bytes)
+  if (now.bytes + more.bytes > most.bytes)
     throw refusal{code, "{} would have over {} of requests under way", whose,
                   troupe::format_bytes(most.bytes)};
 }
@@ -42,18 +42,50 @@ std::shared_ptr<tenant> tenants::find_or_add(std::string_view name) {
 }
 
 tenants::ticket::ticket(tenants& all, std::string_view tenant_name, std::size_t body_bytes)
-    : holder(all.find_or_add(tenant_name)), all_(all), bytes_(body_bytes) {
-  check_room(holder->load, bytes_, {limits::tenant_requests, limits::tenant_bytes},
+    : holder(all.find_or_add(tenant_name)), all_(all) {
+  add({1, body_bytes});
+}
+
+void tenants::ticket::grow(std::size_t bytes) {
+  if (bytes > bytes_)
+    add({0, bytes - bytes_});
+}
+
+void tenants::ticket::add(load more) {
+  check_room(holder->load, more, {limits::tenant_requests, limits::tenant_bytes},
              status::too_many_requests, "this tenant");
-  check_room(all_.load_, bytes_, {limits::requests, limits::request_bytes}, status::unavailable,
+  check_room(all_.load_, more, {limits::requests, limits::request_bytes}, status::unavailable,
              "the server");
   for (load* each : {&holder->load, &all_.load_})
-    *each = {each->requests + 1, each->bytes + bytes_};
+    *each = {each->requests + more.requests, each->bytes + more.bytes};
+  bytes_ += more.bytes;
 }
 
 tenants::ticket::~ticket() {
   for (load* each : {&holder->load, &all_.load_})
     *each = {each->requests - 1, each->bytes - bytes_};
+}
+
+void tenants::answer_claim::resize(std::size_t bytes) {
+  if (bytes <= bytes_)
+    return hold(bytes);
+  if (bytes > limits::answer_bytes)
+    throw refusal{status::content_too_large, "the answer could take {}, and the most is {}",
+                  troupe::format_bytes(bytes), troupe::format_bytes(limits::answer_bytes)};
+  if (const std::size_t others = holder_->answer_bytes - bytes_;
+      others != 0 && others + bytes > limits::tenant_answer_bytes)
+    throw refusal{status::too_many_requests, "this tenant would have over {} of answers to read",
+                  troupe::format_bytes(limits::tenant_answer_bytes)};
+  if (all_.answer_bytes_ - bytes_ + bytes > limits::answer_bytes)
+    throw refusal{status::unavailable, "the server would have over {} of answers to write",
+                  troupe::format_bytes(limits::answer_bytes)};
+  hold(bytes);
+}
+
+void tenants::answer_claim::hold(std::size_t bytes) {
+  for (std::size_t* total : {&holder_->answer_bytes, &all_.answer_bytes_})
+    *total = *total - bytes_ + bytes;
+  bytes_ = bytes;
 }
 
 } // namespace serve

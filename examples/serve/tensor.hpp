@@ -78,4 +78,11 @@ struct tensor {
 /// All of a model's inputs or outputs, in the order of its signature.
 using tensors = std::vector<tensor>;
 
+inline std::size_t bytes_of(const tensors& all) {
+  std::size_t bytes = 0;
+  for (const tensor& each : all)
+    bytes += each.data.size();
+  return bytes;
+}
+
 } // namespace serve

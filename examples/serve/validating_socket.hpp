@@ -13,16 +13,8 @@ namespace serve {
 /// malformed or oversized request by hanging up without a word. For a loop with one thread.
 class validating_socket : public asio::ip::tcp::socket {
 public:
-  using asio::ip::tcp::socket::socket;
-
-  // RESTinio calls `lowest_layer().remote_endpoint()` in a `noexcept` function. Asio's throws once
-  // the client has reset the connection, which would end the process.
-  validating_socket& lowest_layer() noexcept { return *this; }
-
-  [[nodiscard]] endpoint_type remote_endpoint() const {
-    asio::error_code ignored; // The first read reports a connection that has failed.
-    return asio::ip::tcp::socket::remote_endpoint(ignored);
-  }
+  explicit validating_socket(asio::ip::tcp::socket accepted)
+      : asio::ip::tcp::socket(std::move(accepted)) {}
 
   template <class Handler>
   void async_read_some(asio::mutable_buffer into, Handler done) {

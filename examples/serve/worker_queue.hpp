@@ -34,12 +34,18 @@ public:
       queue_.front()->timer_.cancel();
   }
 
-  /// Throws a `refusal` at the deadline, or when the coroutine is cancelled.
-  asio::awaitable<void> wait() {
+  /// Waits to be first. Gives false at the deadline, or when the coroutine is cancelled.
+  asio::awaitable<bool> try_wait() {
     asio::error_code ignored;
     if (queue_.front() != this)
       co_await timer_.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
-    if (queue_.front() != this)
+    co_return queue_.front() == this;
+  }
+
+  /// Throws a `refusal` instead.
+  asio::awaitable<void> wait() {
+    const bool first = co_await try_wait();
+    if (!first)
       throw refusal{status::gateway_timeout,
                     "the deadline passed while the request was queued for a worker"};
   }

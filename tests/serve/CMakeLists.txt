@@ -1,7 +1,6 @@
 set(python ${PROJECT_SOURCE_DIR}/build/venv/bin/python)
 if(NOT TARGET troupe-serve)
-  troupe_add_skip(serve
-    "troupe-serve, which needs RESTinio and prometheus-cpp and is not built for ThreadSanitizer")
+  troupe_add_skip(serve "troupe-serve, which needs RESTinio and prometheus-cpp")
   return()
 elseif(NOT EXISTS ${PROJECT_SOURCE_DIR}/build/venv/installed)
   troupe_add_skip(serve "Python clients, which scripts/test installs")
@@ -13,9 +12,6 @@ set(environment SERVE_PROGRAM=$<TARGET_FILE:troupe-serve> OPENBLAS_NUM_THREADS=1
   PYTHONPYCACHEPREFIX=${PROJECT_SOURCE_DIR}/build/pycache PYTHONDONTWRITEBYTECODE=
   LSAN_OPTIONS=print_suppressions=0:suppressions=lsan.supp)
 
-add_library(troupe_vanishing_peers MODULE vanishing_peers.cpp)
-list(APPEND environment SERVE_VANISHING_PEERS=$<TARGET_FILE:troupe_vanishing_peers>)
-
 function(troupe_add_serve_test name)
   add_test(NAME serve_${name} COMMAND ${python} -m pytest ${name}_test.py
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
@@ -25,6 +21,7 @@ endfunction()
 troupe_add_serve_test(protocol)
 troupe_add_serve_test(load)
 troupe_add_serve_test(metrics)
+troupe_add_serve_test(kserve)
 
 get_target_property(features troupe-serve COMPILE_DEFINITIONS)
 if(features MATCHES SERVE_HAS_CUBLAS)
@@ -42,12 +39,14 @@ endif()
 
 if(features MATCHES SERVE_HAS_ONNX)
   troupe_add_serve_test(onnx)
+  troupe_add_serve_test(operators)
+  troupe_add_serve_test(answers)
   if(NOT TROUPE_SANITIZE)
     troupe_add_serve_test(minilm)
   endif()
 else()
-  foreach(name onnx minilm)
+  foreach(name onnx operators answers minilm)
     troupe_add_skip(serve_${name}
-      "ONNX Runtime 1.24. With micromamba on PATH, scripts/test installs it")
+      "ONNX Runtime 1.24 and ONNX's headers. With micromamba on PATH, scripts/test installs it")
   endforeach()
 endif()

@@ -2,6 +2,7 @@ import os
 import random
 
 import numpy as np
+import onnx.parser
 import pytest
 
 SEED = int(os.environ.get("TROUPE_TEST_SEED", random.getrandbits(32)))
@@ -21,3 +22,16 @@ def pytest_sessionfinish(session, exitstatus):
 @pytest.fixture
 def rng():
     return np.random.default_rng(SEED)
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Saves a graph that is given in ONNX's text form."""
+
+    def write(text):
+        path = tmp_path / "small.onnx"
+        head = '<ir_version: 9, opset_import: ["" : 17]> g '
+        onnx.save(onnx.parser.parse_model(head + text), path)
+        return path
+
+    return write

@@ -14,6 +14,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import tritonclient.http as triton
 from prometheus_client.parser import text_string_to_metric_families
@@ -89,11 +90,11 @@ class Metrics:
 class Server:
     """On leaving `with`, it must hold nothing for any request, and end cleanly on SIGTERM."""
 
-    def __init__(self, *arguments, env=None, pass_fds=()):
+    def __init__(self, *arguments, env=None, pass_fds=(), launcher=()):
         self.log = tempfile.TemporaryFile("w+")
         self.expected_log = ""
         self.process = subprocess.Popen(
-            command(*arguments),
+            [*launcher, *command(*arguments)],
             env=environment(**env or {}),
             pass_fds=pass_fds,
             stdout=subprocess.PIPE,
@@ -120,13 +121,22 @@ class Server:
                 assert self.process.wait(PATIENCE) == 0
                 assert re.fullmatch(self.expected_log, self.errors(), re.DOTALL)
         finally:
-            self.process.kill()
-            self.process.communicate()
-            print(self.errors())
+            self.close()
+
+    def close(self):
+        self.process.kill()
+        self.process.communicate()
+        atexit.unregister(self.process.kill)
+        print(self.errors(), end="")
+        self.log.close()
 
     def errors(self):
         self.log.seek(0)
         return self.log.read()
+
+    def peak_resident_bytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
     def client(self):
         return triton.InferenceServerClient(f"127.0.0.1:{self.port}", network_timeout=PATIENCE)
@@ -178,6 +188,7 @@ class Server:
             requests=0,
             queued_requests=0,
             batches=0,
+            answer_bytes=0,
             promised_bytes=0,
             pinned_live_bytes=0,
             live_bytes=self.weight_bytes,

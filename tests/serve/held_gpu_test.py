@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import socket
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -165,6 +166,15 @@ def test_a_lost_device_fails_requests_and_readiness(rng):
         wait_until(lambda: "no longer ready" in server.errors(), "the log")
         server.process.terminate()
         server.process.wait(PATIENCE)
+
+
+def test_a_device_that_hangs_does_not_prevent_the_exit(rng):
+    with closing(GpuServer("--exit-timeout", 1)) as server:
+        stuck = server.occupy(queries(rng))
+        server.process.terminate()
+        assert stuck.sock.recv(1) == b""
+        assert server.process.wait(PATIENCE) == 1
+        assert "work still on the device" in server.errors()
 
 
 def test_sigterm_finishes_what_is_under_way(rng):

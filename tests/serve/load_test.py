@@ -1,12 +1,14 @@
 """Many clients, with the built-in model on the CPU."""
 
 import http.client
-import os
+import resource
 import select
+import signal
 import socket
 import struct
 from contextlib import ExitStack
 
+import pytest
 from harness import PATIENCE, Reply, Server, overload, wait_until
 from nearest import check_reply, queries
 
@@ -19,9 +21,16 @@ def test_200_clients_under_a_limit_of_four_batches(rng):
         overload(server, [queries(rng, rows) for rows in range(1, 48, 2)], check_reply)
 
 
+def json_body(data):
+    return (
+        b'{"inputs": [{"name": "queries", "datatype": "FP32", "shape": [32768, 32], "data": %b}]}'
+        % data
+    )
+
+
 def flood_with_json(server):
     """Has one tenant's 24 long bodies arrive together. Each earns a 400 once it has been read."""
-    body = b'{"padding": [' + b"0," * MIB + b"0]}"
+    body = json_body(b"[" + b"0," * MIB + b"0]")
     flood = [http.client.HTTPConnection("127.0.0.1", server.port, PATIENCE) for _ in range(24)]
     for connection in flood:
         headers = {"X-Tenant": "flood", "Content-Length": len(body)}
@@ -49,7 +58,7 @@ def test_a_quiet_tenant_overtakes_a_flood_that_waits_to_be_read(rng):
         wait_until(lambda: server.stats()["requests"] <= 12, "them to leave")
         assert answered(flood[:12]) < 12
         for connection in flood[:12]:
-            Reply(connection).expect_error(400, "'inputs' is missing")
+            Reply(connection).expect_error(400, "the shape calls for")
 
 
 def test_the_servers_deadline_passes_in_the_queue_to_be_read():
@@ -80,26 +89,29 @@ def test_clients_that_hang_up_at_any_point_leak_nothing(rng):
         check_reply(inputs, server.infer(inputs))
 
 
-def test_a_reset_while_a_connection_is_accepted_does_not_end_the_server(rng):
-    preload = {
-        "LD_PRELOAD": os.environ["SERVE_VANISHING_PEERS"],
-        "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-    }
-    with Server(env=preload) as server:
+def test_a_reset_before_a_connection_is_accepted_does_not_end_the_server(rng):
+    with Server() as server:
+        server.process.send_signal(signal.SIGSTOP)
+        with server.socket() as gone:
+            gone.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        server.process.send_signal(signal.SIGCONT)
         inputs = queries(rng)
         check_reply(inputs, server.infer(inputs))
 
 
-def test_connections_are_bounded():
-    with Server() as server:
+@pytest.mark.parametrize(
+    ("files", "served", "most"), [("256:2048", 900, 1000), ("512:512", 440, 488)]
+)
+def test_connections_are_bounded(files, served, most):
+    with Server(launcher=["prlimit", f"--nofile={files}"]) as server:
         with ExitStack() as idle:
-            for _ in range(900):
+            for _ in range(served):
                 idle.enter_context(server.socket())
-            server.get("/v2").expect_error(503, "900 connections")
+            server.get("/v2").expect_error(503, f"{served} connections")
             for path in ("/v2/health/live", "/v2/health/ready", "/v2/models/nearest/ready"):
                 assert server.get(path).status == 200
-            assert server.metrics().total("troupe_serve_connections") > 900
-            for _ in range(100):
+            assert server.metrics().total("troupe_serve_connections") > served
+            for _ in range(most - served + 50):
                 idle.enter_context(server.socket())
             assert idle.enter_context(server.socket()).recv(1) == b""
 
@@ -110,6 +122,40 @@ def test_connections_are_bounded():
                 return False
 
         wait_until(serves_again, "the connections to close")
+
+
+def test_a_failure_to_accept_is_logged_and_passes():
+    with Server() as server:
+        server.expected_log = "[^\n]*cannot accept connections for now: Too many open files\n"
+        usual = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (3, usual[1]))
+        waiting = server.begin("GET", "/v2")
+        wait_until(server.errors, "the log")
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, usual)
+        assert Reply(waiting).status == 200
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "status"),
+    [
+        (b"[", b"{},", 413),
+        (b"[0,", b"{},", 400),
+        (b"[", b"[],", 400),
+        (b"[", b"0,", 400),
+        (b"[", b'"",', 400),
+        (b"", b"\n", 413),
+        (b'"', b"a", 413),
+    ],
+)
+def test_parsing_takes_a_small_multiple_of_the_body(start, repeated, status):
+    with Server() as server:
+        before = server.peak_resident_bytes()
+        assert server.post(bytes(15 * MIB)).status == 400
+        # A sanitizer's own memory grows with the program's, so the body itself is the measure.
+        body_bytes = max(server.peak_resident_bytes() - before, 15 * MIB)
+        reply = server.post(json_body(start + repeated * (15 * MIB // len(repeated)) + b"?]"))
+        assert reply.status == status
+        assert server.peak_resident_bytes() - before < 3 * body_bytes
 
 
 def test_bodies_that_never_end_are_bounded():

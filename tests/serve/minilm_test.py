@@ -38,7 +38,7 @@ def assert_close(actual, expected):
 
 def test_tritonclient_matches_onnxruntime(path, reference, rng):
     with Server("--model", path, "--name", "minilm", "--limit", "256MiB") as server:
-        assert server.weight_bytes > 40 * 2**20 and "up to 32 rows" in server.banner
+        assert server.weight_bytes > 40 * 2**20
         client = server.client()
         for rows, length in [(1, 1), (1, 7), (3, 33), (16, 16), (40, 5), (4, 128), (1, 512)]:
             inputs = sentences(rng, rows, length)

@@ -4,8 +4,6 @@ import json
 import subprocess
 
 import numpy as np
-import onnx
-import onnx.parser
 import pytest
 import tritonclient.http as triton
 from harness import Reply, Server, command, environment, triton_inputs
@@ -19,18 +17,6 @@ SPIN = """
         => (bool more, int64[N] t) { more = Identity(go) t = Identity(s) }>
 """
 FOREVER = 2**62
-
-
-@pytest.fixture
-def model(tmp_path):
-    def write(text):
-        path = tmp_path / "small.onnx"
-        onnx.save(
-            onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> g {text}'), path
-        )
-        return path
-
-    return write
 
 
 def spinning(x, turns=0):
@@ -55,7 +41,7 @@ def test_only_like_shapes_are_merged_and_a_bad_one_fails_alone(model):
     path = model(f"""(int64[N, L] x, int64[N] spin) => (float[N, L] y, int64[N] spun) {{ {SPIN}
         table = Constant<value = float[3] {{10, 20, 30}}>()
         y = Gather(table, x) }}""")
-    with Server("--model", path, "--streams", 1) as server:
+    with Server("--model", path, "--streams", 1, "--max-batch", 32) as server:
         assert "up to 32 rows" in server.banner
         cases = [np.array(x) for x in ([[0, 1]], [[2]], [[1, 2], [2, 0]], [[2, 1, 0]], [[1], [0]])]
         for case, reply in zip(cases, run_together(server, cases), strict=True):
@@ -67,47 +53,44 @@ def test_only_like_shapes_are_merged_and_a_bad_one_fails_alone(model):
         assert [reply.output("y").item() for reply in replies] == [10, 20, 30]
 
 
-@pytest.mark.parametrize(
-    ("nodes", "expected", "reason"),
-    [
-        ("m = ReduceMean<axes = [0]>(x) y = Sub(x, m)", lambda x: x - x.mean(0), "on the others"),
-        ("y = Concat<axis = 0>(x, x)", lambda x: np.vstack([x, x]), "a row for each"),
-    ],
-)
-def test_a_model_that_mixes_rows_is_not_batched(model, rng, nodes, expected, reason):
-    ports = "(float[N, 2] x, int64[N] spin) => (float[M, 2] y, int64[N] spun)"
-    with Server("--model", model(f"{ports} {{ {SPIN} {nodes} }}"), "--streams", 1) as server:
-        assert reason in server.banner
+ROWS = "(float[N, 2] x, int64[N] spin) => (float[M, 2] y, int64[N] spun)"
+
+
+def test_requests_are_not_merged_unless_the_operator_asks(model):
+    # This mixes rows only when a value is over 1,000, which no trial run could be sure to find.
+    path = model(f"""{ROWS} {{ {SPIN}
+        most = ReduceMax<keepdims = 0>(x)
+        floor = Constant<value = float {{1000}}>()
+        scale = Max(most, floor)
+        y = Div(x, scale) }}""")
+    with Server("--model", path, "--streams", 1) as server:
+        cases = [np.array([[1, most]], np.float32) for most in (10, 5000, 20, 8000)]
+        for case, reply in zip(cases, run_together(server, cases), strict=True):
+            np.testing.assert_allclose(reply.output("y"), case / max(case.max(), 1000), 1e-6)
+        assert server.stats()["total_merged_requests"] == 0
+
+
+def test_outputs_that_cannot_be_split_are_computed_separately(model, rng):
+    path = model(f"{ROWS} {{ {SPIN} y = Concat<axis = 0>(x, x) }}")
+    with Server("--model", path, "--streams", 1, "--max-batch", 32) as server:
         cases = [rng.random((2, 2), np.float32) for _ in range(3)]
         for case, reply in zip(cases, run_together(server, cases), strict=True):
-            np.testing.assert_allclose(reply.output("y"), expected(case), atol=1e-6)
+            np.testing.assert_array_equal(reply.output("y"), np.vstack([case, case]))
 
 
-PAIR = "pair = Constant<value = int64[2] {10, 20}>()"
+def test_a_model_with_no_rows_to_merge_refuses_max_batch(model):
+    path = model("(float[N] x) => (float y) { y = ReduceMax<keepdims = 0>(x) }")
+    arguments = command("--model", path, "--max-batch", 2)
+    ended = subprocess.run(arguments, env=environment(), capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 2 and "'y' has no dynamic first dimension" in ended.stderr
 
 
-@pytest.mark.parametrize(
-    ("inputs", "nodes", "verdict"),
-    [
-        ("int64[N, L] x, int64[N, L] d", "y = Div(x, d)", "up to 32 rows"),
-        ("int32[N, L] x, int32[N, L] d", "y = Mod(x, d)", "up to 32 rows"),
-        ("int64[N] i, int64[N] d", f"{PAIR} x = Gather(pair, i) y = Div(x, d)", "up to 32 rows"),
-        (
-            "int64[N, L] i, int64[N, L] d",
-            f"{PAIR} x = Gather(pair, i) m = ReduceMax<axes = [0]>(d) y = Div(x, m)",
-            "on the others",
-        ),
-        ("int64[N] i", f"{PAIR} y = Gather(pair, i)", "rows were all alike"),
-        ("float[N, L] x", "y = Acos(x)", "up to 32 rows"),
-        ("float[N, L] x", "z = Sub(x, x) y = Div(x, z)", "up to 32 rows"),
-        ("float[N, L] x", "a = Acos(x) m = ReduceMean<axes = [0]>(a) y = Sub(a, m)", "the others"),
-        ("float[N, L] x", "n = Neg(x) y = Sqrt(n)", "all NaN"),
-    ],
-)
-def test_the_trial_copes_with_divisors_indices_and_nan(model, inputs, nodes, verdict):
-    kind = inputs[: inputs.index("]") + 1]
-    with Server("--model", model(f"({inputs}) => ({kind} y) {{ {nodes} }}")) as server:
-        assert verdict in server.banner
+def test_the_engines_blocks_have_room_for_its_kernels_to_overrun(model):
+    # The input, the output and their two headers of 64 bytes come to the whole budget.
+    path = model("(int8[N] x) => (int8[N] y) { y = Neg(x) }")
+    with Server("--model", path, "--tenant-limit", "128KiB") as server:
+        server.infer({"x": np.ones(2**16 - 64, np.int8)}).expect_error(413, "budget")
+        assert server.infer({"x": np.ones(2**16 - 128, np.int8)}).status == 200
 
 
 def test_the_servers_own_deadline_stops_the_engine(model):
@@ -124,7 +107,6 @@ def test_a_need_that_depends_on_the_data_is_retried_or_refused(model):
         threes = Add(ones, twos)
         y = ReduceMax<keepdims = 0>(threes) }""")
     with Server("--model", path, "--limit", "32MiB") as server:
-        assert "no dynamic first dimension" in server.banner
         for count in (1, 10**3, 10**6, 10, 10**5):
             assert server.infer({"n": np.array([count])}).output("y") == 3
         shortfalls = server.stats()["total_shortfalls"]
@@ -192,3 +174,17 @@ def test_models_that_cannot_be_served_are_named(model, tmp_path):
             command("--model", path), env=environment(), capture_output=True, text=True, timeout=60
         )
         assert ended.returncode == 1 and words in ended.stderr
+
+
+def test_inputs_count_against_a_tenant_at_their_size_once_read(model):
+    path = model(f"(int64[M] x, int64[N] spin) => (int64[N] spun) {{ {SPIN} }}")
+    with Server("--model", path, "--streams", 1) as server:
+        blocker = occupy(server, np.zeros(1, np.int64))
+        zeros = {"x": np.zeros(15 * 2**17, np.int64), "spin": np.zeros(1, np.int64)}
+        pending = [blocker, *(server.enqueue(zeros) for _ in range(4))]
+        # Beside those 60 MiB, there is room for this as 2 MiB of text, but not as 5 MiB of values.
+        zeros["x"] = zeros["x"][: 5 * 2**17]
+        with pytest.raises(InferenceServerException, match="64.00 MiB of requests"):
+            server.client().infer("small", triton_inputs(zeros, binary=False))
+        for connection in pending:
+            connection.close()

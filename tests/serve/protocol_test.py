@@ -51,6 +51,65 @@ def test_health_and_metadata(server):
     }
 
 
+def test_health_routes_say_so_in_json(server):
+    for path, body in [
+        ("/v2/health/live", {"live": True}),
+        ("/v2/health/ready", {"ready": True}),
+        ("/v2/models/nearest/ready", {"name": "nearest", "ready": True}),
+    ]:
+        assert json.loads(server.get(path).body) == body
+
+
+@pytest.mark.parametrize(
+    ("spelt", "plain"),
+    [
+        ("/v2/", "/v2"),
+        ("/v2/health/ready/?probe=1", "/v2/health/ready"),
+        ("/v2/models/n%65ar%65st/versions/%31/", "/v2/models/nearest"),
+        ("http://localhost/v2", "/v2"),
+    ],
+)
+def test_a_path_may_be_spelt_in_other_ways(server, spelt, plain):
+    reply = server.get(spelt)
+    assert (reply.status, reply.body) == (200, server.get(plain).body)
+
+
+def test_a_name_may_need_percent_encoding(rng):
+    name, inputs = "größe 100%", queries(rng)
+    with Server("--name", name) as server:
+        assert server.client().get_model_metadata(name)["name"] == name
+        result = server.client().infer(name, triton_inputs(inputs))
+        check_nearest(inputs, result.as_numpy("indices"), result.as_numpy("distances"))
+
+
+@pytest.mark.parametrize("none", [0, "", None, False])
+def test_a_parameter_that_asks_for_nothing_is_not_refused(server, none):
+    parameters = {"sequence_id": none, "sequence_start": False, "sequence_end": False}
+    assert server.post(request({"parameters": parameters})).status == 200
+
+
+def test_spaces_around_a_headers_value_mean_nothing(server):
+    head = sized(128)
+    headers = {LENGTH: f" {len(head)}\t ", "X-Tenant": "\tspaced ", "Content-Encoding": "Identity "}
+    assert server.post(head + bytes(128), headers).status == 200
+    assert "spaced" in server.metrics().tenants("troupe_serve_requests_total")
+
+
+def test_a_request_cannot_name_two_tenants(server):
+    head = f"POST {server.infer_path} HTTP/1.1\r\nConnection: close\r\nX-Tenant: a\r\nX-Tenant: b"
+    assert b"given twice" in exchange(server, f"{head}\r\n\r\n".encode())
+
+
+def test_values_may_be_laid_out_and_spelt_as_json_allows(server):
+    values = ["-0", "1E-1", "1e-60", "1e-999", "-2.5e+0", *["0"] * 27]
+    data = "[\n [ " + " ,\r\n\t".join(values) + " ] ]"
+    body = '{"inputs": [ {"d\\u0061ta": DATA, "name": "queries", "shape": [ 1 , 32 ], '
+    reply = server.post(body.replace("DATA", data) + '"datatype": "FP32"} ], "id": "\\"[1]"}')
+    top = {"id": '"[1]'}
+    assert reply.status == 200
+    assert reply.body == server.post(request(top, data=list(map(float, values)))).body
+
+
 @pytest.mark.parametrize("path", ["/v2/health/live", "/v2/health/ready", "/v2/models/nearest"])
 def test_head_is_get_without_the_body(server, path):
     head, get = (
@@ -136,6 +195,13 @@ def sized(size, **changes):
         (request(data=[0] * 31 + ["1"]), 400, "element 31"),
         (request(data=[1e39] * 32), 400, "element 0"),
         (request(data=[1e30] * 32), 400, "too long to measure"),
+        (request(data=[{}] * 32), 400, "an object in place of a value"),
+        (request(data=[float("nan")] * 32), 400, "element 0"),
+        (request(data=[[0] * 32, [0] * 32]), 400, "not nested as"),
+        (json.dumps(request()).replace("0, 0", "0 0"), 400, "lacks a comma"),
+        (json.dumps(request()).replace("0]", "0,]"), 400, "element 32"),
+        (json.dumps(request())[:-9], 400, "not JSON"),
+        (request({"id": "x" * 2**18}), 413, "over 256.00 KiB"),
         (request(data=None), 400, "either 'data' or"),
         (request(parameters={"shared_memory_region": "a"}), 400, "not supported"),
         (request({"id": 7}), 400, "'id' must be a JSON string"),
@@ -146,7 +212,7 @@ def sized(size, **changes):
         (request(shape=[200, 32], data=[0] * 6400), 413, "tenant's budget"),
         (sized(128), 400, "128 bytes short"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
 def test_bad_requests_are_told_why(server, body, status, words):
     server.post(body).expect_error(status, words)
@@ -161,7 +227,9 @@ def test_bad_binary_data(server):
 
 def test_bad_routes_and_tenants(server):
     server.get("/v1/models").expect_error(404, "/v1/models")
-    server.get("/v2/models/").expect_error(404, "no model ''")
+    server.get("/v2/models/").expect_error(404, "/v2/models")
+    server.get("/v2/models/nearest%2Fready").expect_error(404, "no model 'nearest%2Fready'")
+    server.get("/v2/models/%ff%0%").expect_error(404, "no model")
     server.get("/v2/models/nearest/config").expect_error(404, "/config")
     server.get(server.infer_path).expect_error(405, "POST")
     assert Reply(server.begin("POST", "/v2")).headers["Allow"] == "GET, HEAD"

@@ -1,0 +1,175 @@
+#include "examples/serve/onnx_checks.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace serve::checks {
+namespace {
+
+/// Sizes up to this can be added, or multiplied in pairs, with no overflow.
+constexpr std::int64_t largest_size = std::numeric_limits<std::int32_t>::max();
+
+void require(bool holds, std::string_view what) {
+  if (!holds)
+    reject("{}", what);
+}
+
+void require_within(const operand& all, std::int64_t least, std::int64_t most,
+                    std::string_view name) {
+  for (const std::int64_t each : all.values())
+    if (each < least || each > most)
+      reject("'{}' holds {}, which is not from {} to {}", name, each, least, most);
+}
+
+std::int64_t product(std::span<const std::int64_t> sizes) {
+  std::int64_t all = 1;
+  for (const std::int64_t each : sizes)
+    require(!__builtin_mul_overflow(all, each, &all), "a shape has too many elements");
+  return all;
+}
+
+template <class T>
+void check_integer_division(const operand& dividends, const operand& divisors) {
+  const auto holds = [](const operand& all, T value) {
+    return std::ranges::find(all.as<T>(), value) != all.as<T>().end();
+  };
+  require(!holds(divisors, 0), "an integer is divided by zero");
+  if constexpr (std::is_signed_v<T> && sizeof(T) >= sizeof(int)) {
+    constexpr T least = std::numeric_limits<T>::min();
+    const auto fits = [](T dividend, T divisor) { return dividend != least || divisor != -1; };
+    // Under broadcasting, any pair is taken to meet.
+    require(dividends.shape == divisors.shape
+                ? std::ranges::equal(dividends.as<T>(), divisors.as<T>(), fits)
+                : !holds(divisors, -1) || !holds(dividends, least),
+            "the least integer is divided by -1");
+  }
+}
+
+} // namespace
+
+void batch_of_rows(const operands& in) {
+  const shape& sizes = in[0].shape;
+  require(in[0].count > 0 ||
+              (sizes.size() > 1 && std::ranges::count(sizes, 0) == 1 && sizes[0] == 0),
+          "its input has empty rows");
+}
+
+void col2im(const operands& in) {
+  require_within(in[1], 1, largest_size, "image_shape");
+  require_within(in[2], 1, largest_size, "block_shape");
+  const shape image = in[1].values();
+  const shape block = in[2].values();
+  const std::size_t axes = image.size();
+  require(block.size() == axes && in[0].rank() == 3 && in[0].size(1) % product(block) == 0,
+          "the input does not hold whole blocks of 'block_shape'");
+  shape steps;
+  for (std::size_t i = 0; i < axes; ++i) {
+    const std::int64_t padded =
+        image[i] + in.integer("pads", 0, i) + in.integer("pads", 0, axes + i);
+    const std::int64_t spread = in.integer("dilations", 1, i) * (block[i] - 1) + 1;
+    require(spread <= padded, "a block is larger than the image");
+    steps.push_back((padded - spread) / std::max(in.integer("strides", 1, i), std::int64_t{1}) + 1);
+  }
+  require(product(steps) == in[0].size(2), "the number of blocks does not fit 'image_shape'");
+}
+
+void dft(const operands& in) {
+  require_within(in[1], 1, largest_size, "dft_length");
+  require_within(in[2], -in[0].rank(), in[0].rank() - 2, "axis");
+  require(in[2].values() != shape{-1}, "the last axis is for real and imaginary parts");
+}
+
+void division(const operands& in) {
+  if (in[0].count == 0 || !in[1].type)
+    return;
+  with_element(*in[1].type, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>)
+      check_integer_division<T>(in[0], in[1]);
+  });
+}
+
+void gather_nd(const operands& in) {
+  for (std::int64_t axis = 0; axis < in.integer("batch_dims", 0); ++axis)
+    require(in[0].size(axis) == in[1].size(axis), "its inputs differ in a batch dimension");
+}
+
+void max_unpool(const operands& in) {
+  require_within(in[2], 1, largest_size, "output_shape");
+  shape output = in[2].values();
+  if (!in[2]) {
+    output = in[0].shape;
+    const shape kernel = in.list("kernel_shape");
+    require(output.size() == kernel.size() + 2, "the input's rank does not fit the kernel's");
+    for (std::size_t i = 0; i < kernel.size(); ++i)
+      output[i + 2] = (output[i + 2] - 1) * in.integer("strides", 1, i) + kernel[i] -
+                      in.integer("pads", 0, i) - in.integer("pads", 0, kernel.size() + i);
+  }
+  require_within(in[1], 0, product(output) - 1, "indices");
+}
+
+void pad(const operands& in) {
+  require_within(in[1], -largest_size, largest_size, "pads");
+  const shape pads = in[1] ? in[1].values() : in.list("pads");
+  shape axes = in[3].values();
+  if (!in[3]) {
+    axes.resize(in[0].shape.size());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  require(pads.size() == 2 * axes.size(), "'pads' must have two values for each axis");
+  const std::string mode = in.text("mode");
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto [less, more] = std::minmax(pads[i], pads[axes.size() + i]);
+    constexpr std::int64_t none = 0;
+    const std::int64_t kept = in[0].size(axes[i]) + std::min(less, none) + std::min(more, none);
+    require(kept >= 0, "it would remove more than there is");
+    const std::int64_t most = mode == "reflect"             ? kept - 1
+                              : mode == "wrap"              ? kept
+                              : mode == "edge" && kept == 0 ? 0
+                                                            : largest_size;
+    require(more <= std::max(most, none), "there is too little to fill the padding from");
+  }
+}
+
+void resize(const operands& in) {
+  batch_of_rows(in);
+  const std::size_t listed = in.list("axes").size();
+  const std::size_t axes = listed != 0 ? listed : in[0].shape.size();
+  // Before opset 11, and in Upsample, there is no region of interest.
+  const operand& scales = in.inputs.size() == 2 ? in[1] : in[2];
+  require(scales.count == 0 || scales.count == axes, "'scales' must have a value for each axis");
+  if (in.text("coordinate_transformation_mode") == "tf_crop_and_resize") {
+    require(in[1].count == 2 * axes, "'roi' must have two values for each axis");
+    for (const double each : in[1].values<double>())
+      require(std::isfinite(each), "'roi' is not finite");
+  }
+}
+
+void roi_align(const operands& in) {
+  require_within(in[2], 0, in[0].size(0) - 1, "batch_indices");
+  // The kernel takes memory of its own for each pixel of a region, whether in the image or not.
+  const auto reach = static_cast<double>(4 * std::max(in[0].size(-1), in[0].size(-2)) + 256);
+  const double scale = in.real("spatial_scale", 1);
+  for (const double each : in[1].values<double>())
+    require(std::abs(each * scale) <= reach, "a region lies far outside the image");
+}
+
+void split_to_sequence(const operands& in) {
+  require_within(in[1], in[1].rank() == 0 ? 1 : 0, largest_size, "split");
+}
+
+void stft(const operands& in) {
+  require_within(in[1], 1, largest_size, "frame_step");
+  require_within(in[3], 1, in[0].size(1), "frame_length");
+}
+
+void top_k(const operands& in) {
+  require(in[0].count > 0 || in[1].values() == shape{0}, "its input is empty");
+}
+
+void trilu(const operands& in) {
+  constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max() / 2;
+  require_within(in[1], -most, most, "k");
+}
+
+} // namespace serve::checks

@@ -1,0 +1,99 @@
+#include "examples/serve/onnx_preconditions.hpp"
+
+#include "examples/serve/onnx_checks.hpp"
+
+#include <set>
+
+namespace serve {
+namespace {
+
+precondition::positions inputs(std::initializer_list<std::size_t> listed) {
+  precondition::positions all;
+  for (const std::size_t position : listed)
+    all.set(position);
+  return all;
+}
+
+// tests/serve/sweep_operators.py tries these tables against ONNX's test models. A guard reads only
+// tensors, so an input that is a sequence or an optional must be one that may be empty.
+
+const std::set<std::string_view> need_no_guard{
+    // clang-format off
+    // Element by element.
+    "Abs", "Acos", "Acosh", "Add", "And", "Asin", "Asinh", "Atan", "Atanh", "BitShift",
+    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Cast", "Ceil", "Celu", "Cos", "Cosh",
+    "DequantizeLinear", "Elu", "Equal", "Erf", "Exp", "Floor", "Gelu", "Greater", "GreaterOrEqual",
+    "HardSigmoid", "IsInf", "IsNaN", "LeakyRelu", "Less", "LessOrEqual", "Log", "Max", "Mean",
+    "Min", "Mul", "Neg", "Not", "Or", "Pow", "PRelu", "Reciprocal", "Relu", "Round", "Selu",
+    "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Sub", "Sum", "Tan",
+    "Tanh", "ThresholdedRelu", "Where", "Xor", "com.microsoft.Gelu", "com.microsoft.QuickGelu",
+    // Shapes and selections.
+    "Compress", "Concat", "ConstantOfShape", "Expand", "Flatten", "Gather", "GatherElements",
+    "Identity", "NonZero", "Reshape", "Scatter", "ScatterElements", "ScatterND", "Shape", "Size",
+    "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+    // Products and reductions.
+    "ArgMax", "ArgMin", "Gemm", "LogSoftmax", "MatMul", "ReduceL1", "ReduceL2", "ReduceLogSum",
+    "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum",
+    "ReduceSumSquare", "Softmax", "com.microsoft.FusedGemm", "com.microsoft.FusedMatMul",
+    // Sequences and optionals.
+    "ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement",
+    "SequenceConstruct", "SequenceLength",
+    // clang-format on
+};
+
+/// A detector that finds nothing sends an empty batch through these.
+const std::set<std::string_view> take_empty_batches{
+    // clang-format off
+    "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "GlobalAveragePool",
+    "GlobalMaxPool", "LayerNormalization", "MaxPool", "com.microsoft.FusedConv",
+    "com.microsoft.nchwc.AveragePool", "com.microsoft.nchwc.Conv",
+    "com.microsoft.nchwc.GlobalAveragePool", "com.microsoft.nchwc.GlobalMaxPool",
+    "com.microsoft.nchwc.MaxPool", "com.microsoft.nchwc.ReorderInput",
+    "com.microsoft.nchwc.ReorderOutput",
+    // clang-format on
+};
+
+const std::map<std::string_view, precondition> others{
+    {"Attention", {inputs({4, 5})}}, // A decoder's first step has no past.
+    {"Clip", {inputs({0})}},
+    {"Col2Im", {{}, checks::col2im}},
+    {"CumSum", {inputs({0})}},
+    {"DFT", {{}, checks::dft}},
+    {"Div", {inputs({0, 1}), checks::division}},
+    {"Dropout", {inputs({0})}},
+    {"GatherND", {inputs({1}), checks::gather_nd}},
+    {"Loop", {~inputs({0, 1})}},
+    {"MaxUnpool", {{}, checks::max_unpool}},
+    {"Mod", {inputs({0, 1}), checks::division}},
+    {"NonMaxSuppression", {inputs({0, 1})}},
+    {"Pad", {inputs({0}), checks::pad}},
+    {"Resize", {inputs({0, 1, 2, 3}), checks::resize}},
+    {"RoiAlign", {inputs({1, 2}), checks::roi_align}},
+    {"STFT", {{}, checks::stft}},
+    {"SequenceAt", {inputs({0})}},
+    {"SequenceErase", {inputs({0})}},
+    {"SequenceInsert", {inputs({0, 1})}},
+    {"SplitToSequence", {inputs({0, 1}), checks::split_to_sequence}},
+    {"TopK", {inputs({0}), checks::top_k}},
+    {"Trilu", {inputs({0}), checks::trilu}},
+    {"Upsample", {inputs({0}), checks::resize}},
+    {"com.microsoft.Attention", {inputs({4})}},
+    {"com.microsoft.GatherND", {inputs({1}), checks::gather_nd}},
+    {"com.microsoft.GroupQueryAttention", {inputs({3, 4})}},
+    {"com.microsoft.MultiHeadAttention", {inputs({6, 7})}},
+    {"com.microsoft.Pad", {inputs({0}), checks::pad}},
+    {"com.microsoft.Trilu", {inputs({0}), checks::trilu}},
+};
+
+} // namespace
+
+precondition precondition_of(std::string_view name) {
+  if (need_no_guard.contains(name))
+    return {~precondition::positions{}};
+  if (take_empty_batches.contains(name))
+    return {inputs({0}), checks::batch_of_rows};
+  const auto found = others.find(name);
+  return found != others.end() ? found->second : precondition{};
+}
+
+} // namespace serve

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "examples/serve/onnx_operands.hpp"
+
+#include <bitset>
+
+namespace serve {
+
+/// What must hold of an operator's inputs for its kernel to be safe.
+struct precondition {
+  /// By position. Inputs beyond these go by the last.
+  using positions = std::bitset<16>;
+
+  [[nodiscard]] bool allows_empty(std::size_t position) const {
+    return may_be_empty[std::min(position, may_be_empty.size() - 1)];
+  }
+
+  positions may_be_empty{};
+  void (*check)(const operands&) = nullptr;
+};
+
+/// Many kernels divide by a size or read a first element, so an operator that is not known to take
+/// empty inputs gets none. `name` has the operator's domain before it, unless that is ONNX's own.
+precondition precondition_of(std::string_view name);
+
+} // namespace serve
