@@ -122,9 +122,7 @@ def main(program: str, rounds: str = "15") -> None:
     chooser = random.Random(1)
     with ExitStack() as stack:
         servers = {
-            name: stack.enter_context(
-                closing(Server([*common, *options]))
-            )
+            name: stack.enter_context(closing(Server([*common, *options])))
             for name, options in CONTENDERS.items()
         }
         for number in range(int(rounds) + 1):

@@ -26,10 +26,10 @@ target_link_libraries(troupe-serve PRIVATE
 target_include_directories(troupe-serve SYSTEM PRIVATE ${TROUPE_PROMETHEUS_INCLUDE_DIR})
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # GCC 12 warns of its own std::stop_source, and takes grouped files for headers. The last option
-  # is for clang-tidy, which reads these too.
+  # GCC 12 warns of its own std::stop_source, and takes grouped files for headers. Asio's fences
+  # only repeat what its locks order. The last option is for clang-tidy, which reads these too.
   target_compile_options(troupe-serve PRIVATE
-    -Wno-maybe-uninitialized -Wno-subobject-linkage -Wno-unknown-warning-option)
+    -Wno-maybe-uninitialized -Wno-subobject-linkage -Wno-tsan -Wno-unknown-warning-option)
 endif()
 
 if(TROUPE_HAS_CUDA AND TARGET CUDA::cublas)

@@ -29,6 +29,25 @@ std::int64_t product(std::span<const std::int64_t> sizes) {
   return all;
 }
 
+/// The dimensions of attention's queries, keys or values. In rank 3, the heads lie side by side.
+struct heads {
+  heads(const operand& given, std::int64_t side_by_side)
+      : batch(given.size(0)), count(given.rank() == 4 ? given.size(1) : side_by_side),
+        length(given.size(-2)), width(given.size(-1)) {
+    if (given.rank() == 4)
+      return;
+    require(count > 0 && width % count == 0, "an input does not hold whole heads");
+    width /= count;
+  }
+
+  std::int64_t batch, count, length, width;
+};
+
+void check_dot_product(const operand& left, const operand& right) {
+  require(left.rank() != 1 || right.rank() != 1 || left.count == right.count,
+          "its vectors differ in length");
+}
+
 template <class T>
 void check_integer_division(const operand& dividends, const operand& divisors) {
   const auto holds = [](const operand& all, T value) {
@@ -55,6 +74,38 @@ void batch_of_rows(const operands& in) {
           "its input has empty rows");
 }
 
+void affine_grid(const operands& in) {
+  require_within(in[1], 1, largest_size, "size");
+  const shape size = in[1].values();
+  const std::int64_t axes = std::ssize(size) - 2;
+  require(axes > 0 && in[0].shape == shape{size[0], axes, axes + 1}, "'theta' does not fit 'size'");
+}
+
+void attention(const operands& in) {
+  const heads query{in[0], in.integer("q_num_heads", 1)};
+  const heads key{in[1], in.integer("kv_num_heads", 1)};
+  const heads value{in[2], in.integer("kv_num_heads", 1)};
+  require(key.batch == query.batch && key.width == query.width && query.count % key.count == 0,
+          "the keys do not fit the queries");
+  require(value.batch == key.batch && value.count == key.count && value.length == key.length,
+          "the values do not fit the keys");
+
+  const std::int64_t past = in[4] ? in[4].size(2) : 0;
+  require((!in[4] && !in[5]) || (in[4].shape == shape{key.batch, key.count, past, key.width} &&
+                                 in[5].shape == shape{key.batch, key.count, past, value.width}),
+          "the past does not fit the keys and the values");
+  if (const operand& mask = in[3]) {
+    const auto broadcasts = [&](std::int64_t axis, std::int64_t size) {
+      return mask.rank() < -axis || mask.size(axis) == 1 || mask.size(axis) == size;
+    };
+    require(mask.size(-1) == past + key.length && mask.size(-2) == query.length &&
+                broadcasts(-3, query.count) && broadcasts(-4, query.batch),
+            "the mask does not have a value for each query and key");
+  }
+  require(!in[6] || in[6].shape == shape{query.batch}, "'nonpad_kv_seqlen' does not fit the batch");
+  require_within(in[6], 0, past + key.length, "nonpad_kv_seqlen");
+}
+
 void col2im(const operands& in) {
   require_within(in[1], 1, largest_size, "image_shape");
   require_within(in[2], 1, largest_size, "block_shape");
@@ -72,6 +123,19 @@ void col2im(const operands& in) {
     steps.push_back((padded - spread) / std::max(in.integer("strides", 1, i), std::int64_t{1}) + 1);
   }
   require(product(steps) == in[0].size(2), "the number of blocks does not fit 'image_shape'");
+}
+
+void conv_transpose(const operands& in) {
+  batch_of_rows(in);
+  const shape output = in.list("output_shape");
+  const std::size_t axes = in[0].shape.size() - 2;
+  for (std::size_t i = 0; i < axes && output.size() >= axes; ++i) {
+    const auto axis = static_cast<std::int64_t>(i) + 2;
+    const std::int64_t spread = in.integer("dilations", 1, i) * (in[1].size(axis) - 1) + 1;
+    require(output[output.size() - axes + i] <
+                in[0].size(axis) * in.integer("strides", 1, i) + spread,
+            "the input is too small for 'output_shape'");
+  }
 }
 
 void dft(const operands& in) {
@@ -92,6 +156,18 @@ void division(const operands& in) {
 void gather_nd(const operands& in) {
   for (std::int64_t axis = 0; axis < in.integer("batch_dims", 0); ++axis)
     require(in[0].size(axis) == in[1].size(axis), "its inputs differ in a batch dimension");
+}
+
+void lstm(const operands& in) {
+  const std::int64_t directions = in.text("direction") == "bidirectional" ? 2 : 1;
+  const std::int64_t hidden = in.integer("hidden_size", in[2].size(-1));
+  require(in[1].shape == shape{directions, 4 * hidden, in[0].size(2)} &&
+              in[2].shape == shape{directions, 4 * hidden, hidden},
+          "the weights do not fit the input");
+}
+
+void matmul(const operands& in) {
+  check_dot_product(in[0], in[1]);
 }
 
 void max_unpool(const operands& in) {
@@ -131,6 +207,10 @@ void pad(const operands& in) {
   }
 }
 
+void qlinear_matmul(const operands& in) {
+  check_dot_product(in[0], in[3]);
+}
+
 void resize(const operands& in) {
   batch_of_rows(in);
   const std::size_t listed = in.list("axes").size();
@@ -145,6 +225,11 @@ void resize(const operands& in) {
   }
 }
 
+void reverse_sequence(const operands& in) {
+  // The kernel leaves the row of an empty sequence as it found the memory.
+  require_within(in[1], 1, in[0].size(in.integer("time_axis", 0)), "sequence_lens");
+}
+
 void roi_align(const operands& in) {
   require_within(in[2], 0, in[0].size(0) - 1, "batch_indices");
   // The kernel takes memory of its own for each pixel of a region, whether in the image or not.
@@ -152,6 +237,16 @@ void roi_align(const operands& in) {
   const double scale = in.real("spatial_scale", 1);
   for (const double each : in[1].values<double>())
     require(std::abs(each * scale) <= reach, "a region lies far outside the image");
+}
+
+void rotary_embedding(const operands& in) {
+  require_within(in[3], 0, in[1].size(0) - 1, "position_ids");
+}
+
+void rotary_embedding_contrib(const operands& in) {
+  // A single position is that of the first token, and the others follow it.
+  const std::int64_t tokens = in[1].count == 1 ? in[0].size(-2) : 1;
+  require_within(in[1], 0, in[2].size(0) - tokens, "position_ids");
 }
 
 void split_to_sequence(const operands& in) {

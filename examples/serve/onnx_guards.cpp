@@ -8,7 +8,7 @@
 namespace serve {
 namespace {
 
-using names = std::set<std::string>;
+using shapes = std::map<std::string, shape>;
 
 attributes attributes_of(const onnx::NodeProto& node) {
   attributes read;
@@ -27,22 +27,25 @@ attributes attributes_of(const onnx::NodeProto& node) {
 
 /// Gives a guard with no inputs if the node needs none. Otherwise the first is not a constant,
 /// since the engine repacks only the weights that reach a node directly.
-guard plan_guard(const onnx::NodeProto& node, const names& constants) {
+guard plan_guard(const onnx::NodeProto& node, const shapes& constants) {
   const bool standard = node.domain().empty() || node.domain() == "ai.onnx";
   const std::string name = standard ? node.op_type() : node.domain() + "." + node.op_type();
-  guard planned{name, precondition_of(name), attributes_of(node), {}};
+  guard planned{name, precondition_of(name), attributes_of(node), {}, {}};
 
-  const bool checks_values = planned.wanted.check != nullptr;
+  const bool has_check = planned.wanted.check != nullptr;
   std::vector<guard::input> fixed;
+  planned.weights.resize(static_cast<std::size_t>(node.input_size()));
   for (std::size_t position = 0; const std::string& input : node.input()) {
     const bool may_be_empty = planned.wanted.allows_empty(position);
-    if (constants.contains(input))
+    if (constants.contains(input) && planned.wanted.checks_only_shapes)
+      planned.weights[position] = operand{constants.at(input)};
+    else if (constants.contains(input))
       fixed.push_back({position, true});
-    else if (!input.empty() && (checks_values || !may_be_empty))
+    else if (!input.empty() && (has_check || !may_be_empty))
       planned.inputs.push_back({position, may_be_empty});
     ++position;
   }
-  if (checks_values && !planned.inputs.empty())
+  if (has_check && !planned.inputs.empty())
     planned.inputs.insert(planned.inputs.end(), fixed.begin(), fixed.end());
   return planned;
 }
@@ -74,23 +77,25 @@ void add_guard(onnx::GraphProto& graph, onnx::NodeProto& node, const guard& plan
 /// ONNX Runtime 1.24 saves a subgraph's initializers twice, and then refuses to load them. The
 /// later copy is the one that refers to the file of weights.
 void drop_repeated_initializers(onnx::GraphProto& graph) {
-  names seen;
+  std::set<std::string> seen;
   for (int index = graph.initializer_size() - 1; index >= 0; --index)
     if (!seen.insert(graph.initializer(index).name()).second)
       graph.mutable_initializer()->DeleteSubrange(index, 1);
 }
 
 /// `constants` are those of the graphs around this one.
-void guard_graph(onnx::GraphProto& graph, names constants, std::vector<guard>& all) {
+void guard_graph(onnx::GraphProto& graph, shapes constants, std::vector<guard>& all) {
   drop_repeated_initializers(graph);
   for (const onnx::ValueInfoProto& each : graph.input())
     constants.erase(each.name());
   for (const onnx::TensorProto& each : graph.initializer())
-    constants.insert(each.name());
+    constants[each.name()] = {each.dims().begin(), each.dims().end()};
 
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
   nodes.Swap(graph.mutable_node());
   for (onnx::NodeProto& node : nodes) {
+    if (node.op_type() == "Constant" && constants.contains(node.output(0)))
+      continue; // The engine has saved it as an initializer too.
     for (onnx::AttributeProto& each : *node.mutable_attribute())
       if (each.has_g())
         guard_graph(*each.mutable_g(), constants, all);
@@ -106,10 +111,9 @@ void guard_graph(onnx::GraphProto& graph, names constants, std::vector<guard>& a
 
 void guard::Compute(OrtKernelContext* context) const try {
   const Ort::KernelContext call{context};
-  operands given{node, {}};
+  operands given{node, weights};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const auto [position, may_be_empty] = inputs[i];
-    given.inputs.resize(std::max(given.inputs.size(), position + 1));
     given.inputs[position] = operand{call.GetInput(i)};
     if (given[position].count == 0 && !may_be_empty)
       reject("its input {} is empty", position);

@@ -20,6 +20,7 @@ struct guard {
   precondition wanted;
   attributes node;
   std::vector<input> inputs;
+  std::vector<operand> weights; ///< By position, those that are known only by their shapes.
 };
 
 /// Some of ONNX Runtime's kernels end the process on inputs that they cannot handle, and a client's

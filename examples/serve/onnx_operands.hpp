@@ -30,18 +30,24 @@ inline std::optional<datatype> datatype_of(ONNXTensorElementDataType type) {
   return static_cast<datatype>(found - onnx_types.begin());
 }
 
-/// One input of an operator, borrowed from the engine. An absent one has no values.
+/// One input of an operator, borrowed from the engine. An absent one has no values, and nor has a
+/// weight of which only the shape is wanted.
 struct operand {
   operand() = default;
 
-  explicit operand(Ort::ConstValue given) : value(given) {
+  explicit operand(serve::shape sizes) : present(true), shape(std::move(sizes)), count(1) {
+    for (const std::int64_t each : shape)
+      count *= static_cast<std::size_t>(each);
+  }
+
+  explicit operand(Ort::ConstValue given) : present(true), value(given) {
     const auto facts = given.GetTensorTypeAndShapeInfo();
     type = datatype_of(facts.GetElementType());
     shape = facts.GetShape();
     count = facts.GetElementCount();
   }
 
-  explicit operator bool() const { return value != nullptr; }
+  explicit operator bool() const { return present; }
   [[nodiscard]] std::int64_t rank() const { return std::ssize(shape); }
 
   /// A negative axis counts from the end. Throws if there is no such axis.
@@ -69,6 +75,7 @@ struct operand {
     return converted;
   }
 
+  bool present = false;
   Ort::ConstValue value{nullptr};
   std::optional<datatype> type;
   serve::shape shape;

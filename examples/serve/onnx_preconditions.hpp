@@ -17,6 +17,8 @@ struct precondition {
 
   positions may_be_empty{};
   void (*check)(const operands&) = nullptr;
+  /// Then weights need not pass through the guard, which would keep them once they are repacked.
+  bool checks_only_shapes = false;
 };
 
 /// Many kernels divide by a size or read a first element, so an operator that is not known to take

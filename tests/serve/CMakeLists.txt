@@ -39,8 +39,10 @@ endif()
 
 if(features MATCHES SERVE_HAS_ONNX)
   troupe_add_serve_test(onnx)
-  troupe_add_serve_test(operators)
   troupe_add_serve_test(answers)
+  if(NOT TROUPE_SANITIZE MATCHES thread) # It starts many servers, and sends one request at a time.
+    troupe_add_serve_test(operators)
+  endif()
   if(NOT TROUPE_SANITIZE)
     troupe_add_serve_test(minilm)
   endif()

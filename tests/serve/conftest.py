@@ -30,7 +30,7 @@ def model(tmp_path):
 
     def write(text):
         path = tmp_path / "small.onnx"
-        head = '<ir_version: 9, opset_import: ["" : 17]> g '
+        head = '<ir_version: 9, opset_import: ["" : 17, "own" : 1]> g '
         onnx.save(onnx.parser.parse_model(head + text), path)
         return path
 

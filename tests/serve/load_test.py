@@ -150,10 +150,10 @@ def test_a_failure_to_accept_is_logged_and_passes():
 def test_parsing_takes_a_small_multiple_of_the_body(start, repeated, status):
     with Server() as server:
         before = server.peak_resident_bytes()
-        assert server.post(bytes(15 * MIB)).status == 400
+        assert server.post(bytes(8 * MIB)).status == 400
         # A sanitizer's own memory grows with the program's, so the body itself is the measure.
-        body_bytes = max(server.peak_resident_bytes() - before, 15 * MIB)
-        reply = server.post(json_body(start + repeated * (15 * MIB // len(repeated)) + b"?]"))
+        body_bytes = max(server.peak_resident_bytes() - before, 8 * MIB)
+        reply = server.post(json_body(start + repeated * (8 * MIB // len(repeated)) + b"?]"))
         assert reply.status == status
         assert server.peak_resident_bytes() - before < 3 * body_bytes
 

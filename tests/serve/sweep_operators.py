@@ -4,7 +4,6 @@ hang troupe-serve, or whose good inputs get another answer than ONNX Runtime's o
 Usage: SERVE_PROGRAM=build/release/bin/troupe-serve sweep_operators.py [PATTERN]
 """
 
-import http.client
 import re
 import sys
 import tempfile
@@ -15,8 +14,12 @@ import harness
 import numpy as np
 import onnxruntime
 from backend_models import awkward_inputs, backend_models
+from tritonclient.http import InferenceServerClient
 
 STATUSES = {200, 400, 413, 504}
+RANDOM = {"Bernoulli", "Dropout", "RandomUniformLike"}
+# For an empty sequence, which these good inputs have, the engine's own answer is unwritten memory.
+REFUSED = {"test_reversesequence_batch"}
 
 
 def first_that_loads(versions):
@@ -32,35 +35,58 @@ def start(path):
     return harness.Server("--model", path, "--limit", "64MiB", "--streams", 1, "--timeout", 2000)
 
 
-def check_answer(server, session, good):
+def status_of(connection, inputs):
+    """Takes a fraction of the time of an HTTP library and a new connection."""
+    body, json_bytes = InferenceServerClient.generate_request_body(harness.triton_inputs(inputs))
+    connection.write(
+        b"POST /v2/models/model/infer HTTP/1.1\r\nContent-Length: %d\r\n" % len(body)
+        + b"Inference-Header-Content-Length: %d\r\n\r\n%b" % (json_bytes or len(body), body)
+    )
+    connection.flush()
+    head = b""
+    while (line := connection.readline()) != b"\r\n":
+        assert line, "the server hung up"
+        head += line
+    connection.read(int(re.search(rb"\nContent-Length: (\d+)", head)[1]))
+    return int(head[9:12])
+
+
+def check_answer(server, session, good, source):
     reply = server.infer(good)
     try:
         expected = session.run(None, good)
     except Exception:
+        expected = None
+    if expected is None or source.name in REFUSED:
         assert reply.status == 400, reply.body
         return
     for port, array in zip(session.get_outputs(), expected, strict=True):
-        np.testing.assert_allclose(reply.output(port.name), array, rtol=1e-3, atol=1e-6)
+        answer = reply.output(port.name)
+        assert answer.shape == array.shape
+        if not source.operators & RANDOM:
+            np.testing.assert_allclose(answer, array, rtol=1e-3, atol=1e-6)
 
 
-def sweep(path, session, good, counts):
+def sweep(path, session, good, source, counts):
     """Gives what went wrong."""
     server = start(path)
     try:
-        check_answer(server, session, good)
+        check_answer(server, session, good, source)
     except AssertionError as wrong:
-        yield f"good inputs: {wrong}"
+        yield f"good inputs: {wrong!r}"
+    connection = server.socket().makefile("rwb")
     for what, inputs in awkward_inputs(good):
         try:
-            status = server.infer(inputs).status
+            status = status_of(connection, inputs)
             counts[status] += 1
             assert status in STATUSES, status
             if status == 504:
                 server.wait_until_idle()
-        except (AssertionError, OSError, http.client.HTTPException) as failure:
+        except (AssertionError, OSError) as failure:
             yield f"{what}: {failure!r}"
             server.close()
             server = start(path)
+            connection = server.socket().makefile("rwb")
     with server:
         pass
 
@@ -76,7 +102,7 @@ def main(pattern=""):
                 continue
             met |= each.operators
             # Weights send the engine down other paths, so the model also runs on one input alone.
-            for count in {len(each.good), min(len(each.good), 1)}:
+            for count in {len(each.good), 1} if each.good else ():
                 good = dict(list(each.good.items())[:count])
                 model, session = first_that_loads(each.versions(good))
                 if session is None:
@@ -85,7 +111,7 @@ def main(pattern=""):
                 swept |= each.operators
                 counts["models"] += 1
                 try:
-                    failures = list(sweep(path, session, good, counts))
+                    failures = list(sweep(path, session, good, each, counts))
                 except AssertionError as failure:
                     failures = [f"at the start or the end: {failure}"]
                 for failure in failures:
