@@ -12,6 +12,9 @@ set(environment SERVE_PROGRAM=$<TARGET_FILE:troupe-serve> OPENBLAS_NUM_THREADS=1
   PYTHONPYCACHEPREFIX=${PROJECT_SOURCE_DIR}/build/pycache PYTHONDONTWRITEBYTECODE=
   LSAN_OPTIONS=print_suppressions=0:suppressions=lsan.supp)
 
+add_library(troupe_failing_accepts MODULE failing_accepts.cpp)
+list(APPEND environment SERVE_FAILING_ACCEPTS=$<TARGET_FILE:troupe_failing_accepts>)
+
 function(troupe_add_serve_test name)
   add_test(NAME serve_${name} COMMAND ${python} -m pytest ${name}_test.py
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
