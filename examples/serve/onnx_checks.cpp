@@ -198,10 +198,10 @@ void pad(const operands& in) {
     const auto [less, more] = std::minmax(pads[i], pads[axes.size() + i]);
     constexpr std::int64_t none = 0;
     const std::int64_t kept = in[0].size(axes[i]) + std::min(less, none) + std::min(more, none);
-    require(kept >= 0, "it would remove more than there is");
+    require(in[0].size(axes[i]) + less + more >= 0, "it would remove more than there is");
     const std::int64_t most = mode == "reflect"             ? kept - 1
                               : mode == "wrap"              ? kept
-                              : mode == "edge" && kept == 0 ? 0
+                              : mode == "edge" && kept <= 0 ? 0
                                                             : largest_size;
     require(more <= std::max(most, none), "there is too little to fill the padding from");
   }
