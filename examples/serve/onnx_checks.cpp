@@ -249,7 +249,7 @@ void rotary_embedding_contrib(const operands& in) {
   require_within(in[1], 0, in[2].size(0) - tokens, "position_ids");
 }
 
-void split_to_sequence(const operands& in) {
+void split(const operands& in) {
   require_within(in[1], in[1].rank() == 0 ? 1 : 0, largest_size, "split");
 }
 

@@ -27,7 +27,7 @@ void reverse_sequence(const operands& in);
 void roi_align(const operands& in);
 void rotary_embedding(const operands& in);
 void rotary_embedding_contrib(const operands& in);
-void split_to_sequence(const operands& in);
+void split(const operands& in);
 void stft(const operands& in);
 void top_k(const operands& in);
 void trilu(const operands& in);

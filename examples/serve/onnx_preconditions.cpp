@@ -33,7 +33,7 @@ const std::set<std::string_view> need_no_guard{
     // Shapes and selections.
     "Compress", "Concat", "ConstantOfShape", "Expand", "Flatten", "Gather", "GatherElements",
     "Identity", "NonZero", "Reshape", "Scatter", "ScatterElements", "ScatterND", "Shape", "Size",
-    "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+    "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze",
     // Products and reductions.
     "ArgMax", "ArgMin", "Gemm", "LogSoftmax", "ReduceL1", "ReduceL2", "ReduceLogSum",
     "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum",
@@ -84,7 +84,8 @@ const std::map<std::string_view, precondition> others{
     {"SequenceAt", {inputs({0})}},
     {"SequenceErase", {inputs({0})}},
     {"SequenceInsert", {inputs({0, 1})}},
-    {"SplitToSequence", {inputs({0, 1}), checks::split_to_sequence}},
+    {"Split", {inputs({0, 1}), checks::split}},
+    {"SplitToSequence", {inputs({0, 1}), checks::split}},
     {"TopK", {inputs({0}), checks::top_k}},
     {"Trilu", {inputs({0}), checks::trilu}},
     {"Upsample", {inputs({0}), checks::resize}},

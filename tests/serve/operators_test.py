@@ -38,6 +38,7 @@ FATAL = {
     "reversesequence_time": ["sequence_lens[1] is 0"],
     "roialign_aligned_true": ["batch_indices[0] is 2147483647", "rois is all 3000000000.0"],
     "rotary_embedding": ["position_ids[0] is 10000", "position_ids[0] is -10000"],
+    "rotary_embedding_with_rotary_dim_expanded": ["input has 0 in axis 3"],
     "sequence_insert_at_front": ["position has 0 in axis 0"],
     "simple_rnn_defaults": ["X has 0 in axis 0"],
     "stft": ["frame_length is all 0"],
