@@ -21,9 +21,17 @@ struct wrapped_range {
 
 /// The other ways to a wrapped block's memory.
 struct aliases {
+  /// One of troupe's own buffers there. A heap's records stay, so this can always be asked.
+  struct owner {
+    [[nodiscard]] bool is_live() const noexcept { return record->drops.get() == drops; }
+
+    block* record;
+    std::uint32_t drops;
+  };
+
   std::shared_ptr<wrapped_range> range;
-  std::vector<block*> buffers; ///< troupe's own blocks there. The wrap has a share of each.
-  bool planned = false;        ///< It is a block in fast memory, which is `range`, and no wrap.
+  std::vector<owner> buffers;
+  bool planned = false; ///< It is a block in fast memory, which is `range`, and no wrap.
 };
 
 /// Visits the block, and troupe's own that it lies in.
@@ -31,8 +39,9 @@ template <class Fn>
 void for_each_block(block& touched, Fn visit) {
   visit(touched);
   if (touched.aliases != nullptr)
-    for (block* each : touched.aliases->buffers)
-      visit(*each);
+    for (const aliases::owner& each : touched.aliases->buffers)
+      if (each.is_live())
+        visit(*each.record);
 }
 
 } // namespace troupe::detail

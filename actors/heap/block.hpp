@@ -93,7 +93,7 @@ struct block : access_history {
 
   // The buffer's.
   std::uint32_t stream_generation = 0;
-  share_count graphs;          ///< Those of graphs, and of wraps of its memory.
+  share_count graphs;
   figure<std::uint32_t> drops; ///< Tells this buffer from the later ones that get its record.
   tenant_tag tenants;
   stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.

@@ -246,13 +246,13 @@ void heap::describe(std::vector<snapshot::segment>& segments) const {
   });
 }
 
-void heap::find_buffers(extent range, std::vector<block*>& found) const {
+void heap::find_buffers(extent range, std::vector<aliases::owner>& found) const {
   for (auto next = std::make_reverse_iterator(regions_.lower_bound(range.end));
        next != regions_.rend(); ++next) {
     for (block* at = next->second; at != nullptr && at->memory.begin < range.end; at = at->above)
       if (at->state == block::used && at->purpose == block_purpose::buffer &&
           !at->pending.is_set() && at->memory.end > range.begin)
-        found.push_back(at);
+        found.push_back({at, at->drops.get()});
     if (next->first <= range.begin)
       return;
   }

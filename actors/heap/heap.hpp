@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/heap/aliases.hpp"
 #include "actors/heap/block.hpp"
 #include "actors/heap/free_bins.hpp"
 #include "actors/heap/snapshot.hpp"
@@ -69,7 +70,7 @@ public:
   [[nodiscard]] const tenant_map& tenants() const noexcept { return tenants_; }
 
   /// Adds the blocks of live buffers that lie in `range`, wholly or in part.
-  void find_buffers(extent range, std::vector<block*>& found) const;
+  void find_buffers(extent range, std::vector<aliases::owner>& found) const;
 
   /// Misses no block of the request's size class.
   block* allocate_any_fit(std::size_t bytes);

@@ -91,8 +91,8 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
                 fmt::format("a buffer on {} cannot be the fast memory of a stream on {}",
                             to_string(memory.place()), to_string(state().device.where))};
   if (given.usage || given.owner->pool != nullptr || given.graphs.is_shared())
-    throw error{errc::invalid_argument, "a buffer that belongs to a graph or to a planned run, or "
-                                        "is wrapped again, cannot be fast memory"};
+    throw error{errc::invalid_argument,
+                "a buffer that belongs to a graph or to a planned run cannot be fast memory"};
   check_share(memory.size(), options);
   return change(state(), {&all, 1},
                 [options, memory = std::move(memory)](fast_memory& own) mutable {

@@ -71,8 +71,7 @@ void reserve_access(block& touched, access_mode mode, timeline& timeline) {
 
 void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
   if (writes(mode)) {
-    if (!touched.graphs.is_shared()) // Otherwise a wrap of it may be noting an access right now.
-      touched.forget_numbers();
+    touched.forget_numbers(); // This command comes after them all.
     touched.writer = result;
   }
   for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
@@ -124,6 +123,10 @@ void dependencies::add(command_id earlier) {
 }
 
 void dependencies::add(block& touched, access_mode mode, bool with_aliases) {
+  if (touched.aliases != nullptr &&
+      !std::ranges::all_of(touched.aliases->buffers, &aliases::owner::is_live))
+    throw error{errc::invalid_argument,
+                "cannot access wrapped memory whose own buffer has been dropped"};
   for_each_block(touched, [this](block& each) { add_placement(each); });
   for_each_awaited(touched, [&](access_history& each) {
     if (with_aliases || &each == &touched)

@@ -26,11 +26,9 @@ struct wrapped_block final : detail::block, detail::block_owner {
     const auto last_share = std::move(self);
     const auto runtime = std::move(kept);
     writer.reset();
+    others.buffers.clear(); // Their histories have its work, and they may be going too.
     std::vector<command_id> uses = last_uses(*this);
     note_users(*this, uses);
-    for (block* shared : others.buffers)
-      if (shared->graphs.give_up())
-        (void)detail::handle_access::make_buffer(*shared);
 
     when_finished(std::move(uses), [done = last_share] {
       detail::device_state& on = done->device;
@@ -55,9 +53,8 @@ struct wrapped_block final : detail::block, detail::block_owner {
   std::shared_ptr<detail::device_state> kept;
 };
 
-/// The caller has the memory, and so stands for an owner of each buffer there.
-detail::aliases share_aliases(detail::device_state& on, detail::extent memory) {
-  std::vector<detail::block*> pinned;
+detail::aliases find_aliases(detail::device_state& on, detail::extent memory) {
+  std::vector<detail::aliases::owner> pinned;
   if (on.where.on_host())
     on.runtime.devices.for_each([&](detail::device_state& gpu) {
       if (&gpu != &on && gpu.is_open.is_set() && gpu.pinned_memory.reserved_bytes() != 0)
@@ -67,8 +64,6 @@ detail::aliases share_aliases(detail::device_state& on, detail::extent memory) {
     });
   detail::aliases found = detail::ask_and_wait<detail::wrap_range>(on.actor, memory, true);
   detail::nofail([&] { found.buffers.insert(found.buffers.end(), pinned.begin(), pinned.end()); });
-  for (detail::block* each : found.buffers)
-    each->graphs.add();
   return found;
 }
 
@@ -89,7 +84,7 @@ buffer device::wrap_memory(void* pointer, std::size_t bytes, detail::job on_rele
   made->purpose = detail::block_purpose::wrapped;
   made->requested_bytes = bytes;
   if (bytes != 0) {
-    made->others = share_aliases(state(), made->memory);
+    made->others = find_aliases(state(), made->memory);
     made->aliases = &made->others;
   }
   made->on_release = std::move(on_release);

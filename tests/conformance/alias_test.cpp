@@ -82,16 +82,19 @@ TEST_P(conformance, wraps_that_only_touch_do_not_wait_for_each_other) {
   EXPECT_FALSE(stuck.finished());
 }
 
-TEST_P(conformance, a_wrap_of_a_buffers_memory_is_ordered_with_it_and_keeps_it) {
+TEST_P(conformance, a_wrap_of_a_buffers_memory_is_ordered_with_it_until_that_is_dropped) {
   buffer own = filled(s1, 2 * kib, 1);
   buffer wrapped = dev.wrap(static_cast<std::byte*>(own.data()) + kib, kib);
   expect_ordered(s1, own, s2, wrapped, 2);
   expect_ordered(s2, wrapped, s1, own, 3);
 
+  const hold held{s2};
+  future<bytes> seen = s2.download<std::uint8_t>(wrapped);
   own = {};
   const buffer next = filled(s1, 2 * kib, 4);
-  EXPECT_EQ(contents(s1, wrapped), bytes(kib, 3));
-  wrapped = {};
+  EXPECT_ERROR(s1.fill(wrapped, 5), invalid_argument, "own buffer has been dropped");
+  held.release();
+  EXPECT_EQ(seen.get(), bytes(kib, 3));
   settle();
   EXPECT_EQ(dev.stats().live_bytes, next.size());
 }

@@ -84,6 +84,22 @@ TEST_F(cccl_resource, says_why_it_refuses) {
                "inside a capture");
 }
 
+TEST_F(cccl_resource, gives_another_stream_no_memory_that_is_still_being_cleared) {
+  const cuda::memory_resource resource{own.allocator()};
+  const device gpu = own.device();
+  for (const budget& tenant : {gpu.make_budget("a", mib), gpu.make_budget("b", mib)}) {
+    own.run({.budget = &tenant}, [&](task&) {
+      void* const block = resource.allocate(theirs->native, kib);
+      theirs->fill(block, 2, kib); // The simulator reports this if nothing orders it.
+      EXPECT_EQ(cudaStreamSynchronize(theirs->native), cudaSuccess);
+      resource.deallocate(theirs->native, block, kib);
+    });
+    gpu.sync().get();
+    gpu.drain().get();
+  }
+  EXPECT_EQ(sim::calls("cudaMemsetAsync"), 3U);
+}
+
 TEST_F(cccl_resource, gives_another_stream_no_memory_that_its_own_is_using) {
   const cuda::memory_resource resource{own.allocator()};
   const auto use_on_both = [&] {
