@@ -321,9 +321,6 @@ cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { ret
 cudaError_t cudaMemPoolSetAccess(cudaMemPool_t, const cudaMemAccessDesc*, size_t) { return absent; }
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return absent; }
 cudaError_t cudaMemcpy(void*, const void*, size_t, cudaMemcpyKind) { return absent; }
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t, cudaStreamCaptureStatus*, unsigned long long*,
-                                     cudaGraph_t*, const cudaGraphNode_t**,
-                                     const cudaGraphEdgeData**, size_t*) { return absent; }
 cudaError_t cudaStreamQuery(cudaStream_t) { return absent; }
 // clang-format on
 
