@@ -43,6 +43,7 @@ target_link_libraries(troupe_hardware PUBLIC troupe_test_support troupe_kernels)
 target_link_options(troupe_hardware INTERFACE LINKER:--enable-new-dtags LINKER:-z,lazy)
 
 add_executable(troupe_gpu_tests on_hardware.cpp probes_test.cpp)
+target_include_directories(troupe_gpu_tests SYSTEM PRIVATE ${TROUPE_CCCL_INCLUDE_DIR})
 target_link_libraries(troupe_gpu_tests PRIVATE troupe_conformance troupe_hardware)
 add_test(NAME on_a_real_gpu COMMAND troupe_gpu_tests)
 set_tests_properties(on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)

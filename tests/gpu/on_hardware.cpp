@@ -3,6 +3,7 @@
 #include "tests/conformance/conformance.hpp"
 #include "tests/cuda/host_stream.hpp"
 #include "tests/gpu/fixture.hpp"
+#include "troupe/cuda/memory_resource.hpp"
 
 #include <numeric>
 
@@ -206,6 +207,24 @@ TEST_P(work, eigen_reduces_and_broadcasts_in_tasks_and_in_a_graph) {
     on.launch(step);
     expect_shares();
   }
+}
+
+TEST_P(work, what_cccl_frees_in_a_strangers_capture_comes_back_with_the_graph) {
+  if (kernels::simulated())
+    GTEST_SKIP() << "the stand-in has no user objects";
+  const runtime small{{.limit = 8 * mib, .virtual_memory = GetParam()}};
+  const stream own = small.device("cuda:0").make_stream();
+  const cuda::memory_resource resource{own.allocator()};
+  const host_stream stranger;
+  cudaGraph_t captured = nullptr;
+  TROUPE_CHECKED(cudaStreamBeginCapture, stranger.native, cudaStreamCaptureModeGlobal);
+  void* const block = resource.allocate(stranger.native, kib);
+  stranger.fill(block, 1, kib);
+  resource.deallocate(stranger.native, block, kib);
+  TROUPE_CHECKED(cudaStreamEndCapture, stranger.native, &captured);
+  EXPECT_EQ(own.device().stats().live_bytes, kib);
+  TROUPE_CHECKED(cudaGraphDestroy, captured);
+  EXPECT_TRUE(own.async_allocate(8 * mib, {.timeout = std::chrono::seconds{5}}).get());
 }
 
 TEST_P(work, thrust_takes_its_temporaries_from_a_streams_allocator) {
