@@ -10,6 +10,7 @@ budget_state::budget_state(device_state& device, std::string name, std::size_t l
                            bool clears)
     : device(device), name(std::move(name)), limit_bytes(limit_bytes),
       tenant(device.next_request_number()), clears(clears) {
+  device.tenants.add(tenant);
   device.runtime.record(event::budget_made{this}, this->name);
 }
 

@@ -119,6 +119,7 @@ struct device_state {
 
   gate callers{true};
   future_core callers_left;
+  tenant_tag tenants; ///< Those that have had a budget on it.
   first_error lost;
   flag is_open;       ///< Its actors have started.
   flag memory_closed; ///< A shutdown has given its memory back, but for `loans`.

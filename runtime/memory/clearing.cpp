@@ -138,7 +138,7 @@ void clear_scratch(const task_state& user, extent memory, tenant_tag& holders) {
   const budget_state* tenant = user.work.terms ? user.work.terms->budget.get() : nullptr;
   if (tenant == nullptr || holders.get() == tenant->tenant || memory.empty())
     return;
-  if (tenant->clears)
+  if (tenant->clears && user.stream.device.tenants.get() != tenant->tenant)
     clear_now(user.stream, memory);
   holders.set(tenant->clears ? tenant->tenant : several_tenants);
 }
