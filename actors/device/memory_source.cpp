@@ -109,10 +109,12 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
   if (bytes != 0) {
     leaving_bytes_ += bytes;
     account_.published.driver_calls.add(evicted.size());
+
+    // While a free waits for the device, other threads can launch nothing. This wait lets them.
+    device_.reaper.send(
+        reap{nofail_job([&gpu = *device_.driver] { (void)gpu.wait_for_device(); }), {}});
     auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted),
                      kept = kept_by_job_.emplace_back(std::make_shared<std::size_t>())] {
-      // While a free waits for the device, other threads can launch nothing. This wait lets them.
-      (void)device.driver->wait_for_device();
       for (const extent& segment : segments)
         if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
           *kept += segment.size();

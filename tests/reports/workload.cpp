@@ -60,7 +60,7 @@ void pipeline(const runtime& rt) {
     (void)t.temporary(77);
     throw std::runtime_error{"no \"luck\""};
   });
-  compute.sync().get();
+  compute.sync().wait(); // It fails with that task.
   by_pointer.deallocate(table);
 }
 
