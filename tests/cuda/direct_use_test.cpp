@@ -172,6 +172,16 @@ TEST_F(direct_launch, reuses_at_once_what_it_frees_on_its_own_stream) {
   sim::release(host->native);
 }
 
+TEST_F(direct_launch, keeps_what_is_freed_by_pointer_from_the_driver) {
+  const allocator memory = adopted.allocator();
+  void* const block = memory.allocate(8 * mib);
+  sim::hold(host->native);
+  host->fill(block, 1, kib);
+  memory.deallocate(block);
+  EXPECT_EQ(gpu.trim().get(), 0U);
+  sim::release(host->native);
+}
+
 TEST_F(direct_launch, never_lands_on_memory_that_queued_commands_need) {
   buffer source = filled(adopted, kib, 1);
   buffer copied = adopted.allocate(kib);

@@ -75,7 +75,12 @@ void player::allocate_planned(const step& next) {
   {
     planned_run run = plan.begin_run(on);
     slot passing = scene_.track(run.allocate(4 * kib), 4 * kib, nullptr);
-    expect(next, with_room(on, [&] { return on.fill(*passing.real, next.value); }), {});
+    // Any stream may be the first to write it.
+    const std::size_t beside = (next.stream + next.value % 2) % streams_.size();
+    const step first{.stream = streams_[beside].where == streams_[next.stream].where ? beside
+                                                                                     : next.stream};
+    const stream& writing = streams_[first.stream].handle;
+    expect(first, with_room(writing, [&] { return writing.fill(*passing.real, next.value); }), {});
     target = scene_.track(run.allocate(4 * kib), 4 * kib, nullptr);
     expect(next, with_room(on, [&] { return on.copy(*target.real, *passing.real); }), {});
     target.model->bytes.fill(0, target.model->size, next.value);
