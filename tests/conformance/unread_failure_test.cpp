@@ -78,7 +78,7 @@ TEST_P(conformance, a_failure_reaches_sync_when_its_output_is_overwritten_or_dro
 
 TEST_P(conformance, a_failure_whose_readers_go_unread_fails_one_sync_of_either_stream) {
   for (int round = 0; round < 40; ++round) { // More than the stream that is spared keeps.
-    const auto [asked, spared] = round < 39 ? std::pair{s1, s2} : std::pair{s2, s1};
+    const stream& asked = round < 39 ? s1 : s2;
     buffer output = s1.allocate(kib);
     s1.submit(reject_batch, overwrite(output));
     mark reader = s2.submit([](task&) {}, read(output));
@@ -87,7 +87,7 @@ TEST_P(conformance, a_failure_whose_readers_go_unread_fails_one_sync_of_either_s
     reader = {};
     EXPECT_ERROR(asked.sync().get(), task_failed, "bad batch (no mark or reader reported this)");
     if (round == 39) {
-      EXPECT_NO_THROW(spared.sync().get());
+      EXPECT_NO_THROW(s1.sync().get());
     }
   }
 }
