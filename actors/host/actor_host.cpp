@@ -6,6 +6,7 @@
 
 #include <caf/allowed_unsafe_message_type.hpp>
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #ifdef __SANITIZE_THREAD__
@@ -26,6 +27,13 @@ void note_received([[maybe_unused]] void* envelope) noexcept {
 #ifdef __SANITIZE_THREAD__
   __tsan_acquire(envelope);
 #endif
+}
+
+/// A driver that fails to load leaves an error with its thread. The C library would free that only
+/// as the thread ends, which may be after the process has been checked for leaks.
+void forget_loader_error() noexcept {
+  while (dlerror() != nullptr) { // NOLINT(concurrency-mt-unsafe): each thread has its own.
+  }
 }
 
 /// The last message that an actor gets.
@@ -110,6 +118,7 @@ public:
         [this](envelope<stop>& arrived) {
           note_received(&arrived);
           logic_.reset();
+          forget_loader_error();
           this->finish();
         },
     };
