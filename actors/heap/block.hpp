@@ -56,6 +56,9 @@ struct block : access_history {
     return requested_from != nullptr ? requested_from : owner;
   }
 
+  /// Whether its allocation had to clear some of it, which on a GPU may not have finished.
+  [[nodiscard]] bool is_being_cleared() const noexcept { return cleared && !foreign.empty(); }
+
   /// Notes in `map` who may have written `part` of it. @pre It has been dropped.
   void leave_tenants_in(tenant_map& map, extent part) const noexcept {
     if (cleared)

@@ -59,9 +59,8 @@ void* aligned(void* start, std::size_t alignment) noexcept {
 /// Blocks until the work of a new block's earlier owners has finished, and the clearing of their
 /// bytes. All of it has been launched. A block that another heap has lent has no other work.
 void outwait_owners(stream_state& stream, const detail::block& allocated) {
-  const bool being_cleared = allocated.cleared && !allocated.foreign.empty();
-  if (!being_cleared && (allocated.owner != stream.scratch ||
-                         stream.timeline.finished.reached(allocated.ready_after)))
+  if (!allocated.is_being_cleared() && (allocated.owner != stream.scratch ||
+                                        stream.timeline.finished.reached(allocated.ready_after)))
     return;
   if (task_on(stream) != nullptr) { // It may be the last owner itself, and has no event yet.
     if (const auto waited = stream.device.driver->wait_for_stream(stream.facts.native); !waited)

@@ -98,6 +98,8 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
       live_.insert(pointer, std::move(made));
       return pointer;
     }
+    if (!taken.is_being_cleared()) // Nothing has been launched on it, so its drop needs no fence.
+      taken.host_uses.clear();
   }
 }
 
