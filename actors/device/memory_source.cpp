@@ -113,8 +113,9 @@ std::size_t memory_source::give_back(const heap& from, std::vector<extent> evict
     // While a free waits for the device, other threads can launch nothing. This wait lets them.
     device_.reaper.send(
         reap{nofail_job([&gpu = *device_.driver] { (void)gpu.wait_for_device(); }), {}});
-    auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted),
-                     kept = kept_by_job_.emplace_back(std::make_shared<std::size_t>())] {
+    const auto kept =
+        nofail([this] { return kept_by_job_.emplace_back(std::make_shared<std::size_t>()); });
+    auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted), kept] {
       for (const extent& segment : segments)
         if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
           *kept += segment.size();
