@@ -82,6 +82,12 @@ inline bool has_finished(command_id command) noexcept {
   return command.number == 0 || command.timeline->finished.reached(command.number);
 }
 
+inline bool have_finished(const vector_clock& commands) noexcept {
+  bool all = true;
+  commands.for_each([&](command_id each) { all = all && has_finished(each); });
+  return all;
+}
+
 /// Blocks until `counter` has reached `number`. For a task's body or a watcher, not for an actor
 /// that others ask.
 void await(progress& counter, std::uint64_t number) noexcept;

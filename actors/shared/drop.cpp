@@ -40,12 +40,6 @@ bool defer(block& dropped) noexcept {
   return false;
 }
 
-bool is_in_use(const block& dropped) noexcept {
-  bool unfinished = false;
-  dropped.users.for_each([&](command_id user) { unfinished = unfinished || !has_finished(user); });
-  return unfinished;
-}
-
 bool taken_by_capture(timeline& timeline, block& dropped) noexcept {
   return timeline.stream->captured.push(dropped) != return_list::push_result::closed;
 }
@@ -98,7 +92,8 @@ void drop(block& dropped) noexcept {
   if (!dropped.users.empty()) {
     dropped.writer.reset();
     const bool must_wait = dropped.purpose == block_purpose::work ||
-                           (dropped.budget && is_in_use(dropped)) || !try_make_reusable(dropped);
+                           (dropped.budget && !have_finished(dropped.users)) ||
+                           !try_make_reusable(dropped);
     if (must_wait && defer(dropped))
       return;
   }

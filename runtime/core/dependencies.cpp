@@ -199,9 +199,8 @@ void dependencies::fence(access_history& earlier, host_use conflicts, host_use c
 
 bool has_unfinished_users(block& touched) {
   bool found = false;
-  for_each_awaited(touched, [&](const access_history& each) {
-    each.users.for_each([&](command_id user) { found = found || !has_finished(user); });
-  });
+  for_each_awaited(
+      touched, [&](const access_history& each) { found = found || !have_finished(each.users); });
   return found;
 }
 

@@ -40,7 +40,7 @@ command_id queue_clear(stream_state& stream, extent memory) {
                     stream.device.lose(launched);
                 }};
 
-  const std::size_t backlog = std::min(stream.device.runtime.settings.max_backlog, SIZE_MAX / 4);
+  const std::size_t backlog = stream.device.runtime.settings.max_backlog;
   const timeline::ticket ticket = stream.timeline.take_ticket(backlog + extra_backlog);
   if (ticket.verdict == timeline::ticket::closed)
     throw shut_down_error();
@@ -135,7 +135,7 @@ command_id clear_for_waiter(const budget_state& tenant, block& allocated,
 
 void clear_scratch(const task_state& user, extent memory, tenant_tag& holders) {
   assert(running_task == &user);
-  const budget_state* tenant = user.work.terms ? user.work.terms->budget.get() : nullptr;
+  const budget_state* tenant = tasks_budget(user.stream.device);
   if (tenant == nullptr || holders.get() == tenant->tenant || memory.empty())
     return;
   if (tenant->clears && user.stream.device.tenants.get() != tenant->tenant)
