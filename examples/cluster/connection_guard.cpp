@@ -2,7 +2,10 @@
 
 #include <caf/io/basp_broker.hpp>
 #include <caf/io/middleman.hpp>
+#include <sys/resource.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 namespace cluster {
 namespace {
@@ -26,6 +29,14 @@ void cut_if_oversized(basp_broker& broker, const connection_handle& connection) 
   // The buffer is sized after this handler, even for a connection that is closing.
   broker.configure_read(connection, caf::io::receive_policy::exactly(1));
   cut(broker, connection, caf::sec::invalid_argument);
+}
+
+/// Leaves some descriptors for the devices' drivers, and for connections that are closing.
+std::size_t most_connections() {
+  constexpr rlim_t spare = 128;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur - std::min(spare, files.rlim_cur / 2);
 }
 
 void cut_the_silent(basp_broker& broker, std::chrono::milliseconds patience) {
@@ -58,6 +69,9 @@ void add_checks(basp_broker& broker, std::chrono::milliseconds patience) {
         caf::message copy = caf::make_message(arrival);
         (*usual)(copy);
         broker.set_context(arrival.handle); // Starts its silence.
+        // Its first read ends it. If the broker closed it before then, the socket would leak.
+        if (broker.num_connections() > most_connections())
+          shutdown(static_cast<int>(arrival.handle.id()), SHUT_RDWR);
       },
       [&broker, patience, look_later](caf::timeout_atom) {
         cut_the_silent(broker, patience);

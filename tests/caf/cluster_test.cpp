@@ -26,8 +26,9 @@ words operator+(words first, const words& second) {
 
 /// A node on a free port. Unless it was killed, it must end cleanly, which a sanitizer would spoil.
 struct running_node {
-  explicit running_node(const words& flags = {}, std::uint16_t port = 0)
-      : process(words{NODE_PROGRAM, "--device", "cpu", "--port", std::to_string(port)} + flags) {
+  explicit running_node(const words& flags = {}, std::uint16_t port = 0, const words& launcher = {})
+      : process(launcher + words{NODE_PROGRAM, "--device", "cpu", "--port", std::to_string(port)} +
+                flags) {
     const std::string line = process.read_line();
     if (!line.starts_with("Serving cpu "))
       throw std::runtime_error{line};
@@ -186,6 +187,25 @@ TEST(nodes, a_peer_that_stalls_in_the_tls_handshake_keeps_no_core_busy) {
   const auto before = node.process.processor_time();
   EXPECT_TRUE(silent_peer{node}.is_hung_up_on());
   EXPECT_LT(node.process.processor_time() - before, std::chrono::milliseconds{200});
+}
+
+TEST(nodes, more_connections_than_descriptors_keep_no_core_busy) {
+  for (const words& security : {words{}, identity("node")}) {
+    const running_node node{security + words{"--patience", "2000"},
+                            0,
+                            {"/bin/sh", "-c", R"(ulimit -n 64 && exec "$@")", ""}};
+    const auto before = node.process.processor_time();
+    std::deque<silent_peer> crowd;
+    while (crowd.size() < 80)
+      crowd.emplace_back(node);
+    EXPECT_TRUE(crowd.back().is_hung_up_on());
+    EXPECT_LT(node.process.processor_time() - before, std::chrono::milliseconds{300});
+
+    for (const silent_peer& each : crowd)
+      EXPECT_TRUE(each.is_hung_up_on());
+    EXPECT_THAT(schedule(security + words{"--node", node.at.name(), "--jobs", "2"}),
+                EndsWith("exit 0"));
+  }
 }
 
 TEST(nodes, a_nodes_certificate_must_name_the_host_that_was_asked_for) {
