@@ -33,6 +33,11 @@ http_validator& owner_of(http_parser* parser) {
 
 } // namespace
 
+http_validator::~http_validator() {
+  forget_request();
+  all_refused_bytes -= refused_bytes_;
+}
+
 http_validator::verdict http_validator::inspect(std::string_view arrived) {
   parser_.data = this;
   while (!arrived.empty() && parser_.http_errno == HPE_OK) // It stops after an Upgrade request.
@@ -41,12 +46,16 @@ http_validator::verdict http_validator::inspect(std::string_view arrived) {
 
   if (parser_.http_errno == HPE_OK)
     return {.reply = std::exchange(owes_continue_, false) ? "HTTP/1.1 100 Continue\r\n\r\n" : ""};
+  refused_bytes_ = body_bytes_;
+  all_refused_bytes += refused_bytes_;
   forget_request();
   const refusal malformed{status::bad_request, "the request is not HTTP: {}",
                           http_errno_description(HTTP_PARSER_ERRNO(&parser_))};
   const refusal why = refusal_.value_or(malformed);
   ++all_refusals[why.code];
-  return {.reply = last_words(why), .refused = true};
+  return {.reply = last_words(why),
+          .refused = true,
+          .close_now = all_refused_bytes > limits::refused_bytes};
 }
 
 // A callback stops the parser by returning -1.

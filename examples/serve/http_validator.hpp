@@ -18,11 +18,12 @@ public:
   http_validator() { http_parser_init(&parser_, HTTP_REQUEST); }
   http_validator(const http_validator&) = delete;
   http_validator& operator=(const http_validator&) = delete;
-  ~http_validator() { forget_request(); }
+  ~http_validator();
 
   struct verdict {
-    std::string reply;    ///< Bytes to send now: a whole refusal, or "100 Continue".
-    bool refused = false; ///< Then the connection is of no more use.
+    std::string reply;      ///< Bytes to send now: a whole refusal, or "100 Continue".
+    bool refused = false;   ///< Then the connection is of no more use.
+    bool close_now = false; ///< It holds too much to stay open while its client reads the refusal.
   };
 
   verdict inspect(std::string_view arrived);
@@ -38,12 +39,14 @@ private:
   void forget_request();
 
   static inline std::size_t all_body_bytes = 0;
+  static inline std::size_t all_refused_bytes = 0;
   static inline std::map<status, std::size_t> all_refusals;
 
   http_parser parser_{};
   std::size_t header_bytes_ = 0;
   std::size_t body_bytes_ = 0;
-  std::string field_; ///< The header in progress, as "name:value" in lower case.
+  std::size_t refused_bytes_ = 0; ///< RESTinio keeps a refused body until its connection closes.
+  std::string field_;             ///< The header in progress, as "name:value" in lower case.
   bool in_value_ = false;
   bool expects_continue_ = false;
   bool owes_continue_ = false;

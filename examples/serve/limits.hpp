@@ -35,6 +35,7 @@ inline constexpr std::size_t tenant_labels = 100;
 inline constexpr std::size_t open_connections = 1000;
 inline constexpr std::size_t other_descriptors = 24;
 inline constexpr std::size_t arriving_bytes = 256 * mib;
+inline constexpr std::size_t refused_bytes = 64 * mib;
 inline constexpr std::chrono::seconds transfer_time{60};
 
 // How long the engine has to stop, once --exit-timeout has passed.

@@ -1,5 +1,6 @@
 #include "examples/serve/onnx.hpp"
 
+#include "examples/serve/limits.hpp"
 #include "examples/serve/onnx_allocator.hpp"
 #include "examples/serve/onnx_guards.hpp"
 #include "examples/serve/refusal.hpp"
@@ -39,6 +40,16 @@ void save_optimised(const Ort::Env& environment, const std::string& file,
   options.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
   options.AddConfigEntry("session.disable_prepacking", "1");
   const Ort::Session discarded{environment, file.c_str(), options};
+}
+
+/// Outputs are copied out of the tenant's budget, so they are bounded before that.
+void check_size(const std::vector<Ort::Value>& outputs) {
+  std::size_t bytes = 0;
+  for (const Ort::Value& each : outputs)
+    bytes += each.GetTensorSizeInBytes();
+  if (bytes > limits::answer_bytes)
+    throw refusal{status::content_too_large, "the model's outputs take {}, and the most is {}",
+                  troupe::format_bytes(bytes), troupe::format_bytes(limits::answer_bytes)};
 }
 
 class onnx_model final : public model {
@@ -106,10 +117,12 @@ private:
                         static_cast<std::byte*>(copies.back().GetTensorMutableRawData()));
     }
 
+    const std::vector<Ort::Value> results =
+        session_.Run(options, names_of(signature_.inputs).data(), copies.data(), copies.size(),
+                     names_of(signature_.outputs).data(), signature_.outputs.size());
+    check_size(results);
     tensors outputs;
-    for (const Ort::Value& made :
-         session_.Run(options, names_of(signature_.inputs).data(), copies.data(), copies.size(),
-                      names_of(signature_.outputs).data(), signature_.outputs.size())) {
+    for (const Ort::Value& made : results) {
       const auto* bytes = static_cast<const std::byte*>(made.GetTensorRawData());
       outputs.push_back({signature_.outputs[outputs.size()].type,
                          made.GetTensorTypeAndShapeInfo().GetShape(),

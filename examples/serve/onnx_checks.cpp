@@ -1,8 +1,10 @@
 #include "examples/serve/onnx_checks.hpp"
 
+#include <cctype>
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 namespace serve::checks {
 namespace {
@@ -46,6 +48,12 @@ struct heads {
 void check_dot_product(const operand& left, const operand& right) {
   require(left.rank() != 1 || right.rank() != 1 || left.count == right.count,
           "its vectors differ in length");
+}
+
+/// A mask of rank 1 holds positions, and the kernel fills a row from each of them on.
+void check_mask_index(const operand& mask) {
+  if (mask.rank() == 1)
+    require_within(mask, 0, largest_size, "mask_index");
 }
 
 template <class T>
@@ -106,6 +114,10 @@ void attention(const operands& in) {
   require_within(in[6], 0, past + key.length, "nonpad_kv_seqlen");
 }
 
+void attention_contrib(const operands& in) {
+  check_mask_index(in[3]);
+}
+
 void col2im(const operands& in) {
   require_within(in[1], 1, largest_size, "image_shape");
   require_within(in[2], 1, largest_size, "block_shape");
@@ -138,6 +150,10 @@ void conv_transpose(const operands& in) {
   }
 }
 
+void crop_and_resize(const operands& in) {
+  require_within(in[2], 0, in[0].size(0) - 1, "batch_indices");
+}
+
 void dft(const operands& in) {
   require_within(in[1], 1, largest_size, "dft_length");
   require_within(in[2], -in[0].rank(), in[0].rank() - 2, "axis");
@@ -153,9 +169,50 @@ void division(const operands& in) {
   });
 }
 
+void einsum(const operands& in) {
+  const std::string equation = in.text("equation");
+  shape labels{0}; // For each input.
+  for (const char each : equation.substr(0, equation.find('-'))) {
+    if (each == ',')
+      labels.push_back(0);
+    else if (std::isalpha(static_cast<unsigned char>(each)) != 0)
+      ++labels.back();
+  }
+  for (std::size_t i = 0; i < labels.size(); ++i)
+    require(in[i].rank() >= labels[i], "an input has fewer dimensions than the equation gives it");
+}
+
+void embed_layer_normalization(const operands& in) {
+  require_within(in[8], 0, in[3].size(0) - 1, "position_ids");
+}
+
+void feature_vectorizer(const operands& in) {
+  const auto rows = [](const operand& each) { return each.rank() == 1 ? 1 : each.size(0); };
+  for (const operand& each : in.inputs)
+    require(rows(each) == rows(in[0]), "its inputs differ in their number of rows");
+}
+
 void gather_nd(const operands& in) {
   for (std::int64_t axis = 0; axis < in.integer("batch_dims", 0); ++axis)
     require(in[0].size(axis) == in[1].size(axis), "its inputs differ in a batch dimension");
+}
+
+void group_query_attention(const operands& in) {
+  const std::int64_t tokens = in[0].size(1);
+  const shape total = in[6].values();
+  require(total.size() == 1 && std::cmp_equal(in[5].count, in[0].size(0)),
+          "the lengths do not fit the batch");
+  // Each of 'seqlens_k' is the position of a row's last token. Only a first prompt may be padded.
+  const bool first_prompt = total[0] == tokens;
+  const std::int64_t past = in[3] ? in[3].size(2) : 0;
+  require_within(in[5], first_prompt ? 0 : tokens - 1, std::min(total[0], past + tokens) - 1,
+                 "seqlens_k");
+  if (!in[7] || !in[9])
+    return;
+  const std::int64_t positions = in[7].size(0);
+  require_within(in[9], 0, positions - 1, "position_ids");
+  require(!first_prompt || in[9].values().at(0) + tokens <= positions,
+          "the prompt runs past the last position"); // Its tokens follow the first one.
 }
 
 void lstm(const operands& in) {
@@ -184,6 +241,15 @@ void max_unpool(const operands& in) {
   require_within(in[1], 0, product(output) - 1, "indices");
 }
 
+void multi_head_attention(const operands& in) {
+  check_mask_index(in[4]);
+  if (!in[6] || !in[8] || !in[9])
+    return;
+  // In a beam search, the past is a buffer with room for the new tokens.
+  require_within(in[8], 0, in[6].size(2) - in[0].size(1), "past_sequence_length");
+  require_within(in[9], 0, in[9].size(1) - 1, "cache_indirection");
+}
+
 void pad(const operands& in) {
   require_within(in[1], -largest_size, largest_size, "pads");
   const shape pads = in[1] ? in[1].values() : in.list("pads");
@@ -207,8 +273,18 @@ void pad(const operands& in) {
   }
 }
 
+void pool(const operands& in) {
+  batch_of_rows(in);
+  require(in[0].shape.size() == in.list("kernel_shape").size() + 2,
+          "the input's rank does not fit the kernel's");
+}
+
 void qlinear_matmul(const operands& in) {
   check_dot_product(in[0], in[3]);
+}
+
+void quantized_attention(const operands& in) {
+  check_mask_index(in[5]);
 }
 
 void resize(const operands& in) {
@@ -240,6 +316,7 @@ void roi_align(const operands& in) {
 }
 
 void rotary_embedding(const operands& in) {
+  require(in[0].rank() == 4 || in.integer("num_heads", 0) > 0, "its input has no axis for heads");
   require_within(in[3], 0, in[1].size(0) - 1, "position_ids");
 }
 

@@ -41,7 +41,8 @@ guard plan_guard(const onnx::NodeProto& node, const shapes& constants) {
       planned.weights[position] = operand{constants.at(input)};
     else if (constants.contains(input))
       fixed.push_back({position, true});
-    else if (!input.empty() && (has_check || !may_be_empty))
+    else if (!input.empty() &&
+             (has_check || !may_be_empty || planned.wanted.least_rank(position) > 0))
       planned.inputs.push_back({position, may_be_empty});
     ++position;
   }
@@ -117,6 +118,9 @@ void guard::Compute(OrtKernelContext* context) const try {
     given.inputs[position] = operand{call.GetInput(i)};
     if (given[position].count == 0 && !may_be_empty)
       reject("its input {} is empty", position);
+    if (given[position].rank() < wanted.least_rank(position))
+      reject("its input {} has rank {}, and needs {}", position, given[position].rank(),
+             wanted.least_rank(position));
   }
   if (wanted.check != nullptr)
     wanted.check(given);

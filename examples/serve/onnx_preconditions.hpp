@@ -15,10 +15,16 @@ struct precondition {
     return may_be_empty[std::min(position, may_be_empty.size() - 1)];
   }
 
+  [[nodiscard]] std::int64_t least_rank(std::size_t position) const {
+    return position < least_ranks.size() ? least_ranks[position] : 0;
+  }
+
   positions may_be_empty{};
   void (*check)(const operands&) = nullptr;
-  /// Then weights need not pass through the guard, which would keep them once they are repacked.
+  /// Whether the check needs no weight's values. Then weights need not pass through the guard,
+  /// which would keep them once they are repacked.
   bool checks_only_shapes = false;
+  std::span<const std::int64_t> least_ranks{}; ///< By position.
 };
 
 /// Many kernels divide by a size or read a first element, so an operator that is not known to take

@@ -23,6 +23,8 @@ public:
         [this, into, done = std::move(done)](asio::error_code failed, std::size_t bytes) mutable {
           if (failed || (!refused_ && passes({static_cast<const char*>(into.data()), bytes})))
             done(failed, bytes);
+          else if (close_now_)
+            done(asio::error::connection_aborted, 0);
           else // To close with input unread would reset the connection, and lose the refusal.
             async_read_some(into, std::move(done));
         });
@@ -51,6 +53,7 @@ private:
       write_some(asio::buffer(verdict.reply), ignored);
     }
     refused_ = verdict.refused;
+    close_now_ = verdict.close_now;
     if (refused_)
       shutdown(shutdown_send, ignored);
     return !refused_;
@@ -59,6 +62,7 @@ private:
   std::unique_ptr<http_validator> validator_;
   bool writing_ = false; ///< Whether an earlier request's response is on its way out.
   bool refused_ = false;
+  bool close_now_ = false;
 };
 
 } // namespace serve

@@ -43,14 +43,15 @@ endif()
 if(features MATCHES SERVE_HAS_ONNX)
   troupe_add_serve_test(onnx)
   troupe_add_serve_test(answers)
-  if(NOT TROUPE_SANITIZE MATCHES thread) # It starts many servers, and sends one request at a time.
+  if(NOT TROUPE_SANITIZE MATCHES thread) # These start many servers, and send one request at a time.
     troupe_add_serve_test(operators)
+    troupe_add_serve_test(guards)
   endif()
   if(NOT TROUPE_SANITIZE)
     troupe_add_serve_test(minilm)
   endif()
 else()
-  foreach(name onnx operators answers minilm)
+  foreach(name onnx operators guards answers minilm)
     troupe_add_skip(serve_${name}
       "ONNX Runtime 1.24 and ONNX's headers. With micromamba on PATH, scripts/test installs it")
   endforeach()

@@ -50,6 +50,11 @@ def test_an_answer_counts_at_its_size_as_json(path):
         assert json.loads(reply.body)["outputs"][0]["data"] == [7, 7]
 
 
+def test_outputs_are_bounded_before_they_are_copied_out_of_the_budget(path):
+    with Server("--model", path, "--limit", "260MiB", "--tenant-limit", "100%") as server:
+        Reply(ask(server, 257 * MIB)).expect_error(413, "the model's outputs take 257.00 MiB")
+
+
 def test_unread_answers_do_not_prevent_the_exit(path):
     with Server("--model", path, "--exit-timeout", 100) as server:
         stalled = [stall(server, 40 * MIB, "a") for _ in range(2)]

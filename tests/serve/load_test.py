@@ -6,7 +6,7 @@ import select
 import signal
 import socket
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from harness import PATIENCE, Reply, Server, overload, wait_until
@@ -166,3 +166,18 @@ def test_bodies_that_never_end_are_bounded():
             wait_until(lambda: server.post(bytes(17)).status == 503, "the bodies to be read")
             assert server.get("/v2/health/ready").status == 200
         wait_until(lambda: server.post(bytes(MIB)).status == 400, "the bodies to be dropped")
+
+
+def test_refused_bodies_are_bounded():
+    with Server() as server:
+        with ExitStack() as refused:
+            head = f"POST {server.infer_path} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+            for _ in range(6):
+                connection = refused.enter_context(server.socket())
+                with suppress(ConnectionError):
+                    connection.sendall(f"{head}{17 * MIB:x}\r\n".encode() + bytes(17 * MIB))
+                    assert connection.recv(12) == b"HTTP/1.1 413"
+            # Each holds a little over 16 MiB for as long as it is open. One more is for this.
+            assert server.metrics().total("troupe_serve_connections") == 3 + 1
+        wait_until(lambda: server.metrics().total("troupe_serve_connections") == 1, "them to close")
+        server.post(bytes(MIB) for _ in range(64)).expect_error(413, "over 16.00 MiB")
