@@ -17,22 +17,23 @@ endif()
 find_path(TROUPE_CUB_INCLUDE_DIR cub/util_allocator.cuh
   HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl REQUIRED)
 
-# A libcudart that costs nothing. It has the real one's soname, so that troupe finds it loaded.
+# A libcudart with an H100's prices. It has the real one's soname, so troupe finds it loaded.
 set(script ${CMAKE_CURRENT_BINARY_DIR}/cudart.map)
 file(CONFIGURE OUTPUT ${script} CONTENT
-  "libcudart.so.${CUDAToolkit_VERSION_MAJOR} { global: cuda*; instant_*; local: *; };\n")
-add_library(troupe_instant_cudart SHARED instant_cudart.cpp)
-set_target_properties(troupe_instant_cudart PROPERTIES
+  "libcudart.so.${CUDAToolkit_VERSION_MAJOR} { global: cuda*; priced_*; local: *; };\n")
+add_library(troupe_priced_cudart SHARED
+  priced_cudart/memory.cpp priced_cudart/runtime.cpp priced_cudart/streams.cpp)
+set_target_properties(troupe_priced_cudart PROPERTIES
   OUTPUT_NAME cudart
   SOVERSION ${CUDAToolkit_VERSION_MAJOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks
   LINK_DEPENDS ${script})
-target_link_libraries(troupe_instant_cudart PUBLIC troupe_cuda_headers)
-target_include_directories(troupe_instant_cudart PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_options(troupe_instant_cudart PRIVATE LINKER:--version-script=${script})
+target_link_libraries(troupe_priced_cudart PUBLIC troupe_cuda_headers)
+target_include_directories(troupe_priced_cudart PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_options(troupe_priced_cudart PRIVATE LINKER:--version-script=${script})
 
 add_executable(troupe-scaling scaling.cpp)
-target_link_libraries(troupe-scaling PRIVATE troupe::troupe troupe_instant_cudart)
+target_link_libraries(troupe-scaling PRIVATE troupe::troupe troupe_priced_cudart)
 target_link_options(troupe-scaling PRIVATE LINKER:--no-as-needed)
 
 # A stray LD_LIBRARY_PATH must not change what is measured. LD_PRELOAD asks for the real runtime.

@@ -1,6 +1,7 @@
 // Whether cost grows in step with the number of buffers, waiters and streams. Each measurement is a
 // process of its own, so that none inherits another's memory.
 
+#include "benchmarks/priced_cudart/control.hpp"
 #include "troupe/troupe.hpp"
 
 #include <sys/wait.h>
@@ -134,6 +135,8 @@ cost median(std::vector<cost> runs) {
 } // namespace
 
 int main() try {
+  if (priced_charge != nullptr)
+    priced_charge(false); // The driver's time would hide how troupe's own grows.
   std::printf("%-13s %9s %9s %9s %9s %9s %9s %7s %7s\n", "", "count", "ms", "MiB", "count", "ms",
               "MiB", "time", "memory");
   for (const load& what :

@@ -1,7 +1,8 @@
 # One program for each contender. Those of PyTorch and RMM need what scripts/bench installs.
 
-add_library(troupe_compare_harness STATIC harness.cpp)
-target_link_libraries(troupe_compare_harness PUBLIC troupe_replay_core troupe_instant_cudart)
+add_library(troupe_compare_harness STATIC
+  cases/growth.cpp cases/traces.cpp cuda.cpp harness.cpp meter.cpp workloads.cpp)
+target_link_libraries(troupe_compare_harness PUBLIC troupe_replay_core troupe_priced_cudart)
 add_custom_target(troupe_contenders)
 
 function(troupe_add_contender name)
@@ -16,6 +17,8 @@ function(troupe_add_contender name)
 endfunction()
 
 troupe_add_contender(troupe)
+target_sources(troupe_compare_troupe
+  PRIVATE cases/commands.cpp cases/pressure.cpp messages.cpp)
 troupe_add_contender(strand)
 troupe_add_contender(malloc_async)
 troupe_add_contender(cub)

@@ -5,148 +5,144 @@
 
 import argparse
 import json
-import os
+import math
 import random
+import re
 import statistics
-import subprocess
 import sys
+import time
 from collections import defaultdict
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from contenders import Contender, Failure, find_contenders, find_gpu
 from verdicts import Figures, table
 
-SAMPLES = Path(__file__).parents[2] / "examples/traces"
-PAGE = 2 << 20
+SAMPLES = Path(__file__).resolve().parent / "../../examples/traces"
+LONGEST_CASE_SECONDS = 60
 
-TIMED = (
-    *("pair_ns", "two_streams", "shared_stream_pairs_per_s", "cross_stream_ns", "submit_ns"),
-    *("pointer_pair_ns", "no_shortcut_pair_ns", "commands_per_s", "cross_stream_wait_us"),
-    *("cross_stream_read_ns", "completion_us", "startup_us"),
-)
-TIMED_ON_TRACES = ("replay_ns", "four_streams_replay_ns")
+# These are slow and do not depend on the driver, so they are the ones to lose if time runs out.
+LAST = ("holes", "smallest_device", "waiters")
 
 
-@dataclass
-class Contender:
-    name: str
-    program: Path
-    settings: dict[str, str] = field(default_factory=dict)
+class Contest:
+    def __init__(self, contenders: list[Contender], traces: list[Path], deadline: float) -> None:
+        self.contenders, self.traces, self.deadline = contenders, traces, deadline
+        self.samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        self.seconds: dict[str, float] = {}  # That each case took when it was last played.
+        self.failures: dict[tuple[str, str], str] = {}
+        self.left_out: list[str] = []
 
-    def run(self, case: str, length_ms: int, *traces: Path, **more: str) -> dict[str, float]:
-        plain = {k: v for k, v in os.environ.items() if not k.startswith(("TROUPE_", "PYTORCH_"))}
-        done = subprocess.run(
-            [self.program, case, str(length_ms), *traces],
-            env=plain | self.settings | more,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode != 0:
-            sys.exit(f"{self.name} failed in {case}, with code {done.returncode}:\n{done.stderr}")
-        return {name: float(figure) for name, figure in map(str.split, done.stdout.splitlines())}
-
-
-def find_contenders(folder: Path, on_gpu: bool) -> list[Contender]:
-    expandable = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    everyone = [
-        Contender("troupe", folder / "troupe"),
-        Contender("pytorch", folder / "pytorch"),
-        Contender("pytorch_expandable", folder / "pytorch", expandable),
-        Contender("rmm", folder / "rmm"),
-        Contender("cub", folder / "cub"),
-        Contender("asio_strand", folder / "strand"),
-        *([Contender("cuda_malloc_async", folder / "malloc_async")] if on_gpu else []),
-    ]
-    return [each for each in everyone if each.program.exists()]
-
-
-def find_real_runtime(folder: Path) -> dict[str, str]:
-    """The variable that puts CUDA's own runtime in place of the stand-in, if it finds a GPU."""
-    real = {"LD_PRELOAD": (folder / "real_cudart.txt").read_text()}
-    probe = [str(folder / "malloc_async"), "startup_us", "0"]
-    found = subprocess.run(probe, env=os.environ | real, capture_output=True).returncode == 0
-    return real if found else {}
-
-
-def time_cases(
-    contenders: list[Contender], traces: list[Path], rounds: int, length_ms: int, **runtime: str
-) -> Figures:
-    """Medians over the rounds. A case on traces gives the mean of theirs."""
-    samples: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        for case in TIMED + TIMED_ON_TRACES:
-            for each in random.sample(contenders, len(contenders)):
-                if case in TIMED:
-                    runs = [each.run(case, length_ms, **runtime)]
-                else:
-                    runs = [each.run(case, length_ms // len(traces), t, **runtime) for t in traces]
-                for name in runs[0]:
-                    samples[name, each.name].append(statistics.mean(run[name] for run in runs))
-
-    figures: Figures = defaultdict(dict)
-    for (name, contender), values in samples.items():
-        figures[name][contender] = statistics.median(values)
-    return figures
-
-
-def smallest_device(
-    contender: Contender, trace: Path, unlimited: dict[str, float]
-) -> tuple[int, float]:
-    """By bisection over whole pages: its bytes, and the driver calls of a pass there."""
-    too_few = int(unlimited["peak_live"] - 1) // PAGE
-    enough, calls = -int(-unlimited["reserved"] // PAGE), unlimited["calls"]
-    while enough - too_few > 1:
-        pages = (too_few + enough) // 2
-        seen = contender.run("memory", 0, trace, INSTANT_CUDART_BYTES=str(pages * PAGE))
-        if "calls" in seen:
-            enough, calls = pages, seen["calls"]
-        else:
-            too_few = pages
-    return enough * PAGE, calls
-
-
-def measure_memory(contenders: list[Contender], traces: list[Path]) -> Figures:
-    """Always over the stand-in, which counts. Sizes are multiples of the peak of live bytes."""
-    figures: Figures = defaultdict(dict)
-    for trace in traces:
-        for each in contenders:
-            if each.name == "cuda_malloc_async" or not (seen := each.run("memory", 0, trace)):
+    def play(self, case: str, length_ms: int) -> None:
+        start = time.monotonic()
+        if start >= self.deadline:
+            self.left_out += [] if case in self.seconds else [case]
+            return
+        for each in random.sample(self.contenders, len(self.contenders)):
+            if case not in each.cases or (case, each.name) in self.failures:
                 continue
-            spread = each.run("four_streams_memory", 0, trace)
-            if "calls_again" not in seen or "reserved" not in spread:
-                sys.exit(f"{each.name} cannot fit {trace} in the stand-in's 80 GiB")
-            smallest, calls = smallest_device(each, trace, seen)
-            for name, figure in {
-                "reserved": seen["reserved"] / seen["peak_live"],
-                "smallest_device": smallest / seen["peak_live"],
-                "second_pass_calls": seen["calls_again"],
-                "smallest_device_calls": calls,
-                "four_streams_reserved": spread["reserved"] / seen["peak_live"],
-            }.items():
-                figures[f"{name}:{trace.stem}"][each.name] = figure
-    return dict(sorted(figures.items()))
+            # A case that has begun may run a little past the deadline.
+            seconds = min(LONGEST_CASE_SECONDS, self.deadline + 5 - time.monotonic())
+            try:
+                for row, figure in each.run(case, length_ms, self.traces, seconds).items():
+                    self.samples[row][each.name].append(figure)
+            except Failure as why:
+                self.failures[case, each.name] = str(why)
+        self.seconds[case] = time.monotonic() - start
+
+    def play_rounds(self, cases: dict[str, str], rounds: int, length_ms: int, end: float) -> int:
+        """Starts no round after the first that would pass `end`. Returns how many it played."""
+        most = {"all": rounds, "few": math.ceil(rounds / 3), "one": 1}
+        for played in range(rounds):
+            due = [case for case, kind in cases.items() if played < most[kind]]
+            due.sort(key=LAST.__contains__)
+            expected = sum(self.seconds.get(case, 0) for case in due)
+            if played > 0 and (not due or time.monotonic() + expected > end):
+                return played
+            for case in due:
+                self.play(case, length_ms)
+        return rounds
+
+    def medians(self) -> Figures:
+        return {
+            row: {name: statistics.median(values) for name, values in self.samples[row].items()}
+            for row in sorted(self.samples)
+        }
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("programs", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("traces", nargs="*", type=Path, help="RMM logs, in place of the samples")
-    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
-    parser.add_argument("--json", action="store_true", help="print {case: {contender: figure}}")
+    add = parser.add_argument
+    add("programs", type=Path, help=argparse.SUPPRESS)
+    add("traces", nargs="*", type=Path, help="RMM logs, in place of the samples")
+    add("--quick", action="store_true", help="fewer and shorter rounds")
+    add("--json", action="store_true", help="print {row: {contender: figure}}")
+    add("--list", action="store_true", help="name the cases, and who plays each")
+    add("--only", default=".*", metavar="REGEX", help="the cases to run, such as 'pair|weights'")
+    add("--except", dest="but", default="", metavar="REGEX", help="the cases to leave out")
+    add("--contenders", default=".*", metavar="REGEX", help="who plays, such as 'troupe|cub'")
+    add("--rounds", type=int, metavar="N", help="the most rounds (default: 12, or 3 with --quick)")
+    add("--seconds", type=float, default=math.inf, help="begin no case after this long")
+    add("--gpu", action="store_true", help="exit with 77 if there is no GPU")
     given = parser.parse_intermixed_args()
 
-    runtime = find_real_runtime(given.programs)
-    contenders = find_contenders(given.programs, on_gpu=bool(runtime))
-    traces = given.traces or sorted(SAMPLES.glob("*.csv"))
-    if len({each.stem for each in traces}) < len(traces):
+    for pattern in (given.only, given.but, given.contenders):
+        try:
+            re.compile(pattern)
+        except re.error as why:
+            parser.error(f"{pattern!r} is not a regular expression: {why}")
+    if given.rounds is not None and given.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    given.traces = given.traces or sorted(SAMPLES.glob("*.csv"))
+    if len({each.stem for each in given.traces}) < len(given.traces):
         parser.error("the logs' file names must differ, since they name the rows")
-    print("Timing over", "a GPU" if runtime else "a stand-in for CUDA", file=sys.stderr)
-    rounds, length_ms = (5, 40) if given.quick else (15, 100)
-    memory = measure_memory(contenders, traces)  # First, since it finds what is wrong with a log.
-    figures = time_cases(contenders, traces, rounds, length_ms, **runtime) | memory
-    names = [each.name for each in contenders]
-    print(json.dumps(figures, indent=1) if given.json else table(figures, names))
+    return given
+
+
+def main() -> int:
+    start = time.monotonic()
+    given = parse_arguments()
+    gpu = find_gpu(given.programs)
+    if given.gpu and gpu is None:
+        print("Skipped: there is no GPU")
+        return 77
+    contenders = [
+        each
+        for each in find_contenders(given.programs, gpu)
+        if re.fullmatch(given.contenders, each.name)
+    ]
+    cases = {
+        case: kind
+        for each in contenders
+        for case, kind in each.cases.items()
+        if re.fullmatch(given.only, case) and not re.fullmatch(given.but, case)
+    }
+    if not cases:
+        print("No case matches. Try --list.", file=sys.stderr)
+        return 2
+    if given.list:
+        for case in cases:
+            print(f"{case:<22}", *(each.name for each in contenders if case in each.cases))
+        return 0
+
+    rounds, length_ms, seconds = (3, 30, 55) if given.quick else (12, 100, 220)
+    contest = Contest(contenders, given.traces, start + given.seconds)
+    end = start + (seconds if math.isinf(given.seconds) else given.seconds)
+    played = contest.play_rounds(cases, given.rounds or rounds, length_ms, end)
+
+    source = "Modelled, on a stand-in with an H100's prices" if gpu is None else "Measured on a GPU"
+    caption = f"{source}. Rounds: {played}, in {time.monotonic() - start:.0f} s."
+    print(caption, file=sys.stderr if given.json else sys.stdout)
+    figures, names = contest.medians(), [each.name for each in contenders]
+    print(json.dumps(figures, indent=1) if given.json else table(figures, names), flush=True)
+    if contest.left_out:
+        print("There was no time for:", *contest.left_out, file=sys.stderr)
+    for failure in contest.failures.values():
+        print(failure, file=sys.stderr)
+    return 1 if contest.failures else 0
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        sys.exit(main())
+    except Failure as failure:
+        sys.exit(str(failure))

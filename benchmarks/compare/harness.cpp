@@ -1,88 +1,59 @@
 #include "benchmarks/compare/harness.hpp"
 
-#include <spdlog/fmt/fmt.h>
-
-#include <algorithm>
-#include <cmath>
-#include <random>
+#include <array>
+#include <cstdio>
+#include <filesystem>
 #include <thread>
 
 namespace contest {
 
+logs settings::traces() const {
+  require(!paths.empty(), "this case needs a log");
+  logs all;
+  replay::progress silent;
+  for (const std::string& path : paths) {
+    replay::trace& log = all[std::filesystem::path{path}.stem()] = replay::load_trace(path, silent);
+    if (log.peak_live_bytes == 0)
+      throw std::invalid_argument{path + " allocates nothing"};
+  }
+  return all;
+}
+
 int run(int count, char** words, const cases& known) try {
-  if (count < 3)
-    throw std::invalid_argument{"usage: CASE MILLISECONDS [TRACE...]; scripts/bench runs this"};
+  if (count == 1) {
+    constexpr std::array names{"all", "few", "one"};
+    for (const auto& [name, each] : known)
+      std::printf("%s %s\n", name.c_str(), names.at(static_cast<std::size_t>(each.played_in)));
+    return 0;
+  }
+  require(count >= 3 && known.contains(words[1]),
+          "usage: CASE MILLISECONDS [TRACE...], or no arguments to list the cases");
 
   // glibc leaves the atomics out of its locks until a process has had a second thread.
   std::thread{[] {}}.join();
 
-  settings given{std::chrono::milliseconds{std::stoi(words[2])}, {}};
-  replay::progress silent;
-  for (int index = 3; index < count; ++index)
-    if (given.traces.emplace_back(replay::load_trace(words[index], silent)).peak_live_bytes == 0)
-      throw std::invalid_argument{std::string{words[index]} + " allocates nothing"};
-  if (const auto found = known.find(words[1]); found != known.end())
-    for (const auto& [name, figure] : found->second(given))
-      fmt::print("{} {}\n", name, figure);
+  const settings given{
+      words[1], std::chrono::milliseconds{std::stoi(words[2])}, {words + 3, words + count}};
+  const auto play = [&] { return known.at(given.name).play(given); };
+  for (const auto& [name, figure] : if_it_fits(given, play))
+    std::printf("%s %.9g\n", name.c_str(), figure);
+  return 0;
+} catch (const sits_out&) {
   return 0;
 } catch (const std::exception& failure) {
-  fmt::print(stderr, "{}: {}\n", words[0], failure.what());
+  std::fprintf(stderr, "%s: %s\n", words[0], failure.what());
   return 1;
 }
 
-std::vector<step> churn_steps(std::uint64_t seed) {
-  std::mt19937_64 random{seed};
-  std::uniform_real_distribution<double> exponent{8, 22};
-  std::vector<step> steps(std::size_t{1} << 16U);
-  for (step& each : steps)
-    each = {static_cast<std::uint32_t>(random() % live_blocks),
-            static_cast<std::uint32_t>(std::exp2(exponent(random)))};
-  return steps;
+figures if_it_fits(const settings& given, const std::function<figures()>& play) try {
+  return play();
+} catch (const does_not_fit&) {
+  return {{given.name + "_does_not_fit", 1}};
 }
 
-double ns_per_pass(clock::duration length, const std::function<void()>& pass) {
-  return ns_per_part(length, pass, [] {});
-}
-
-double ns_per_part(clock::duration length, const std::function<void()>& timed,
-                   const std::function<void()>& untimed) {
-  timed();
-  untimed();
-  clock::duration spent{};
-  int calls = 0;
-  for (const auto end = clock::now() + length; calls == 0 || clock::now() < end; ++calls) {
-    const auto start = clock::now();
-    timed();
-    spent += clock::now() - start;
-    untimed();
-  }
-  return nanoseconds(spent) / calls;
-}
-
-void on_two_threads(const std::function<void(std::size_t)>& work) {
-  const std::jthread other{work, 1};
-  work(0);
-}
-
-double percentile(std::vector<clock::duration> samples, double share) {
-  const auto at =
-      samples.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(samples.size()));
-  std::ranges::nth_element(samples, at);
-  return nanoseconds(*at);
-}
-
-void check(cudaError_t result) {
-  if (result == cudaErrorMemoryAllocation)
-    throw does_not_fit{};
-  if (result != cudaSuccess)
-    throw std::runtime_error{cudaGetErrorName(result)};
-}
-
-cudaStream_t make_native_stream() {
-  cudaStream_t made = nullptr;
-  check(cudaSetDevice(0));
-  check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
-  return made;
+void require(bool condition, const char* otherwise) {
+  if (!condition)
+    throw std::runtime_error{otherwise};
 }
 
 } // namespace contest

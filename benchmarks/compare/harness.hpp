@@ -1,15 +1,12 @@
 #pragma once
 
 // Each contender is a program that runs one case, named on its command line, and prints its
-// figures.
+// figures. The cases are in the folder `cases`.
 
 #include "tools/replay/trace.hpp"
 
-#include <cuda_runtime_api.h>
-
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <map>
 #include <stdexcept>
@@ -21,14 +18,41 @@ namespace contest {
 using clock = std::chrono::steady_clock;
 using figures = std::map<std::string, double>;
 
+inline constexpr std::size_t mib = std::size_t{1} << 20U;
+inline constexpr std::size_t gib = std::size_t{1} << 30U;
+
+inline double in_mib(std::size_t bytes) {
+  return static_cast<double>(bytes) / mib;
+}
+
+/// Both sets of figures.
+inline figures operator+(figures first, figures second) {
+  first.merge(second);
+  return first;
+}
+
+using logs = std::map<std::string, replay::trace>;
+
 struct settings {
-  clock::duration length;            ///< Of each timed stretch, at least.
-  std::vector<replay::trace> traces; ///< Those that the command line names.
+  /// Reads the logs, and names each after its file.
+  [[nodiscard]] logs traces() const;
+
+  std::string name;       ///< Of the case.
+  clock::duration length; ///< Of each timed stretch, at least.
+  std::vector<std::string> paths;
 };
 
-using cases = std::map<std::string, std::function<figures(const settings&)>>;
+/// In how many of the benchmark's rounds a case is played.
+enum class rounds { all, few, one };
 
-/// For `PROGRAM CASE MILLISECONDS [TRACE...]`. A case that it does not have prints no figures.
+struct test_case {
+  std::function<figures(const settings&)> play;
+  rounds played_in = rounds::all;
+};
+
+using cases = std::map<std::string, test_case>;
+
+/// For `PROGRAM CASE MILLISECONDS [TRACE...]`. With no arguments, it lists the cases.
 int run(int count, char** words, const cases& known);
 
 /// Thrown by a contender that is out of memory.
@@ -36,34 +60,13 @@ struct does_not_fit : std::runtime_error {
   does_not_fit() : std::runtime_error{"the device is out of memory"} {}
 };
 
-/// Churn keeps this many blocks live. A step frees the block in one slot, and allocates another.
-inline constexpr std::size_t live_blocks = 64;
+/// Thrown by a contender that cannot be set up as a case asks. The case then has no figures.
+struct sits_out {};
 
-struct step {
-  std::uint32_t slot;
-  std::uint32_t bytes; ///< Log-uniform, from 256 B to 4 MiB.
-};
+/// The figures of `play`, or one that says that it did not fit.
+figures if_it_fits(const settings& given, const std::function<figures()>& play);
 
-/// Too many for a branch predictor to learn, and the same for every contender.
-std::vector<step> churn_steps(std::uint64_t seed);
-
-inline double nanoseconds(clock::duration time) {
-  return std::chrono::duration<double, std::nano>{time}.count();
-}
-
-/// Calls `pass` once to warm up, and then for `length`. Gives the wall time of one call.
-double ns_per_pass(clock::duration length, const std::function<void()>& pass);
-
-/// Calls `timed` and then `untimed` for `length`. Gives the wall time of one call of the first.
-double ns_per_part(clock::duration length, const std::function<void()>& timed,
-                   const std::function<void()>& untimed);
-
-/// Calls `work(0)` and `work(1)` on two threads, and waits for both.
-void on_two_threads(const std::function<void(std::size_t)>& work);
-
-double percentile(std::vector<clock::duration> samples, double share);
-
-void check(cudaError_t result);
-cudaStream_t make_native_stream();
+/// Throws unless a case went as it was meant to.
+void require(bool condition, const char* otherwise);
 
 } // namespace contest

@@ -1,6 +1,6 @@
 // The driver's own pool, told to keep what it has. It needs a real GPU.
 
-#include "benchmarks/compare/cases.hpp"
+#include "benchmarks/compare/cases/common.hpp"
 
 namespace contest {
 namespace {
@@ -9,11 +9,19 @@ struct drivers_pool {
   using stream = cudaStream_t;
   using block = void*;
 
-  drivers_pool() {
-    cudaMemPool_t pool = nullptr;
+  explicit drivers_pool(std::size_t device_bytes = 0) {
+    needs_a_device_of(device_bytes);
     std::uint64_t all = ~std::uint64_t{0};
+    std::uint64_t none = 0;
+    open_device();
     check(cudaDeviceGetDefaultMemPool(&pool, 0));
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &all));
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &none));
+  }
+
+  ~drivers_pool() {
+    cudaDeviceSynchronize();
+    cudaMemPoolTrimTo(pool, 0);
   }
 
   static stream make_stream() { return make_native_stream(); }
@@ -28,11 +36,34 @@ struct drivers_pool {
     if (doomed != nullptr)
       check(cudaFreeAsync(std::exchange(doomed, nullptr), on));
   }
+
+  /// The free is ordered on the block's own stream, so that has to wait for the other.
+  void use_on(stream own, stream other, block) {
+    if (used == nullptr)
+      check(cudaEventCreateWithFlags(&used, cudaEventDisableTiming));
+    check(cudaEventRecord(used, other));
+    check(cudaStreamWaitEvent(own, used, 0));
+  }
+
+  static void finish() { check(cudaDeviceSynchronize()); }
+
+  [[nodiscard]] holdings held() const {
+    std::uint64_t peak = 0;
+    check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemHigh, &peak));
+    return {peak};
+  }
+
+  cudaMemPool_t pool = nullptr;
+  cudaEvent_t used = nullptr;
 };
 
 } // namespace
 } // namespace contest
 
 int main(int count, char** words) {
-  return contest::run(count, words, contest::allocator_cases<contest::drivers_pool>());
+  using namespace contest;
+  cases all = common_cases<drivers_pool>();
+  all.insert({{"cross_stream", {cross_stream<drivers_pool>, rounds::few}},
+              {"pointer_pair", {pair<drivers_pool>}}});
+  return run(count, words, all);
 }

@@ -1,7 +1,7 @@
 // RMM's pool. It grows from nothing, unless the device's size is set: then it takes all at once,
 // which is how it fits the smallest.
 
-#include "benchmarks/compare/cases.hpp"
+#include "benchmarks/compare/cases/common.hpp"
 
 #include <rmm/mr/device/cuda_memory_resource.hpp>
 #include <rmm/mr/device/pool_memory_resource.hpp>
@@ -11,11 +11,6 @@
 namespace contest {
 namespace {
 
-std::size_t initial_bytes() {
-  const char* device = std::getenv(instant_size_variable);
-  return device != nullptr ? std::stoull(device) : 0;
-}
-
 struct rmm_pool {
   using stream = cudaStream_t;
 
@@ -23,6 +18,10 @@ struct rmm_pool {
     void* address = nullptr;
     std::size_t bytes = 0;
   };
+
+  explicit rmm_pool(std::size_t device_bytes = 0) : pool(&driver, device_bytes) {
+    needs_a_device_of(device_bytes);
+  }
 
   static stream make_stream() { return make_native_stream(); }
 
@@ -38,7 +37,7 @@ struct rmm_pool {
   }
 
   rmm::mr::cuda_memory_resource driver;
-  rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource> pool{&driver, initial_bytes()};
+  rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource> pool;
 };
 
 } // namespace
@@ -46,5 +45,5 @@ struct rmm_pool {
 
 int main(int count, char** words) {
   setenv("RMM_DEBUG_LOG_FILE", "/dev/null", 1);
-  return contest::run(count, words, contest::allocator_cases<contest::rmm_pool>());
+  return contest::run(count, words, contest::common_cases<contest::rmm_pool>());
 }

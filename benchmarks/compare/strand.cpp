@@ -1,6 +1,6 @@
 // What a command is measured against: a post to an Asio strand that another thread runs.
 
-#include "benchmarks/compare/cases.hpp"
+#include "benchmarks/compare/cases/churn.hpp"
 
 #include <asio/post.hpp>
 #include <asio/strand.hpp>
@@ -23,16 +23,15 @@ struct worker {
   asio::strand<asio::thread_pool::executor_type> strand{pool.get_executor()};
 };
 
-double submit_ns(const settings& given) {
+figures submit(const settings& given) {
   worker one;
-  return ns_per_part(
-             given.length, [&] { one.post_batch(); }, [&] { one.sync(); }) /
-         batch;
+  const auto post_batch = [&] { one.post_batch(); };
+  return timed(given.name, cost_of_part(given.length, post_batch, [&] { one.sync(); }) / batch);
 }
 
-double completion_us(const settings& given) {
+figures completion(const settings& given) {
   worker one;
-  return ns_per_pass(given.length, [&] { one.sync(); }) / 1000;
+  return timed_in_us(given.name, cost_of(given.length, [&] { one.sync(); }));
 }
 
 } // namespace
@@ -40,6 +39,5 @@ double completion_us(const settings& given) {
 
 int main(int count, char** words) {
   using namespace contest;
-  return run(count, words,
-             {single("submit_ns", submit_ns), single("completion_us", completion_us)});
+  return run(count, words, {{"submit", {submit}}, {"completion", {completion}}});
 }

@@ -1,148 +1,87 @@
 // troupe's CUDA back end, through the public API.
 
-#include "troupe/troupe.hpp"
+#include "benchmarks/compare/cases/troupe.hpp"
 
-#include "benchmarks/compare/cases.hpp"
+#include "benchmarks/compare/cases/common.hpp"
 #include "troupe/troupe.h"
 
-#include <stdexcept>
 #include <thread>
 
 namespace contest {
 namespace {
 
-template <bool Shortcut = true>
-struct by_buffer {
-  using stream = troupe::stream;
-  using block = troupe::buffer;
-
-  stream make_stream() const { return gpu.make_stream(); }
-
-  block allocate(const stream& on, std::size_t bytes) const try {
-    return on.allocate(bytes);
-  } catch (const troupe::error& why) {
-    if (why.code() == troupe::errc::out_of_memory)
-      throw does_not_fit{};
-    throw;
-  }
-
-  void free(const stream&, block& doomed) const { doomed = {}; }
-
-  troupe::runtime runtime{{.shortcut = Shortcut}};
-  troupe::device gpu = runtime.device("cuda:0");
-};
-
-/// Through the C interface, on streams that the host launches on itself, as under PyTorch.
+/// Through the entry points for PyTorch, on streams that the host launches on itself. They use the
+/// process's one runtime, so a case can have only one of these, on the whole device.
 struct on_hosts_streams {
   using stream = void*;
   using block = void*;
+
+  explicit on_hosts_streams(std::size_t /*device_bytes*/ = 0) {
+    check(troupe_open_device("cuda:0", &gpu));
+  }
 
   static void check(troupe_status status) {
     if (status != TROUPE_OK)
       throw std::runtime_error{troupe_last_error()};
   }
 
-  on_hosts_streams() { check(troupe_open_device("cuda:0", &gpu)); }
-
   static stream make_stream() { return make_native_stream(); }
+  static block allocate(stream on, std::size_t bytes) {
+    return troupe_torch_allocate(bytes, 0, on);
+  }
+  static void use_on(stream, stream other, block used) { troupe_torch_record_stream(used, other); }
 
-  block allocate(stream on, std::size_t bytes) const {
-    block made = nullptr;
-    check(troupe_allocate(gpu, bytes, on, &made));
-    return made;
+  static void free(stream on, block& doomed) {
+    troupe_torch_free(std::exchange(doomed, {}), 0, 0, on);
   }
 
-  void use_on(stream other, block used) const { check(troupe_record_stream(gpu, used, other)); }
-  void free(stream, block& doomed) const { check(troupe_free(gpu, std::exchange(doomed, {}))); }
+  [[nodiscard]] troupe_stats stats() const {
+    troupe_stats now{};
+    check(troupe_get_stats(gpu, &now, sizeof now));
+    return now;
+  }
+
+  [[nodiscard]] holdings held() const {
+    return {stats().peak_reserved_bytes, stats().driver_calls};
+  }
 
   void finish() const {
-    for (troupe_stats now{};
-         check(troupe_get_stats(gpu, &now, sizeof now)), now.pending_blocks != 0;)
+    for (const auto end = clock::now() + std::chrono::seconds{5}; stats().pending_blocks != 0;) {
+      require(clock::now() < end, "blocks stay pending on idle streams");
       std::this_thread::yield();
+    }
   }
 
   troupe_device* gpu = nullptr;
 };
 
-struct by_pointer {
-  using stream = troupe::allocator;
-  using block = void*;
-
-  stream make_stream() const { return runtime.device("cuda:0").make_stream().allocator(); }
-  block allocate(const stream& on, std::size_t bytes) const { return on.allocate(bytes); }
-  void free(const stream& on, block& doomed) const { on.deallocate(std::exchange(doomed, {})); }
-
-  troupe::runtime runtime;
+/// Buffers on a stream that the host launches on itself.
+struct adopted_buffers : by_buffer {
+  [[nodiscard]] stream make_stream() const { return gpu.adopt_stream(make_native_stream()); }
 };
 
-/// Two streams, and two buffers for their tasks to access.
-struct two_lanes : by_buffer<> {
-  troupe::mark submit(const stream& on) {
-    return on.submit([](troupe::task&) {}, troupe::read(input), troupe::write(output));
-  }
+/// The same with the stream's allocator.
+struct adopted_pointers : by_pointer {
+  [[nodiscard]] stream make_stream() const { return owner.make_stream().allocator(); }
 
-  void submit_batch() {
-    for (std::size_t index = 0; index < batch; ++index)
-      submit(first);
-  }
-
-  stream first = make_stream();
-  stream second = make_stream();
-  block input = first.allocate(1);
-  block output = first.allocate(1);
+  adopted_buffers owner;
 };
 
-double submit_ns(const settings& given) {
-  two_lanes lanes;
-  return ns_per_part(
-             given.length, [&] { lanes.submit_batch(); }, [&] { lanes.first.sync().get(); }) /
-         batch;
+figures pointer_pair(const settings& given) {
+  const by_buffer owner;
+  by_pointer from;
+  return timed(given.name, cost_of_a_pair(given, from, owner.make_stream().allocator()));
 }
 
-double commands_per_s(const settings& given) {
-  two_lanes lanes;
-  const auto pass = [&] {
-    for (int batches = 0; batches < 16; ++batches)
-      lanes.submit_batch();
-    lanes.first.sync().get();
-  };
-  return 16e9 * batch / ns_per_pass(given.length, pass);
-}
-
-/// From submitting a task to an idle stream, to waking with the news that it has finished.
-double completion_us(const settings& given) {
-  two_lanes lanes;
-  return ns_per_pass(given.length, [&] { lanes.submit(lanes.first).sync().get(); }) / 1000;
-}
-
-/// For one link of a chain of tasks, each of which waits for one on the other stream.
-double cross_stream_wait_us(const settings& given) {
-  two_lanes lanes;
-  const auto pass = [&] {
-    for (std::size_t index = 0; index < batch; ++index)
-      lanes.submit(index % 2 == 0 ? lanes.first : lanes.second);
-    lanes.second.sync().get();
-  };
-  return ns_per_pass(given.length, pass) / batch / 1000;
-}
-
-/// Unlike `troupe_record_stream`, this also orders the second stream after the first, which takes
-/// its actor.
-double cross_stream_read_ns(const settings& given) {
-  const by_buffer<> from;
-  const troupe::stream own_stream = from.gpu.adopt_stream(make_native_stream());
-  const troupe::stream other = from.gpu.adopt_stream(make_native_stream());
-  return ns_per_pass(given.length, [&] {
-    const troupe::buffer written = own_stream.allocate(4096);
-    other.record(troupe::read(written));
-  });
-}
-
-/// Too slow to warm up with a whole pass of churn.
-double no_shortcut_pair_ns(const settings& given) {
-  by_buffer<false> from;
+/// Too slow to warm up with churn.
+figures no_shortcut_pair(const settings& given) {
+  const by_buffer from{troupe::config{.shortcut = false}};
   const troupe::stream on = from.make_stream();
-  return ns_per_pass(given.length, [&] { (void)on.allocate(4096); });
+  return timed(given.name, cost_of(given.length, [&] { (void)on.allocate(4096); }));
+}
+
+figures adopted_threads(const settings& given) {
+  return threads_for_streams(given, open_any<on_hosts_streams>);
 }
 
 } // namespace
@@ -150,12 +89,14 @@ double no_shortcut_pair_ns(const settings& given) {
 
 int main(int count, char** words) {
   using namespace contest;
-  cases all = allocator_cases<by_buffer<>>();
-  all.insert({single("cross_stream_ns", cross_stream_ns<on_hosts_streams>),
-              single("cross_stream_read_ns", cross_stream_read_ns),
-              single("pointer_pair_ns", pair_ns<by_pointer>),
-              single("no_shortcut_pair_ns", no_shortcut_pair_ns), single("submit_ns", submit_ns),
-              single("commands_per_s", commands_per_s), single("completion_us", completion_us),
-              single("cross_stream_wait_us", cross_stream_wait_us)});
+  cases all = common_cases<by_buffer, on_hosts_streams>();
+  all.merge(command_cases());
+  all.merge(pressure_cases());
+  all.insert({{"cross_stream", {cross_stream<on_hosts_streams>, rounds::few}},
+              {"paced_buffers", {paced_pair<adopted_buffers>}},
+              {"paced_pointers", {paced_pair<adopted_pointers>}},
+              {"pointer_pair", {pointer_pair}},
+              {"no_shortcut_pair", {no_shortcut_pair}},
+              {"adopted_threads", {adopted_threads, rounds::one}}});
   return run(count, words, all);
 }
