@@ -39,6 +39,14 @@ def churn(rng, streams):
     return "".join(rows)
 
 
+def three_times(log):
+    """For a log on one stream. Each pass ends by freeing what is left."""
+    rows, live = log.splitlines(keepends=True)[1:], {}
+    for action, block in (row.split(",", 1) for row in rows):
+        live[block] = action == "allocate"
+    return HEADER + 3 * "".join(rows + [f"free,{block}" for block, left in live.items() if left])
+
+
 class Picture:
     def __init__(self, text):
         self.root = ElementTree.fromstring(text)
@@ -99,9 +107,30 @@ def test_the_limit_found_fits_and_no_smaller_one_does(rng, virtual_memory):
     found = report(log, "--find-limit", **settings)
     limit = found["smallest_limit_bytes"]
     assert found["exhaustive"] and found["limit_bytes"] == limit
-    report(log, "--limit", limit, **settings)
+    report(three_times(log), "--limit", limit, **settings)
     for smaller in range(limit - 2 * MIB, found["peak_live_bytes"] - 1, -2 * MIB):
-        report(log, "--limit", smaller, code=1, **settings)
+        report(three_times(log), "--limit", smaller, code=1, **settings)
+        report(log, "--find-limit", "--limit", smaller, code=1, **settings)
+
+
+def test_the_search_says_what_its_limit_costs_in_remapping():
+    assert report(HEADER + pair(40 * MIB), "--find-limit")["last_pass_driver_calls"] == 0
+
+    # No hole can take the large block, so each pass has to move the holes' memory.
+    rows = [f"allocate,{each},{256 * MIB},0\n" for each in range(1, 5)]
+    rows += [f"free,{each},{256 * MIB},0\n" for each in (1, 3)]
+    rows += [f"allocate,5,{512 * MIB},0\n", f"free,5,{512 * MIB},0\n"]
+    rows += [f"free,{each},{256 * MIB},0\n" for each in (2, 4)]
+    log = HEADER + "".join(rows) + pair(1024 * MIB)  # The last block gathers it again.
+    found = report(log, "--find-limit")
+    calls = found["last_pass_driver_calls"]
+    assert found["smallest_limit_bytes"] == 1024 * MIB and calls > 0
+    assert f"the last one {calls} driver calls" in replay("-", "--find-limit", log=log).stdout
+
+    twice, thrice = (
+        report(HEADER + passes * log.removeprefix(HEADER), "--limit", "1GiB") for passes in (2, 3)
+    )
+    assert calls == thrice["driver_calls"] - twice["driver_calls"]
 
 
 def test_the_limit_found_for_racing_streams_fits_every_time(rng):

@@ -59,7 +59,7 @@ std::optional<options> parse_options(std::span<char* const> arguments) {
   app.add_option("--limit", limit, "The most memory to reserve, such as 512MiB, 1.5GB or 80%")
       ->type_name("SIZE");
   app.add_flag("--find-limit", chosen.find_limit,
-               "Search for the smallest limit that the log fits, up to --limit");
+               "Search for the smallest limit that fits three passes, up to --limit");
   app.add_option("--plot", chosen.plot, "Draw live, reserved and pending bytes; - prints the SVG")
       ->type_name("FILE.svg");
   app.add_flag("--verify", chosen.verify,

@@ -13,11 +13,11 @@ namespace {
 
 using namespace tools;
 
-/// Stores how long its scope lasted, however that ends.
+/// Adds up how long its scope lasted, however that ends.
 class stopwatch {
 public:
   explicit stopwatch(std::chrono::nanoseconds& result) : result_(result) {}
-  ~stopwatch() { result_ = std::chrono::steady_clock::now() - start_; }
+  ~stopwatch() { result_ += std::chrono::steady_clock::now() - start_; }
 
 private:
   std::chrono::nanoseconds& result_;
@@ -37,7 +37,7 @@ failure blame(const event& culprit, const troupe::error& why) {
 
 player::player(const trace& log, troupe::device device, const manner& how)
     : log_(log), device_(std::move(device)), how_(how), blocks_(log.slots),
-      past_(log.events.size()) {
+      past_(how.passes * log.events.size()) {
   streams_.reserve(log.streams);
   while (streams_.size() < log.streams)
     streams_.push_back(device_.make_stream());
@@ -46,13 +46,23 @@ player::player(const trace& log, troupe::device device, const manner& how)
 }
 
 void player::play(progress& meter) {
+  while (passes_ < how_.passes) {
+    ++passes_;
+    const std::uint64_t calls_before = device_.stats().driver_calls;
+    play_pass(meter);
+    last_pass_calls_ = device_.stats().driver_calls - calls_before;
+  }
+}
+
+void player::play_pass(progress& meter) {
+  live_bytes_ = 0;
   {
     const stopwatch timer{elapsed_};
     for (const event& next : log_.events) {
       perform(next);
       if (how_.keep_history)
         note_levels(next);
-      meter.update(how_.activity, ++played_, log_.events.size());
+      meter.update(how_.activity, ++played_, how_.passes * log_.events.size());
     }
   }
   for (event leak : log_.leaks) {

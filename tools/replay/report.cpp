@@ -42,6 +42,7 @@ std::string to_json(const report& result) {
     object["smallest_limit_bytes"] = result.search->limit_bytes;
     object["trials"] = result.search->trials;
     object["exhaustive"] = result.search->exhaustive;
+    object["last_pass_driver_calls"] = result.last_pass_driver_calls;
   }
   if (result.error)
     object["error"] = result.error->what();
@@ -77,11 +78,14 @@ std::string to_text(const report& result) {
   if (result.leaked_blocks > 0)
     add("never freed", fmt::format("{}, {}", counted(result.leaked_blocks, "block"),
                                    format_bytes(result.leaked_bytes)));
-  if (result.search)
+  if (result.search) {
     text += fmt::format(
         "The smallest limit {} is {}, after {}: --limit {}\n",
         result.search->exhaustive ? "that fits" : "found", format_bytes(result.search->limit_bytes),
         counted(result.search->trials, "trial"), exactly(result.search->limit_bytes));
+    text += fmt::format("It holds for {} passes over the log. Remapping costs the last one {}.\n",
+                        trial_passes, counted(result.last_pass_driver_calls, "driver call"));
+  }
   return text;
 }
 
@@ -91,6 +95,8 @@ std::string to_error_text(const report& result) {
     text += fmt::format("The log has {} live at its peak, and the limit on {} is {}.\n",
                         troupe::format_bytes(result.peak_live_bytes), result.device,
                         troupe::format_bytes(result.limit_bytes));
+  if (result.passes > 1)
+    text += fmt::format("That was in pass {} of {} over the log.\n", result.passes, trial_passes);
   return text;
 }
 

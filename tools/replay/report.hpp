@@ -22,6 +22,7 @@ struct report {
   std::size_t leaked_blocks = 0;
   std::size_t leaked_bytes = 0;
   std::optional<finding> search;
+  std::uint64_t last_pass_driver_calls = 0; ///< Of the search's trial of the limit that it found.
 
   // Of the part that was replayed.
   std::string device;
@@ -29,6 +30,7 @@ struct report {
   std::size_t limit_bytes = 0;
   std::size_t peak_reserved_bytes = 0;
   std::uint64_t driver_calls = 0;
+  std::size_t passes = 0; ///< Those that were begun.
   double ns_per_op = 0;
   bool verified = false;
   bool in_step = false;

@@ -5,6 +5,9 @@
 
 namespace replay {
 
+/// A trial plays the log this many times over, since a fresh heap fits in less than a used one.
+inline constexpr std::size_t trial_passes = 3;
+
 /// The end of a search for the smallest limit.
 struct finding {
   std::size_t limit_bytes = 0; ///< The smallest that fitted, or the ceiling if none did.

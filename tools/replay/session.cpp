@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <map>
 
 namespace replay {
 namespace {
@@ -23,9 +24,10 @@ void describe_log(const trace& log, report& result) {
     result.leaked_bytes += leak.bytes;
 }
 
-/// On a runtime of its own, so that nothing is left of an earlier replay.
-void replay_once(const trace& log, const troupe::config& settings, const manner& how,
-                 progress& meter, report& result) {
+/// On a runtime of its own, so that nothing is left of an earlier replay. Returns the driver calls
+/// of its last pass.
+std::uint64_t replay_once(const trace& log, const troupe::config& settings, const manner& how,
+                          progress& meter, report& result) {
   const troupe::runtime runtime{settings};
   const troupe::device device = runtime.device();
   player replayer{log, device, how};
@@ -41,12 +43,14 @@ void replay_once(const trace& log, const troupe::config& settings, const manner&
   result.limit_bytes = stats.limit_bytes;
   result.peak_reserved_bytes = stats.peak_reserved_bytes;
   result.driver_calls = stats.driver_calls;
+  result.passes = replayer.passes();
   result.verified = how.verify && !result.error;
   result.in_step = how.in_step;
   result.past = replayer.past();
   result.events = replayer.played();
   result.ns_per_op = static_cast<double>(replayer.elapsed().count()) /
                      static_cast<double>(std::max<std::size_t>(result.events, 1));
+  return replayer.last_pass_calls();
 }
 
 bool ran_out(const report& result) {
@@ -58,21 +62,31 @@ std::size_t crossings(const trace& log) {
       std::ranges::count(log.events, action::free_elsewhere, &event::what));
 }
 
-/// The trials keep in step, which makes them repeatable.
-finding search(const trace& log, troupe::config settings, std::size_t ceiling_bytes,
-               progress& meter) {
+/// The trials keep in step, which makes them repeatable. Returns whether any of them fitted.
+bool search(const trace& log, troupe::config settings, std::size_t ceiling_bytes, progress& meter,
+            report& result) {
   // A long log gets fewer trials. Streams, and waits for them, count as many events.
-  const std::size_t cost = log.events.size() + 100 * crossings(log) + 1000 * log.streams + 1;
+  const std::size_t cost =
+      trial_passes * (log.events.size() + 100 * crossings(log)) + 1000 * log.streams + 1;
   const std::size_t spare_trials = std::clamp<std::size_t>(20'000'000 / cost, 8, 256);
-  return find_limit(log.peak_live_bytes, ceiling_bytes, spare_trials, [&](std::size_t bytes) {
+  std::map<std::size_t, std::uint64_t> calls_where_it_fits;
+  const auto fits = [&](std::size_t bytes) {
     set_limit(settings, bytes);
     const std::string activity = "trying " + troupe::format_bytes(bytes);
+    const manner how{.passes = trial_passes, .in_step = true, .activity = activity};
     report trial;
-    replay_once(log, settings, {.in_step = true, .activity = activity}, meter, trial);
+    const std::uint64_t calls = replay_once(log, settings, how, meter, trial);
     if (trial.error && !ran_out(trial))
       throw failure{*trial.error};
+    if (!trial.error)
+      calls_where_it_fits[bytes] = calls;
     return !trial.error;
-  });
+  };
+  result.search = find_limit(log.peak_live_bytes, ceiling_bytes, spare_trials, fits);
+  if (calls_where_it_fits.empty())
+    return false;
+  result.last_pass_driver_calls = calls_where_it_fits.at(result.search->limit_bytes);
+  return true;
 }
 
 } // namespace
@@ -89,12 +103,17 @@ void run_session(const options& chosen, report& result) {
   const trace log = load_trace(chosen.file, meter);
   describe_log(log, result);
 
-  if (chosen.find_limit) {
-    result.search = search(log, unrecorded, ceiling_bytes, meter);
-    set_limit(settings, result.search->limit_bytes);
-  }
-
   manner how{.verify = chosen.verify, .keep_history = chosen.plot.has_value()};
+  if (chosen.find_limit) {
+    const bool found = search(log, unrecorded, ceiling_bytes, meter, result);
+    set_limit(settings, result.search->limit_bytes);
+    if (!found) { // One pass might fit, so the last trial is repeated to show where it fails.
+      how.passes = trial_passes;
+      how.in_step = true;
+      result.last_pass_driver_calls = replay_once(log, settings, how, meter, result);
+      return;
+    }
+  }
   replay_once(log, settings, how, meter, result);
 
   // Where blocks land depends on when others came back, so this may have been bad luck.
