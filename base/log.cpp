@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace troupe::detail {
 namespace {
@@ -17,15 +18,20 @@ spdlog::level::level_enum to_spdlog(log_level level) {
   return spdlog_levels[static_cast<std::size_t>(level)];
 }
 
+thread_local bool inside_sink = false;
+
 class host_sink final : public spdlog::sinks::sink {
 public:
   explicit host_sink(decltype(config::log_sink) target) : target_(std::move(target)) {}
 
   void log(const spdlog::details::log_msg& timeline) override {
     const auto level = std::ranges::find(spdlog_levels, timeline.level) - spdlog_levels.begin();
+    const bool nested = std::exchange(inside_sink, true);
     try {
       target_(static_cast<log_level>(level), {timeline.payload.data(), timeline.payload.size()});
+      inside_sink = nested;
     } catch (...) {
+      inside_sink = nested;
       // spdlog reports a standard exception on standard error, and lets any other escape.
       throw std::runtime_error{"the log sink threw: " + describe(std::current_exception())};
     }
@@ -63,6 +69,10 @@ logger::logger(const config& settings)
 }
 
 logger::~logger() = default;
+
+bool logger::in_hosts_sink() noexcept {
+  return inside_sink;
+}
 
 void logger::write(log_level level, std::string_view message) const noexcept {
   log_->log(to_spdlog(level), spdlog::string_view_t{message.data(), message.size()});

@@ -24,6 +24,9 @@ public:
 
   void write(log_level level, std::string_view message) const noexcept;
 
+  /// Whether this thread is inside the program's own sink.
+  [[nodiscard]] static bool in_hosts_sink() noexcept;
+
   /// Calls `fn`, and logs what it throws as an error of `who`.
   template <class Fn>
   void guard(std::string_view who, Fn&& fn) const noexcept {

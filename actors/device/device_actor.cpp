@@ -223,7 +223,7 @@ device_actor::verdict device_actor::serve(wrap_range& wanted) {
   for (const heap* each : *heaps)
     each->find_buffers(wanted.memory, found.buffers);
   if (wanted.on_this_device)
-    found.range = wraps_.add(wanted.memory);
+    wraps_.add(wanted.memory, found);
   wanted.answer.succeed(std::move(found));
   return {};
 }

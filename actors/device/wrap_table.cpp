@@ -15,9 +15,16 @@ int width_of(extent memory) noexcept {
   return static_cast<int>(std::bit_width(memory.size()));
 }
 
+std::shared_ptr<range_writes> writes_of(wrapped_range& range) {
+  std::shared_ptr<range_writes> writes = range.writes.lock();
+  if (writes == nullptr)
+    range.writes = writes = std::make_shared<range_writes>();
+  return writes;
+}
+
 } // namespace
 
-std::shared_ptr<wrapped_range> wrap_table::add(extent memory) {
+void wrap_table::add(extent memory, aliases& of_wrap) {
   assert(!memory.empty());
   const auto [first, last] = bounds_of(memory);
   ranges& alike = by_size_[width_of(memory)];
@@ -34,8 +41,11 @@ std::shared_ptr<wrapped_range> wrap_table::add(extent memory) {
   }
 
   entry& own = alike.at({first, last});
+  of_wrap.range = own.range;
+  of_wrap.writes.push_back(writes_of(*own.range));
+  for (const auto& each : own.range->earlier)
+    of_wrap.writes.push_back(writes_of(*each));
   ++own.wraps;
-  return own.range;
 }
 
 void wrap_table::remove(extent memory) noexcept {

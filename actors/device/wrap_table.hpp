@@ -11,7 +11,7 @@ namespace troupe::detail {
 class wrap_table {
 public:
   /// Counts one more wrap of the range.
-  std::shared_ptr<wrapped_range> add(extent memory);
+  void add(extent memory, aliases& of_wrap);
 
   /// @pre The range has been added, and that wrap's work has finished.
   void remove(extent memory) noexcept;

@@ -7,6 +7,13 @@
 
 namespace troupe::detail {
 
+/// The writes that the wraps of one range look at for a failure. Only live wraps own them, so a
+/// failure counts as unread as soon as the last wrap that could show it is dropped.
+struct range_writes {
+  wrap_writes own;
+  wrap_writes by_later;
+};
+
 /// What all the wraps of one range of addresses share.
 ///
 /// Of two ranges that overlap, only the later knows of the earlier, so no list changes while a
@@ -17,6 +24,7 @@ struct wrapped_range {
   access_history by_later;
   access_history planned; ///< If it is a stream's fast memory, the work on the blocks in it.
   std::vector<std::shared_ptr<wrapped_range>> earlier; ///< Fixed while the range has a wrap.
+  std::weak_ptr<range_writes> writes;                  ///< The device actor's.
 };
 
 /// The other ways to a wrapped block's memory.
@@ -30,6 +38,7 @@ struct aliases {
   };
 
   std::shared_ptr<wrapped_range> range;
+  std::vector<std::shared_ptr<range_writes>> writes; ///< Of `range`, and then of the earlier ones.
   std::vector<owner> buffers;
   bool planned = false; ///< It is a block in fast memory, which is `range`, and no wrap.
 };

@@ -2,6 +2,7 @@
 
 #include "actors/heap/extent.hpp"
 #include "actors/heap/tenant_map.hpp"
+#include "actors/heap/wrap_writes.hpp"
 #include "actors/order/access_history.hpp"
 #include "actors/order/outcome.hpp"
 #include "actors/sync/figure.hpp"
@@ -105,6 +106,7 @@ struct block : access_history {
   std::shared_ptr<budget_state> budget;       ///< What it is charged to, until it is refunded.
   std::shared_ptr<detail::block_usage> usage; ///< Set if it belongs to a planned run.
   std::shared_ptr<const outcome> writer;      ///< The last write, whose failure its readers share.
+  wrap_writes by_wraps;                       ///< Later ones, through wraps of its memory.
   const detail::aliases* aliases = nullptr;   ///< Set if it is wrapped or planned.
   extent foreign;       ///< What may hold another tenant's bytes, as found when it was charged.
   bool cleared = false; ///< Whether it holds the bytes of `tenants` alone.

@@ -30,6 +30,10 @@ struct extent {
   [[nodiscard]] bool empty() const noexcept { return begin >= end; }
   [[nodiscard]] std::size_t size() const noexcept { return static_cast<std::size_t>(end - begin); }
 
+  [[nodiscard]] bool covers(extent other) const noexcept {
+    return begin <= other.begin && other.end <= end;
+  }
+
   [[nodiscard]] extent within(extent other) const noexcept {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }

@@ -2,6 +2,7 @@
 
 #include "actors/sync/nofail.hpp"
 #include "actors/sync/this_thread.hpp"
+#include "base/log.hpp"
 #include "troupe/future.hpp"
 
 #include <exception>
@@ -64,6 +65,9 @@ private:
 /// do this too, so the answer must not depend on their own streams.
 template <class T, class Send>
 future<T> ask(Send send) {
+  if (on_actor_thread() && logger::in_hosts_sink())
+    throw error{errc::would_block, "a log sink must not make a call that waits for one of troupe's "
+                                   "actors, since it may be running on that actor's thread"};
   auto state = std::make_shared<future_state<T>>();
   send(promise<T>{state});
   state->await_answer();

@@ -91,6 +91,7 @@ void drop(block& dropped) noexcept {
     dropped.budget->live_bytes.subtract(dropped.memory.size());
   if (!dropped.users.empty()) {
     dropped.writer.reset();
+    dropped.by_wraps.clear();
     const bool must_wait = dropped.purpose == block_purpose::work ||
                            (dropped.budget && !have_finished(dropped.users)) ||
                            !try_make_reusable(dropped);

@@ -3,6 +3,7 @@
 #include "actors/host/actor_host.hpp"
 #include "actors/shared/charge.hpp"
 #include "actors/shared/device_state.hpp"
+#include "actors/sync/lifetime.hpp"
 #include "actors/trace/recorder.hpp"
 #include "base/log.hpp"
 #include "troupe/config.hpp"
@@ -57,6 +58,7 @@ struct runtime_state : std::enable_shared_from_this<runtime_state> {
   void orphan_dropped() noexcept { forget_orphans(1); }
 
   const fork_epoch born;
+  const lifetime life;
   const config settings;
   const logger log{settings};
   std::unique_ptr<detail::recorder> recorder; ///< Null if it is off. Set before any actor starts.

@@ -40,7 +40,9 @@ private:
   friend detail::handle_access;
 
   detail::block* block_;
-  std::shared_ptr<const void> record_; // Keeps `block_` readable, unless a heap does.
+  std::shared_ptr<const void> record_;              // Keeps `block_` readable, unless a heap does.
+  const detail::lifetime_count* runtime_ = nullptr; // Says whether that heap is still there.
+  std::uint32_t runtimes_ended_ = 0;
   std::uint32_t drops_ = 0;
   access_mode mode_;
   void* data_;

@@ -82,8 +82,8 @@ struct TROUPE_API config {
   /// The least level that is logged. TROUPE_LOG_LEVEL.
   troupe::log_level log_level = troupe::log_level::warning;
 
-  /// Takes the log in place of standard error. Several threads may call it at once, and it must not
-  /// call into troupe.
+  /// Takes the log in place of standard error. Several threads may call it at once. On troupe's own
+  /// threads, a call from it that would wait for an actor throws `would_block`.
   std::function<void(troupe::log_level level, std::string_view message)> log_sink{};
 
   /// The defaults, or `base`, with the variables that are set and not blank laid over them.

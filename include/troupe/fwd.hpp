@@ -26,6 +26,7 @@ namespace detail {
 
 class budget_state;
 struct block;
+struct lifetime_count;
 struct device_state;
 struct graph_pool_state;
 struct graph_state;

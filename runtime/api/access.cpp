@@ -15,6 +15,8 @@ access::access(const buffer& target, access_mode mode, range part, std::size_t e
   if (block_->read_only && (mode == access_mode::write || mode == access_mode::overwrite))
     throw error{errc::invalid_argument, "cannot write to a tensor that was imported as read-only"};
   record_ = block_->owner->share_record();
+  runtime_ = &block_->owner->device.runtime.life.count;
+  runtimes_ended_ = runtime_->ended.get();
   drops_ = block_->drops.get();
 
   const std::size_t bytes = block_->requested_bytes;

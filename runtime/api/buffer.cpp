@@ -6,6 +6,7 @@
 #include "runtime/core/completion.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
+#include "runtime/core/writers.hpp"
 #include "runtime/graphs/capture.hpp"
 
 #include <cassert>
@@ -63,7 +64,13 @@ stream buffer::stream() const {
 
 future<void> buffer::idle() const {
   detail::block& owned = require(block_);
-  return after(owned.owner->device.runtime, last_uses(owned), verdict_of(owned.writer));
+  std::vector<std::shared_ptr<const detail::outcome>> writers;
+  for_each_writer(owned, [&](const auto& each) { writers.push_back(each); });
+  return after(owned.owner->device.runtime, last_uses(owned),
+               [writers = std::move(writers)](detail::future_core& answer) {
+                 for (const auto& each : writers)
+                   pass_failure(*each, answer);
+               });
 }
 
 void buffer::drop() noexcept {

@@ -2,6 +2,7 @@
 
 #include "actors/heap/aliases.hpp"
 #include "actors/shared/block_usage.hpp"
+#include "runtime/core/writers.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -72,7 +73,7 @@ void reserve_access(block& touched, access_mode mode, timeline& timeline) {
 void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
   if (writes(mode)) {
     touched.forget_numbers(); // This command comes after them all.
-    touched.writer = result;
+    note_writer(touched, result);
   }
   for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
     history.users.raise(result->command);
@@ -133,13 +134,15 @@ void dependencies::add(block& touched, access_mode mode, bool with_aliases) {
       add_history(each, mode);
   });
 
-  if (touched.writer && reads(mode)) {
+  for_each_writer(touched, [&](const std::shared_ptr<const outcome>& writer) {
     // One that has finished well cannot fail any more.
-    if (!has_finished(touched.writer->command) || touched.writer->failure.get() != nullptr)
-      inputs.add(touched.writer);
-  } else if (touched.writer && writes(mode) && touched.writer->failure.get() != nullptr) {
-    replaces_failure_ = true;
-  }
+    const bool unfinished = !has_finished(writer->command);
+    const bool failed = writer->failure.get() != nullptr;
+    if (reads(mode) && (unfinished || failed))
+      inputs.add(writer);
+    else if (writes(mode) && failed)
+      replaces_failure_ = true;
+  });
 }
 
 // Other threads may be declaring reads of the pool, so unlike a buffer's writer this leaves them.

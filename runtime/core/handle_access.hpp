@@ -78,7 +78,8 @@ struct handle_access {
 
   /// Throws `invalid_argument` if the access has outlived its buffer.
   static block& block_of(const access& declared) {
-    if (declared.block_->drops.get() != declared.drops_)
+    if (declared.runtime_->ended.get() != declared.runtimes_ended_ ||
+        declared.block_->drops.get() != declared.drops_)
       throw error{errc::invalid_argument, "the buffer of an access has been dropped; make the "
                                           "access when you submit it, or keep the buffer"};
     return *declared.block_;

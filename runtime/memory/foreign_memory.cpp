@@ -26,6 +26,7 @@ struct wrapped_block final : detail::block, detail::block_owner {
     const auto last_share = std::move(self);
     const auto runtime = std::move(kept);
     writer.reset();
+    others.writes.clear();
     others.buffers.clear(); // Their histories have its work, and they may be going too.
     std::vector<command_id> uses = last_uses(*this);
     note_users(*this, uses);

@@ -56,6 +56,58 @@ TEST_P(conformance, wraps_that_overlap_are_ordered_as_one_buffer_whichever_came_
       expect_ordered(s1, *to, s2, *from, ++value);
 }
 
+mark fail_to_write(const stream& on, buffer& target) {
+  return on.submit([](task&) { throw std::runtime_error{"no result"}; }, overwrite(target));
+}
+
+void expect_failed_contents(const stream& on, const buffer& source) {
+  EXPECT_ERROR(on.download<std::uint8_t>(source).get(), dependency_failed, "no result");
+  EXPECT_ERROR(source.idle().get(), task_failed, "no result");
+}
+
+TEST_P(conformance, a_failed_write_fails_the_readers_of_all_that_overlaps_it) {
+  buffer own = filled(s1, 4 * kib, 1);
+  const auto part = [&](std::size_t offset, std::size_t size) {
+    return dev.wrap(static_cast<std::byte*>(own.data()) + offset, size);
+  };
+  buffer first = part(kib, kib);
+  buffer same = part(kib, kib);
+  buffer around = part(0, 2 * kib);
+  buffer all = part(0, 4 * kib);
+  const std::array ways{&own, &first, &same, &around, &all};
+  for (buffer* to : ways) {
+    for (buffer* mended_through : {to, &own, &all}) {
+      fail_to_write(s1, *to);
+      for (const buffer* from : ways)
+        expect_failed_contents(s2, *from);
+      expect_failed_contents(s2, part(kib + 1, 1));
+      s2.fill(*mended_through, 2);
+      for (const buffer* from : ways)
+        EXPECT_EQ(contents(s1, *from).at(kib - 1), 2);
+    }
+  }
+}
+
+TEST_P(conformance, a_failed_write_through_a_wrap_outlasts_it_and_spares_its_neighbour) {
+  const buffer own = filled(s1, 2 * kib, 1);
+  const buffer high = dev.wrap(static_cast<std::byte*>(own.data()) + kib, kib);
+  {
+    buffer low = dev.wrap(own.data(), kib);
+    fail_to_write(s1, low);
+  }
+  EXPECT_EQ(contents(s2, high), bytes(kib, 1));
+  expect_failed_contents(s2, own);
+}
+
+TEST_P(conformance, an_unread_failure_of_a_wrap_reaches_the_next_sync_once_it_is_dropped) {
+  const raw_memory memory{s1};
+  {
+    buffer wrapped = memory.wrap(0, kib);
+    fail_to_write(s1, wrapped);
+  }
+  EXPECT_ERROR(s1.sync().get(), task_failed, "no result");
+}
+
 TEST_P(conformance, a_wrap_comes_after_the_work_of_one_that_has_been_dropped) {
   const raw_memory memory{s1};
   const hold held{s1};
@@ -150,6 +202,18 @@ TEST_P(conformance, an_access_that_has_outlived_its_buffer_is_refused) {
     EXPECT_EQ(contents(s1, next), bytes(kib, 2));
   }
   EXPECT_NE(plan.stats().fast_bytes, 0U);
+}
+
+TEST_P(conformance, an_access_that_has_outlived_its_runtime_is_refused) {
+  const access stale = [] {
+    const runtime other;
+    buffer data = other.device("cpu").allocate(kib);
+    return access{overwrite(data)};
+  }();
+  const runtime next; // It may lie where the other did.
+  const buffer data = next.device("cpu").allocate(kib);
+  EXPECT_ERROR(data.stream().fill(stale, 1), invalid_argument, "has been dropped");
+  EXPECT_ERROR(s1.submit([](task&) {}, stale), invalid_argument, "has been dropped");
 }
 
 } // namespace

@@ -151,7 +151,7 @@ void require(const std::optional<error>& seen, verdict expected) {
 
 } // namespace
 
-// A failure stays with the buffer that it was written through, so only sound ones are wrapped.
+// The model has one failure for a whole buffer, so only sound ones are wrapped.
 std::shared_ptr<buffer> player::way_to(const step& next, const slot& reached,
                                        std::size_t bytes) const {
   const place where = reached.real->place();

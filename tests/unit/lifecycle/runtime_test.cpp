@@ -62,5 +62,23 @@ TEST(runtime_test, the_number_of_open_streams_is_bounded) {
   EXPECT_TRUE(rt.device().make_stream());
 }
 
+TEST(runtime_test, a_log_sink_that_would_wait_for_its_own_thread_is_refused) {
+  const runtime* listening = nullptr;
+  std::optional<error> refusal;
+  const auto sink = [&](log_level, std::string_view line) {
+    try {
+      if (line.starts_with("opened"))
+        (void)listening->devices();
+    } catch (const error& why) {
+      refusal = why;
+    }
+  };
+  const runtime rt{{.log_level = log_level::info, .log_sink = sink}};
+  listening = &rt;
+  (void)rt.device("cpu");
+  ASSERT_TRUE(refusal);
+  EXPECT_EQ(refusal->code(), errc::would_block);
+}
+
 } // namespace
 } // namespace troupe::testing
