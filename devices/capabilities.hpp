@@ -5,6 +5,7 @@
 #include "devices/status.hpp"
 
 #include <cstddef>
+#include <cstdint>
 
 namespace troupe::detail {
 
@@ -21,8 +22,12 @@ struct virtual_memory {
   virtual status reserve(std::size_t bytes, void*& address) = 0;
   virtual status unreserve(void* address, std::size_t bytes) = 0;
 
-  /// One that fails maps nothing.
-  virtual status map(void* address, std::size_t bytes) = 0;
+  /// Spares a large request that cannot fit from first taking every free page.
+  virtual status check_room(std::size_t /*bytes*/) { return {}; }
+
+  /// Makes one mapping, which can only be unmapped whole, and counts its `calls` to the vendor's
+  /// library. One that fails maps nothing.
+  virtual status map(void* address, std::size_t bytes, std::uint64_t& calls) = 0;
   virtual status unmap(void* address, std::size_t bytes) = 0;
 
   /// Opens mapped pages to another device, which `peers::reach_peer` does not.

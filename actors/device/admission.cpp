@@ -40,9 +40,13 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
   if (memory_.recall(noted_in) == nullptr)
     return heap_set::delay::borrower;
 
-  const demand own{
-      wanted.heap,   {&wanted.bytes, 1}, block_size_for(wanted.bytes),
-      terms.charged, wanted.from_task,   terms.charged.credit != nullptr && !terms.has_waited};
+  const demand own{wanted.heap,
+                   {&wanted.bytes, 1},
+                   block_size_for(wanted.bytes),
+                   terms.charged,
+                   wanted.asker,
+                   wanted.from_task,
+                   terms.charged.credit != nullptr && !terms.has_waited};
   std::optional<shortage> barred = never_fits(own);
   if (!barred && !terms.admitted && wanted.bytes != 0)
     barred = would_overtake(terms.charged.budget);
@@ -123,7 +127,12 @@ void admission::give_back_unless_caching() {
 
 void admission::lend() noexcept {
   const bool someone_waits = queue_.next() != nullptr;
-  memory_.lend(someone_waits || (reservation_bytes_ != 0 && !has_room_for_reservations(0)));
+  if (someone_waits)
+    memory_.lend(queue_.next()->number == stuck_ && stuck_by_count_ ? borrowers::reservations
+                                                                    : borrowers::nobody);
+  else
+    memory_.lend(reservation_bytes_ == 0 || has_room_for_reservations(0) ? borrowers::anyone
+                                                                         : borrowers::reservations);
   if (account_.has_waiters() != someone_waits) {
     account_.set_has_waiters(someone_waits);
     if (someone_waits)
@@ -179,8 +188,8 @@ std::optional<shortage> admission::breaks_promises(std::size_t more_bytes, std::
   }
   const std::size_t for_good = now.live_bytes + now.graph_bytes + promised + more_bytes;
   if (!reserved && for_good > now.limit_bytes)
-    return shortage{errc::out_of_memory,
-                    "it does not fit beside the live buffers and reservations"};
+    return shortage{errc::out_of_memory, "it does not fit beside the live buffers and reservations",
+                    shortage::by_count};
   if (for_good + now.pending_bytes + busy_bytes + memory_.source().leaving_bytes() >
       now.limit_bytes)
     return shortage{errc::would_block, "queued work still holds memory that may serve it"};
@@ -247,7 +256,8 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   for (const std::size_t bytes : wanted.sizes) {
     heap_set::attempt one;
     try {
-      one = memory_.allocate(*wanted.heap, bytes, wanted.from_task);
+      one = memory_.allocate(*wanted.heap, {block_size_for(bytes), wanted.asker, wanted.from_task,
+                                            /*may_take_extra=*/reservation_bytes_ == 0});
     } catch (...) {
       put_back(taken); // Or a shutdown would take them for buffers, and keep its state for good.
       throw;

@@ -19,7 +19,8 @@ namespace troupe::detail {
 /// Decides who gets a heap set's memory, and when. The device actor's.
 ///
 /// The heap set is under pressure while a request waits for it, or while reservations count on
-/// memory that is in the cache. Its heaps then stay recalled, so that nobody helps themselves.
+/// memory that is in the cache. Nobody may then help themselves from its heaps, except to spend a
+/// reservation.
 class admission {
 public:
   admission(device_state& device, heap_set& memory);
@@ -61,6 +62,7 @@ private:
     std::span<const std::size_t> sizes;
     std::size_t total_bytes;
     charge_target charged;
+    thread_id asker = 0;
     bool from_task = false;
     bool on_credit = false; ///< It may be paid for by memory that it will not lie on.
   };
@@ -96,6 +98,7 @@ private:
 
   std::optional<std::uint64_t>
       stuck_;                         // The next waiter, if nothing has changed since it was tried.
+  bool stuck_by_count_ = false;       // No block that a reservation returns can help it.
   std::size_t newcomers_ = 0;         // Waiters that still block the shortcut.
   std::size_t reservation_bytes_ = 0; // Of the open ones, spent or not.
   std::set<std::shared_ptr<budget_state>> reservations_;

@@ -57,7 +57,8 @@ bool admission::serve_in_turn() {
       return false;
 
     budget_state* budget = next->budget.get();
-    const attempt result = take({next->heap, next->sizes, next->total_bytes, {budget}});
+    const attempt result =
+        take({next->heap, next->sizes, next->total_bytes, {budget}, next->asker});
     const auto* why_not = std::get_if<shortage>(&result);
     const auto* wait = std::get_if<heap_set::delay>(&result);
 
@@ -79,6 +80,7 @@ bool admission::serve_in_turn() {
       refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
     } else {
       stuck_ = next->number;
+      stuck_by_count_ = why_not != nullptr && why_not->cause == shortage::by_count;
       next->obstacle = why_not != nullptr ? errors_.explain(*why_not) : "";
     }
   }

@@ -72,6 +72,11 @@ void device_actor::handle(segments_freed done) {
     deferred_.push_back(std::move(waiting));
 }
 
+void device_actor::handle(share_memory wanted) {
+  if (!device_.memory_closed.is_set())
+    wanted.answer.succeed(main_.source().share_with(wanted.peer));
+}
+
 void device_actor::handle(open_stream wanted) {
   try {
     wanted.answer.succeed(&streams_.open(wanted.priority, wanted.name));
@@ -193,23 +198,10 @@ device_actor::verdict device_actor::serve(take_snapshot& wanted) {
   const auto heaps = main_.recall_all();
   if (!heaps)
     return heap_set::delay::borrower;
-  snapshot taken;
-  for (const heap* each : *heaps)
-    each->describe(taken.segments);
-  for (snapshot::segment& each : taken.segments)
-    if (const timeline* timeline = each.heap->timeline)
-      each.native_stream = timeline->stream->facts.native;
+  snapshot taken{main_.describe(*heaps)};
   if (const auto& recorder = device_.runtime.recorder)
     taken.recorded = recorder->position();
   wanted.answer.succeed(std::move(taken));
-  return {};
-}
-
-device_actor::verdict device_actor::serve(share_memory& wanted) {
-  const auto heaps = main_.recall_all();
-  if (!heaps)
-    return heap_set::delay::borrower;
-  wanted.answer.succeed(main_.source().share_with(wanted.peer, *heaps));
   return {};
 }
 

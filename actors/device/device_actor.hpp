@@ -30,9 +30,9 @@ private:
     promise<std::size_t> answer;
   };
 
-  using request = std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush,
-                               take_snapshot, share_memory, wrap_range, change_limit,
-                               open_graph_pool, close_graph_pool, close_memory>;
+  using request =
+      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush, take_snapshot,
+                   wrap_range, change_limit, open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
   using verdict = std::optional<heap_set::delay>;
@@ -50,6 +50,7 @@ private:
   void handle(heap_returned) {}
   void handle(segments_freed done);
   void handle(unwrap_range dropped) { wraps_.remove(dropped.memory); }
+  void handle(share_memory wanted);
   void handle(open_stream wanted);
   void handle(look_up_stream wanted);
   void handle(pause_adopted wanted);
@@ -65,7 +66,6 @@ private:
   verdict serve(free_pointer& freed);
   verdict serve(flush& wanted);
   verdict serve(take_snapshot& wanted);
-  verdict serve(share_memory& wanted);
   verdict serve(wrap_range& wanted);
   verdict serve(change_limit& wanted) { return main_admission_.serve(wanted); }
   verdict serve(open_graph_pool& wanted);

@@ -1,158 +1,45 @@
+// Recalling and lending heaps, and giving their memory back.
+
 #include "actors/device/heap_set.hpp"
 
-#include <spdlog/fmt/fmt.h>
-
 #include <algorithm>
+#include <bit>
 #include <cassert>
-#include <limits>
 
 namespace troupe::detail {
 namespace {
 
-constexpr std::size_t everything = std::numeric_limits<std::size_t>::max();
-
-block* borrow_idle(shared_heap& asker, const std::vector<heap*>& lenders, std::size_t bytes) {
-  for (heap* lender : lenders) {
-    if (block* idle = lender->allocate_idle(bytes)) {
-      idle->requested_from = &asker;
-      asker.borrowed_bytes.add(static_cast<std::ptrdiff_t>(bytes));
-      shared_heap::of(*idle).borrowed_bytes.subtract(static_cast<std::ptrdiff_t>(bytes));
-      return idle;
-    }
-  }
-  return nullptr;
-}
-
-/// Whether a call that waits for the device might wait for queued work, the host's too.
-bool may_be_busy(const device_state& device) noexcept {
-  bool busy = false;
-  device.streams.for_each([&](const stream_state& stream) {
-    busy = busy || !stream.timeline.finished.reached(stream.timeline.submitted()) ||
-           (stream.has_host_launches() && stream.handle_count() != 0);
-  });
-  return busy;
+const shared_heap* pool_of(const snapshot::segment& run) noexcept {
+  const auto* shared = static_cast<const shared_heap*>(run.heap);
+  return shared->is_set_aside() ? shared : nullptr;
 }
 
 } // namespace
 
 heap_set::heap_set(device_state& device, memory_kind kind)
-    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind) {
-  // The host's segments come from `malloc`, which may have had anyone's data.
-  if (device.where.on_host() && !source_.layout().paged)
-    with_driver_ = several_tenants;
-}
+    : device_(device), kind_(kind), account_(device.account(kind)), source_(device, kind),
+      central_(add_heap(reuse_rule::once_finished, nullptr).recall()) {}
 
 shared_heap& heap_set::add_heap(reuse_rule rule, timeline* timeline) {
-  return *heaps_.emplace_back(&account_.heaps.emplace<shared_heap>(
-      device_, kind_, rule, timeline, source_.layout(), &with_driver_));
-}
-
-heap_set::attempt heap_set::allocate(shared_heap& shared, std::size_t bytes, bool from_task) {
-  assert(bytes <= max_limit);
-  heap* own = recall(shared);
-  if (own == nullptr)
-    return delay::borrower;
-  if (block* cached = own->allocate_any_fit(round_up(bytes, granule)))
-    return cached;
-
-  const status grown = source_.grow(*own, round_up(bytes, granule));
-  if (grown.code == status::out_of_memory)
-    return allocate_under_pressure(shared, bytes, from_task, grown);
-  return take_growth(*own, bytes, grown);
-}
-
-heap_set::attempt heap_set::allocate_under_pressure(shared_heap& shared, std::size_t bytes,
-                                                    bool from_task, status grown) {
-  const auto heaps = recall_spare();
-  if (!heaps)
-    return delay::borrower;
-  heap& own = *recall(shared);
-
-  // A graph's block must never go back to a heap that would give it to others.
-  const std::vector<heap*> lenders = shared.is_set_aside() ? std::vector<heap*>{} : *heaps;
-
-  // Recalling may have brought blocks back to this heap too.
-  const std::size_t size = round_up(bytes, granule);
-  if (block* cached = own.allocate_any_fit(size))
-    return cached;
-
-  // A request that no eviction could serve leaves the caches as they are. A task's own temporaries
-  // will not come back in time to help it.
-  std::size_t work_bytes = 0;
-  for (const shared_heap* each : heaps_)
-    work_bytes += from_task || each->is_set_aside() ? 0 : each->work_bytes();
-  const memory_stats held = account_.snapshot();
-  if (held.live_bytes + size > account_.limit_bytes() + work_bytes)
-    return shortage{errc::out_of_memory, "it does not fit beside the live buffers"};
-  if (!shared.is_set_aside() &&
-      held.live_bytes + held.graph_bytes + size > account_.limit_bytes() + work_bytes)
-    return shortage{errc::out_of_memory,
-                    format_bytes(held.graph_bytes) + " are set aside in graph pools"};
-
-  // Judged before the attempts below, since work that finishes during them would be missed by both.
-  const bool work_holds_memory =
-      work_bytes != 0 ||
-      std::ranges::any_of(heaps_,
-                          [](const shared_heap* each) {
-                            return !each->is_set_aside() && each->dropped_bytes() != 0;
-                          }) ||
-      std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
-
-  // A segment that the reaper cannot free yet would serve nobody, so here borrowing comes first.
-  const bool reaper_would_wait = source_.frees_by_reaper() && may_be_busy(device_);
-  if (block* idle = reaper_would_wait ? borrow_idle(shared, lenders, size) : nullptr)
-    return idle;
-
-  // One that has become idle since then must stay, to be borrowed below.
-  const spared keep{.segments_from = reaper_would_wait && !lenders.empty() ? size : everything};
-  grown = grow_in_place_of_idle_memory(own, size, *heaps, keep, grown.native_code != 0);
-  if (grown.code != status::out_of_memory)
-    return take_growth(own, bytes, grown);
-  if (source_.leaving_bytes() != 0 && (from_task || !reaper_would_wait))
-    return delay::reaper;
-  if (block* idle = borrow_idle(shared, lenders, size))
-    return idle;
-
-  if (source_.leaving_bytes() != 0)
-    return shortage{errc::would_block, "cached segments must be freed first, which waits for all "
-                                       "queued work and for any capture to end"};
-  if (work_holds_memory)
-    return shortage{errc::would_block, "queued work still holds memory that may serve it"};
-  if (grown.native_code != 0)
-    return shortage{errc::out_of_memory, "the driver has no more [" + grown.text() + "]"};
-  return fragmentation(source_.layout());
-}
-
-status heap_set::grow_in_place_of_idle_memory(heap& own, std::size_t size,
-                                              const std::vector<heap*>& heaps, spared keep,
-                                              bool driver_refused) {
-  // First just enough, sparing the pages that the block would lie on. Then all, which can also
-  // open up a tighter place.
-  const auto plan = own.plan_growth(size);
-  const std::size_t missing =
-      plan ? plan->missing_bytes : round_up(size, source_.layout().unit_bytes);
-  evict(heaps, driver_refused ? missing : source_.shortfall(missing),
-        {plan ? plan->place : extent{}, keep.segments_from});
-  if (driver_refused && source_.leaving_bytes() != 0)
-    return {status::out_of_memory}; // It has no more until the reaper has been.
-  const status grown = source_.grow(own, size);
-  if (grown.code == status::out_of_memory && source_.leaving_bytes() == 0 &&
-      evict(heaps, everything, keep))
-    return source_.grow(own, size);
-  return grown;
+  recalled_.reserve(std::bit_ceil(members_.size() + 1)); // So that a recall cannot fail.
+  auto& made =
+      account_.heaps.emplace<shared_heap>(device_, kind_, rule, timeline, source_.layout());
+  member& added = members_.emplace_back(member{&made});
+  nofail([&] { by_heap_.emplace(&made, &added); });
+  return made;
 }
 
 heap* heap_set::recall(shared_heap& shared) {
-  recalled_.push_back(&shared);
+  if (member& own = member_of(shared); !std::exchange(own.recalled, true))
+    recalled_.push_back(&own);
   return shared.recall();
 }
 
-template <class Predicate>
-std::optional<std::vector<heap*>> heap_set::recall_if(Predicate wanted) {
+std::optional<std::vector<heap*>> heap_set::recall_if(const std::function<bool(const shared_heap&)>& wanted) {
   std::vector<heap*> heaps;
-  for (shared_heap* shared : heaps_)
-    if (wanted(*shared))
-      heaps.push_back(recall(*shared));
+  for (const member& each : members_)
+    if (wanted(*each.shared))
+      heaps.push_back(recall(*each.shared));
   if (std::ranges::find(heaps, nullptr) != heaps.end())
     return std::nullopt;
   return heaps;
@@ -170,7 +57,8 @@ std::optional<std::vector<heap*>> heap_set::recall_spare(const timeline* only) {
 
 graph_pool_state* heap_set::open_graph_pool() {
   shared_heap* chosen = nullptr;
-  for (shared_heap* shared : heaps_) {
+  for (const member& each : members_) {
+    shared_heap* shared = each.shared;
     if (chosen != nullptr || shared->pool == nullptr || shared->is_set_aside())
       continue;
     heap* closed = recall(*shared);
@@ -196,8 +84,8 @@ bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_
   const auto heaps = recall_all();
   if (!heaps)
     return false;
-  for (std::size_t index = 0; index < heaps_.size(); ++index) {
-    shared_heap& shared = *heaps_[index];
+  for (std::size_t index = 0; index < members_.size(); ++index) {
+    shared_heap& shared = *members_[index].shared;
     shared.watch_returns();
     const std::uint64_t finished =
         shared.timeline != nullptr ? shared.timeline->finished.value() : 0;
@@ -208,63 +96,114 @@ bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_
 }
 
 bool heap_set::is_empty() const noexcept {
-  return source_.leaving_bytes() == 0 &&
-         std::ranges::none_of(heaps_, [](const shared_heap* shared) {
-           return shared->used_bytes() != 0 || shared->is_set_aside();
+  return source_.leaving_bytes() == 0 && std::ranges::none_of(members_, [](const member& each) {
+           return each.shared->used_bytes() != 0 || each.shared->is_set_aside();
          });
 }
 
 void heap_set::publish() noexcept {
-  for (shared_heap* shared : recalled_)
-    shared->publish_recalled();
+  for (const member* each : recalled_)
+    each->shared->publish_recalled();
 }
 
-void heap_set::lend(bool keep) noexcept {
-  publish();
-  if (!keep)
-    for (shared_heap* shared : keeping_all_ ? heaps_ : recalled_)
-      shared->lend();
-  keeping_all_ = keep;
-  recalled_.clear();
+void heap_set::lend(borrowers to) noexcept {
+  if (std::exchange(lent_to_, to) != to)
+    for (const member& each : members_)
+      each.shared->lend(to);
+  lend_since(0);
+}
+
+/// Lends the heaps that were recalled after the first so many, to whoever had them before.
+void heap_set::lend_since(std::size_t recalls) noexcept {
+  for (; recalled_.size() > recalls; recalled_.pop_back()) {
+    recalled_.back()->recalled = false;
+    recalled_.back()->shared->lend(lent_to_);
+  }
 }
 
 std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
-  std::size_t bytes = 0;
-  for (heap* each : heaps) {
-    bytes += source_.give_back(*each, each->evict(everything));
-    source_.unreserve(each->take_empty_ranges());
-  }
+  const std::size_t bytes = source_.give_back(evict(heaps, SIZE_MAX, {}));
+  source_.unreserve_empty_ranges();
   return bytes;
+}
+
+std::vector<snapshot::segment> heap_set::describe(const std::vector<heap*>& heaps) {
+  std::vector<snapshot::segment> runs;
+  for (const heap* each : heaps)
+    each->describe(runs);
+  std::ranges::sort(runs, {}, [](const auto& run) { return run.pieces.front().memory.begin; });
+
+  std::vector<snapshot::segment> segments;
+  for (snapshot::segment& run : runs) {
+    if (const timeline* timeline = run.heap->timeline)
+      for (snapshot::piece& each : run.pieces)
+        each.native_stream = timeline->stream->facts.native;
+    snapshot::segment* last = segments.empty() ? nullptr : &segments.back();
+    if (last != nullptr && last->base == run.base && pool_of(*last) == pool_of(run) &&
+        last->pieces.back().memory.end == run.pieces.front().memory.begin)
+      last->pieces.insert(last->pieces.end(), run.pieces.begin(), run.pieces.end());
+    else
+      segments.push_back(std::move(run));
+  }
+  return segments;
 }
 
 std::size_t heap_set::close() {
   std::size_t buffers = 0;
-  for (shared_heap* shared : heaps_) {
-    heap* recalled = shared->recall();
-    assert(recalled != nullptr);
-    heap& doomed = *recalled;
-    buffers += shared->close();
-    if (!device_.loans.take_over(doomed, source_.layout()))
-      source_.close(doomed);
+  for (const member& each : members_) {
+    const heap* recalled = each.shared->recall();
+    assert(recalled != nullptr && recalled->is_consistent());
+    buffers += each.shared->close();
+    device_.loans.find_loans(*recalled);
   }
+  source_.close();
   recalled_.clear();
-  keeping_all_ = false;
   return buffers;
 }
 
-/// Returns whether there was anything to give back.
-bool heap_set::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep) {
-  std::size_t evicted = 0;
-  for (heap* each : heaps)
-    if (evicted < wanted_bytes)
-      evicted += source_.give_back(*each, each->evict(wanted_bytes - evicted, keep));
-  return evicted != 0;
+std::size_t heap_set::move_idle(heap& from, heap& to, const idle_search& search,
+                                const heap::picker& pick) {
+  std::size_t bytes = 0;
+  if (&from != &to) {
+    for (const idle_range& each : from.take_idle(search, pick)) {
+      to.add(each);
+      bytes += each.memory.size();
+    }
+  }
+  return bytes;
 }
 
-heap_set::attempt heap_set::take_growth(heap& own, std::size_t bytes, const status& grown) {
-  if (!grown)
-    return device_.fail(grown, "allocating " + format_bytes(bytes));
-  return own.allocate_any_fit(round_up(bytes, granule));
+/// Moves the idle memory that borders another heap's, since only that can merge into more.
+std::size_t heap_set::gather_ends(const std::vector<heap*>& heaps, heap& to,
+                                  const idle_search& search) {
+  const address_space& space = source_.space();
+  const auto if_on_border = [&](extent idle, std::size_t, const block& in) {
+    const bool below = idle.begin == in.memory.begin && in.below == nullptr &&
+                       space.is_inside(idle.begin, in.base);
+    const bool above =
+        idle.end == in.memory.end && in.above->is_edge() && space.is_inside(idle.end, in.base);
+    return below || above ? idle : extent{};
+  };
+  std::size_t bytes = 0;
+  for (heap* each : heaps)
+    if (bytes < search.wanted_bytes)
+      bytes += move_idle(*each, to, search, if_on_border);
+  return bytes;
+}
+
+std::vector<extent> heap_set::evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes,
+                                    spared keep) noexcept {
+  std::vector<extent> evicted;
+  const auto evict_from = [&](heap& each) {
+    if (wanted_bytes != 0)
+      wanted_bytes -= std::min(wanted_bytes, source_.evict(each, wanted_bytes, keep, evicted));
+  };
+  for (heap* each : heaps)
+    evict_from(*each);
+  if (wanted_bytes != 0) // Some mappings may be shared out among several.
+    nofail([&] { gather_ends(heaps, *central_, {.spared = keep.pages}); });
+  evict_from(*central_);
+  return evicted;
 }
 
 } // namespace troupe::detail

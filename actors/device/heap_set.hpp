@@ -1,12 +1,15 @@
 #pragma once
 
+#include "actors/device/heap_activity.hpp"
 #include "actors/device/memory_source.hpp"
 #include "actors/device/shortage.hpp"
 #include "actors/shared/shared_heap.hpp"
 
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <optional>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -14,6 +17,10 @@ namespace troupe::detail {
 
 /// All the heaps of one kind of memory on one device, and the policy that moves memory among them.
 /// The device actor's.
+///
+/// Each byte that is mapped is in exactly one heap. Idle ranges pass between heaps with no call to
+/// the driver. The central heap serves no request: it has what is lent to nobody, and ranges merge
+/// there on their way back to the driver.
 class heap_set {
 public:
   /// What a request must wait for before it is tried again.
@@ -21,22 +28,28 @@ public:
 
   using attempt = std::variant<block*, shortage, error, delay>;
 
+  struct request {
+    std::size_t bytes; ///< A multiple of the granule, and at most `max_limit`.
+    thread_id asker;
+    bool from_task;      ///< It would rather wait for the reaper than fail.
+    bool may_take_extra; ///< The heap may grow by more than the request needs.
+  };
+
   heap_set(device_state& device, memory_kind kind);
 
   [[nodiscard]] memory_kind kind() const noexcept { return kind_; }
 
   shared_heap& add_heap(reuse_rule rule, timeline* timeline);
 
-  /// Tries in turn: the heap's free blocks, new memory, new memory in place of every heap's idle
-  /// memory, and a part of some other heap. A task would rather wait for the reaper than fail.
-  /// @pre `bytes` is at most `max_limit`.
-  attempt allocate(shared_heap& shared, std::size_t bytes, bool from_task);
+  /// Tries in turn: the heap's free blocks, the ranges of idle heaps, new memory, the idle ranges
+  /// of any heap, new memory in place of idle memory, and a range of another size class.
+  attempt allocate(shared_heap& shared, const request& wanted);
 
   /// The heap inside, held until `lend`. Null while it is borrowed.
   heap* recall(shared_heap& shared);
 
   /// Each recalls several heaps, and gives nothing while one of them is borrowed. Those that graphs
-  /// have set aside are not spare. If `only` is given, nor are those of other timelines.
+  /// have set aside are not spare. If `only` is given, nor are those of other streams.
   std::optional<std::vector<heap*>> recall_all();
   std::optional<std::vector<heap*>> recall_spare(const timeline* only = nullptr);
 
@@ -54,14 +67,19 @@ public:
   /// Publishes the figures of the recalled heaps.
   void publish() noexcept;
 
-  /// Does that and lends them, unless it is to `keep` all its heaps for now.
-  void lend(bool keep) noexcept;
+  /// Does that and lends them. @pre If that is to fewer than before, all have been recalled.
+  void lend(borrowers to) noexcept;
 
   /// Gives back the idle memory of recalled heaps, and returns the bytes.
   std::size_t trim(const std::vector<heap*>& heaps);
 
   /// Gives back just as much of it as is over the limit.
-  void trim_to_limit(const std::vector<heap*>& heaps) { evict(heaps, source_.shortfall(0), {}); }
+  void trim_to_limit(const std::vector<heap*>& heaps) {
+    source_.give_back(evict(heaps, source_.shortfall(0), {}));
+  }
+
+  /// The blocks of all the heaps, which are recalled, by segment or run of mapped pages.
+  [[nodiscard]] static std::vector<snapshot::segment> describe(const std::vector<heap*>& heaps);
 
   /// Gives back everything. Returns how many buffers are still out.
   /// @pre Every heap is recalled, and the device is idle.
@@ -70,24 +88,60 @@ public:
   memory_source& source() noexcept { return source_; }
 
 private:
-  template <class Predicate>
-  std::optional<std::vector<heap*>> recall_if(Predicate wanted);
+  /// What only this class knows of a heap.
+  struct member {
+    shared_heap* shared;
+    bool recalled = false; ///< It is in `recalled_`.
+    heap_activity activity{};
+    std::size_t small_loan_bytes = 0; ///< Of the last range that it got for small blocks.
+    std::size_t unbroken_growth = 0;  ///< Since it last freed a block.
+    std::uint64_t frees_at_growth = 0;
+  };
 
-  attempt allocate_under_pressure(shared_heap& shared, std::size_t bytes, bool from_task,
-                                  status grown);
-  status grow_in_place_of_idle_memory(heap& own, std::size_t size, const std::vector<heap*>& heaps,
-                                      spared keep, bool driver_refused);
-  bool evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes, spared keep);
-  attempt take_growth(heap& own, std::size_t bytes, const status& grown);
+  std::optional<std::vector<heap*>> recall_if(const std::function<bool(const shared_heap&)>& wanted);
+  member& member_of(const block_owner& shared) const { return *by_heap_.at(&shared); }
+  void lend_since(std::size_t recalls) noexcept;
+
+  /// Each returns the bytes that it moved.
+  static std::size_t move_idle(heap& from, heap& to, const idle_search& search,
+                               const heap::picker& pick = nullptr);
+  std::size_t gather_ends(const std::vector<heap*>& heaps, heap& to, const idle_search& search);
+
+  /// Gives mappings that are in no heap any more, and must be given back.
+  std::vector<extent> evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes,
+                            spared keep) noexcept;
+
+  // In heap_set_misses.cpp. Those that give a block give null if they find none.
+
+  struct miss;
+
+  block* take_loan(const miss& asked);
+  block* take_from_idle_heaps(const miss& asked);
+  block* take_fitting_range(const miss& asked, const std::vector<heap*>& heaps, bool of_any_class);
+  block* take_any_range(const miss& asked, const std::vector<heap*>& heaps);
+  void move_large_mappings(const miss& asked);
+  status grow(const miss& asked, bool under_pressure);
+  attempt take_growth(const miss& asked, const status& grown);
+  block* take_from_any_heap(const miss& asked, std::vector<heap*>& heaps);
+  std::optional<attempt> allocate_from_large_caches(const miss& asked);
+  attempt allocate_under_pressure(const miss& asked, status grown);
+  [[nodiscard]] std::optional<shortage> is_hopeless(const miss& asked,
+                                                    std::size_t work_bytes) const;
+  status grow_in_place_of_enough(const miss& asked, const std::vector<heap*>& heaps, spared keep,
+                                 bool driver_refused);
+  status grow_in_place_of_all(const miss& asked, const std::vector<heap*>& heaps, spared keep,
+                              status refusal);
 
   device_state& device_;
   memory_kind kind_;
   memory_account& account_;
   memory_source source_;
-  std::vector<shared_heap*> heaps_;
-  std::vector<shared_heap*> recalled_; // Since the last `lend`.
-  tenant_id with_driver_ = no_tenant;  // Whose bytes the heaps have given back.
-  bool keeping_all_ = false;
+  std::deque<member> members_;
+  std::unordered_map<const block_owner*, member*> by_heap_;
+  std::vector<member*> recalled_; // Since the last `lend`.
+  heap* central_;                 // No caller knows of it, so it is never borrowed.
+  borrowers lent_to_ = borrowers::anyone;
+  std::size_t peak_used_bytes_ = 0; // As seen when a heap had to grow.
 };
 
 } // namespace troupe::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
@@ -10,6 +11,17 @@ constexpr std::size_t least_unit = std::size_t{4} << 10;
 constexpr std::size_t usual_unit = std::size_t{2} << 20;
 constexpr std::size_t small_range = std::size_t{256} << 20;
 constexpr std::size_t large_range = std::size_t{16} << 30;
+
+/// A driver charges for each mapping, and hardly for its size. But one live block keeps all of a
+/// mapping, so each is at most a small share of the limit.
+constexpr std::size_t largest_mapping = std::size_t{128} << 20;
+constexpr std::size_t least_mappings_in_limit = 256;
+
+/// This last share of the limit is mapped page by page, and no sooner than it is needed.
+constexpr std::size_t scarce_share = 16;
+
+/// How many of its largest free blocks a heap tries to extend, while there is room.
+constexpr std::size_t quick_looks = 16;
 
 /// Under a small limit the unit shrinks, as far as the driver allows, so that rounding costs
 /// little.
@@ -26,13 +38,6 @@ void note_staging(device_state& device, log_level level, int peer, const status&
                                       " go through the host: " + why.text());
 }
 
-std::size_t total(const std::vector<extent>& memory) noexcept {
-  std::size_t bytes = 0;
-  for (const extent& each : memory)
-    bytes += each.size();
-  return bytes;
-}
-
 /// Reports a failure to give something back. A lost device holds nothing any more.
 bool is_gone(device_state& device, const status& result, std::string_view what) {
   device.gave_back(result, what);
@@ -45,35 +50,49 @@ extent extent_at(void* address, std::size_t bytes) noexcept {
 
 } // namespace
 
+// The host's segments come from `malloc`, which may have had anyone's data.
 memory_source::memory_source(device_state& device, memory_kind kind)
     : device_(device), kind_(kind), account_(device.account(kind)),
-      layout_(choose_layout(device, kind, account_.limit_bytes())) {}
+      layout_(choose_layout(device, kind, account_.limit_bytes())),
+      with_driver_(device.where.on_host() && !layout_.paged ? several_tenants : no_tenant) {}
 
-status memory_source::grow(heap& short_heap, std::size_t bytes) {
+std::optional<address_space::growth> memory_source::plan(const heap& short_heap, std::size_t bytes,
+                                                         bool thorough) const {
+  return space_.plan(short_heap, bytes, thorough ? SIZE_MAX : quick_looks, address_space::open_ends::own);
+}
+
+status memory_source::grow(heap& short_heap, std::size_t bytes, growth_terms terms) {
   if (!layout_.paged)
     return add_segment(short_heap, bytes);
 
-  auto plan = short_heap.plan_growth(bytes);
-  if (!within_limit(plan ? plan->missing_bytes : round_up(bytes, layout_.unit_bytes)))
+  auto chosen = plan(short_heap, bytes, terms.thorough);
+  if (!within_limit(chosen ? chosen->missing_bytes : round_up(bytes, layout_.unit_bytes)))
     return {status::out_of_memory};
-  if (!plan) {
-    if (const status reserved = add_range(short_heap, bytes); !reserved)
+  if (!chosen) {
+    const status reserved = add_range(short_heap, bytes);
+    if (!reserved && reserved.code != status::out_of_memory)
       return reserved;
-    plan = short_heap.plan_growth(bytes);
+    chosen = space_.plan(short_heap, bytes, quick_looks, reserved ? address_space::open_ends::own : address_space::open_ends::any);
+    if (!chosen)
+      return reserved;
   }
-  for (const extent& pages : plan->missing) {
-    if (const status mapped = call_pages().map(pages.begin, pages.size()); !mapped)
+
+  for (const extent pages : chosen->missing) {
+    const std::size_t ample =
+        std::min({round_up(terms.ample_bytes, layout_.unit_bytes), next_mapping_bytes(0),
+                  space_.open_end_at(pages.begin).size()});
+    status mapped{status::out_of_memory};
+    if (ample > pages.size() && has_plenty(ample + chosen->missing_bytes))
+      mapped = add_pages(short_heap, {pages.begin, pages.begin + ample}, chosen->base, bytes);
+    if (mapped.code == status::out_of_memory)
+      mapped = add_pages(short_heap, pages, chosen->base, bytes);
+    if (!mapped)
       return mapped;
-    forget_refused(pages);
-    count_reserved(short_heap, pages);
-    short_heap.add_pages(pages);
-    for (auto& [peer, whole] : peers_)
-      whole = share(peer, pages) && whole;
   }
   return {};
 }
 
-bool memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
+bool memory_source::share_with(int peer) {
   if (const auto known = peers_.find(peer); known != peers_.end())
     return known->second;
   if (const status reached = device_.driver->peers()->reach_peer(peer); !reached) {
@@ -81,9 +100,9 @@ bool memory_source::share_with(int peer, const std::vector<heap*>& heaps) {
     return false;
   }
   bool whole = true;
-  for (const heap* each : heaps)
-    for (const extent& pages : each->memory())
-      whole = share(peer, pages) && whole;
+  for (extent each = space_.mapping_from(nullptr); !each.empty() && whole;
+       each = space_.mapping_from(each.end))
+    whole = share(peer, each);
   return peers_[peer] = whole;
 }
 
@@ -100,31 +119,52 @@ std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
   return wanted - std::min(wanted, account_.limit_bytes());
 }
 
-std::size_t memory_source::give_back(const heap& from, std::vector<extent> evicted) {
-  for (const extent& each : evicted)
-    device_.runtime.record(event::heap_resized{from.owner(), each, false});
-  if (!frees_by_reaper())
-    return release_now(evicted);
-  const std::size_t bytes = total(evicted);
-  if (bytes != 0) {
-    leaving_bytes_ += bytes;
-    account_.published.driver_calls.add(evicted.size());
-
-    // While a free waits for the device, other threads can launch nothing. This wait lets them.
-    device_.reaper.send(
-        reap{nofail_job([&gpu = *device_.driver] { (void)gpu.wait_for_device(); }), {}});
-    const auto kept =
-        nofail([this] { return kept_by_job_.emplace_back(std::make_shared<std::size_t>()); });
-    auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted), kept] {
-      for (const extent& segment : segments)
-        if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
-          *kept += segment.size();
-    };
-    const auto report = [&actor = device_.actor, kind = kind_, bytes] {
-      actor.send(segments_freed{kind, bytes});
-    };
-    device_.reaper.send(reap{nofail_job(std::move(free_all)), nofail_job(report)});
+std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared keep,
+                                 std::vector<extent>& evicted) noexcept {
+  const idle_search search{.least_bytes = std::max(layout_.unit_bytes, keep.mappings_under),
+                           .wanted_bytes = wanted_bytes,
+                           .spared = keep.pages};
+  const auto whole_mappings = [&](extent idle, std::size_t still_wanted, const block&) {
+    const extent whole = space_.whole_mappings(idle, still_wanted, keep.mappings_under);
+    return layout_.paged || whole.size() < keep.segments_from ? whole : extent{};
+  };
+  std::size_t bytes = 0;
+  for (const idle_range& each : nofail([&] { return from.take_idle(search, whole_mappings); })) {
+    with_driver_ = either(with_driver_, each.tenants);
+    device_.runtime.record(event::heap_resized{from.owner(), each.memory, false});
+    nofail([&] { evicted.push_back(each.memory); });
+    bytes += each.memory.size();
   }
+  return bytes;
+}
+
+std::size_t memory_source::give_back(std::vector<extent> evicted) {
+  std::size_t bytes = 0;
+  for (const extent each : evicted) {
+    if (frees_by_reaper())
+      space_.remove_mapping(each);
+    bytes += frees_by_reaper() ? each.size() : release_now(each);
+  }
+  if (!frees_by_reaper() || bytes == 0)
+    return bytes;
+
+  leaving_bytes_ += bytes;
+  account_.published.driver_calls.add(evicted.size());
+
+  // While a free waits for the device, other threads can launch nothing. This wait lets them.
+  device_.reaper.send(
+      reap{nofail_job([&gpu = *device_.driver] { (void)gpu.wait_for_device(); }), {}});
+  const auto kept =
+      nofail([this] { return kept_by_job_.emplace_back(std::make_shared<std::size_t>()); });
+  auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted), kept] {
+    for (const extent& segment : segments)
+      if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
+        *kept += segment.size();
+  };
+  const auto report = [&actor = device_.actor, kind = kind_, bytes] {
+    actor.send(segments_freed{kind, bytes});
+  };
+  device_.reaper.send(reap{nofail_job(std::move(free_all)), nofail_job(report)});
   return bytes;
 }
 
@@ -134,17 +174,21 @@ void memory_source::freed(std::size_t bytes) noexcept {
   kept_by_job_.pop_front();
 }
 
-void memory_source::unreserve(const std::vector<extent>& ranges) {
-  for (const extent& range : ranges)
-    if (is_gone(device_, call_pages().unreserve(range.begin, range.size()), "addresses"))
-      forget_refused(range);
+void memory_source::unreserve_empty_ranges() {
+  for (const extent range : space_.take_empty_ranges())
+    unreserve(range);
 }
 
-void memory_source::close(heap& doomed) {
-  release_now(doomed.memory());
-  const std::vector<extent> regions = doomed.abandon();
-  if (layout_.paged)
-    unreserve(regions);
+void memory_source::close() {
+  using holding = lent_memory::holding;
+  const auto form = layout_.paged ? holding::mapping : holding::segment;
+  for (extent each = space_.mapping_from(nullptr); !each.empty();
+       each = space_.mapping_from(each.end))
+    if (!device_.loans.take_over({form, kind_, each}))
+      release_now(each);
+  for (const extent range : space_.ranges())
+    if (!device_.loans.take_over({holding::addresses, kind_, range}))
+      unreserve(range);
 }
 
 status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
@@ -154,73 +198,102 @@ status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
   void* address = nullptr;
   const status result = call().allocate(kind_, size, address);
   if (result) {
-    count_reserved(short_heap, extent_at(address, size));
-    short_heap.add_region(extent_at(address, size), bytes);
+    const extent segment = extent_at(address, size);
+    space_.add_mapping(segment, segment.begin);
+    account_.taken_from_driver(size);
+    lend_new(short_heap, {segment, segment.begin, layout_.size_class_of(bytes)});
   }
   return result;
 }
 
-status memory_source::add_range(heap& short_heap, std::size_t bytes) {
+status memory_source::add_range(const heap& short_heap, std::size_t bytes) {
   // Addresses are cheap, and blocks merge only within a range, so ask for plenty at first.
-  const std::size_t usual = short_heap.is_small(bytes) ? small_range : large_range;
+  const std::size_t usual = layout_.is_small(bytes) ? small_range : large_range;
   const std::size_t plenty = std::max(2 * bytes, std::min(usual, 4 * account_.limit_bytes()));
   status result;
   for (const std::size_t wanted : {plenty, bytes}) {
     const std::size_t size = round_up(wanted, layout_.unit_bytes);
     void* address = nullptr;
     if ((result = call_pages().reserve(size, address))) {
-      short_heap.add_region(extent_at(address, size), bytes);
+      space_.add_range(extent_at(address, size), layout_.size_class_of(bytes), short_heap);
       break;
     }
   }
   return result;
 }
 
+/// Maps all of them or none.
+status memory_source::add_pages(heap& short_heap, extent pages, std::byte* base,
+                                std::size_t for_bytes) {
+  capability::virtual_memory& driver = *device_.driver->virtual_memory();
+  status result = driver.check_room(pages.size());
+  extent mapped{pages.begin, pages.begin};
+  while (result && mapped.end != pages.end) {
+    const std::size_t size =
+        std::min(pages.size() - mapped.size(), next_mapping_bytes(mapped.size()));
+    std::uint64_t calls = 0;
+    if ((result = driver.map(mapped.end, size, calls))) {
+      space_.add_mapping(extent_at(mapped.end, size), base);
+      mapped.end += size;
+    }
+    account_.published.driver_calls.add(calls);
+  }
+  account_.taken_from_driver(mapped.size());
+  if (!result) {
+    release_now(mapped);
+    return result;
+  }
+
+  lend_new(short_heap,
+           {pages, base, layout_.size_class_of(for_bytes), !space_.open_end_at(pages.end).empty()});
+  for (auto& [peer, whole] : peers_)
+    whole = share(peer, pages) && whole;
+  return {};
+}
+
+// No driver promises to clear what it hands out again within one process.
+void memory_source::lend_new(heap& grown, idle_range memory) noexcept {
+  device_.runtime.record(event::heap_resized{grown.owner(), memory.memory, true});
+  memory.tenants = with_driver_;
+  grown.add(memory);
+}
+
 bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
   return account_.reserved_bytes() + more_bytes <= account_.limit_bytes();
 }
 
-void memory_source::count_reserved(const heap& grown, extent memory) noexcept {
-  device_.runtime.record(event::heap_resized{grown.owner(), memory, true});
-  account_.taken_from_driver(memory.size());
+bool memory_source::has_plenty(std::size_t more_bytes) const noexcept {
+  return within_limit(more_bytes + account_.limit_bytes() / scarce_share);
 }
 
-std::size_t memory_source::release_now(const std::vector<extent>& memory) {
+/// The most that one mapping may have, once `after_bytes` more are reserved.
+std::size_t memory_source::next_mapping_bytes(std::size_t after_bytes) const noexcept {
+  const std::size_t share = std::bit_floor(account_.limit_bytes() / least_mappings_in_limit);
+  const std::size_t most = std::max(std::min(share, largest_mapping), layout_.unit_bytes);
+  return has_plenty(after_bytes + most) ? most : layout_.unit_bytes;
+}
+
+// Pages that the driver keeps stay on record, in no heap, and are offered again at the end.
+std::size_t memory_source::release_now(extent mappings) {
   std::size_t released = 0;
-  for (const extent& each : memory) {
-    std::size_t bytes = 0;
-    if (layout_.paged)
-      bytes = unmap(each);
-    else if (is_gone(device_, call().free(kind_, each.begin), "memory"))
-      bytes = each.size();
-    account_.given_to_driver(bytes);
-    released += bytes;
+  bool refused = false;
+  for (extent each = space_.mapping_from(mappings.begin); !each.empty() && mappings.covers(each);
+       each = space_.mapping_from(each.end)) {
+    const status result = layout_.paged ? call_pages().unmap(each.begin, each.size())
+                                        : call().free(kind_, each.begin);
+    if (!result && !std::exchange(refused, true))
+      device_.gave_back(result, "memory");
+    const bool gone = result || device_.lost.get() != nullptr;
+    if (gone || !layout_.paged)
+      space_.remove_mapping(each);
+    released += gone ? each.size() : 0;
   }
+  account_.given_to_driver(released);
   return released;
 }
 
-/// Page by page, so that it is known which ones stay.
-std::size_t memory_source::unmap(extent pages) {
-  capability::virtual_memory& driver = call_pages();
-  status first_failure;
-  std::vector<std::byte*> staying;
-  for (std::byte* page = pages.begin; page != pages.end; page += layout_.unit_bytes) {
-    if (const status result = driver.unmap(page, layout_.unit_bytes); !result) {
-      first_failure = first_failure ? result : first_failure;
-      staying.push_back(page);
-    }
-  }
-  if (is_gone(device_, first_failure, "memory"))
-    return pages.size();
-  refused_pages_.insert(staying.begin(), staying.end());
-  return pages.size() - staying.size() * layout_.unit_bytes;
-}
-
-/// The pages in `range` have gone with it, or are about to be counted as a heap's again.
-void memory_source::forget_refused(extent range) noexcept {
-  auto page = refused_pages_.lower_bound(range.begin);
-  for (; page != refused_pages_.end() && *page < range.end; page = refused_pages_.erase(page))
-    account_.given_to_driver(layout_.unit_bytes);
+void memory_source::unreserve(extent range) {
+  device_.gave_back(call_pages().unreserve(range.begin, range.size()), "addresses");
 }
 
 driver& memory_source::call() noexcept {

@@ -1,16 +1,29 @@
 #pragma once
 
-#include "actors/heap/heap.hpp"
+#include "actors/device/address_space.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <cstddef>
 #include <deque>
 #include <map>
 #include <memory>
-#include <set>
+#include <optional>
 #include <vector>
 
 namespace troupe::detail {
+
+/// What an eviction leaves alone.
+struct spared {
+  extent pages{};
+  std::size_t segments_from = SIZE_MAX; ///< Those of at least these bytes.
+  std::size_t mappings_under = 0;
+};
+
+/// How a heap is to grow.
+struct growth_terms {
+  bool thorough = false;       ///< Look at every place, however many there are.
+  std::size_t ample_bytes = 0; ///< Map so many if there is plenty of room, though fewer would do.
+};
 
 /// Takes one kind of memory from the driver and gives it back, within the limit, and keeps count.
 /// The device actor's.
@@ -19,22 +32,32 @@ public:
   memory_source(device_state& device, memory_kind kind);
 
   [[nodiscard]] heap_layout layout() const noexcept { return layout_; }
+  [[nodiscard]] const address_space& space() const noexcept { return space_; }
+
+  /// Where `grow` would put the request, unless that is in a new region.
+  [[nodiscard]] std::optional<address_space::growth> plan(const heap& short_heap, std::size_t bytes,
+                                                          bool thorough) const;
 
   /// Makes room in `short_heap` for `bytes`. Past the limit the status is `out_of_memory`, with no
   /// native code.
-  status grow(heap& short_heap, std::size_t bytes);
+  status grow(heap& short_heap, std::size_t bytes, growth_terms terms);
 
-  /// Opens `heaps`, which are all there are, and all later growth to another device. Returns
-  /// whether that can reach every byte.
-  bool share_with(int peer, const std::vector<heap*>& heaps);
+  /// Opens all memory, and all later growth, to another device. Returns whether that can reach
+  /// every byte.
+  bool share_with(int peer);
 
   /// How much must be given back before `bytes` more are within the limit.
   [[nodiscard]] std::size_t shortfall(std::size_t bytes) const noexcept;
 
-  /// Gives back what a heap has evicted, and returns the bytes. Where freeing waits for the device,
-  /// the reaper does it, and the bytes stay reserved until `freed`. So do those that the driver
-  /// refuses to take, for as long as it holds them.
-  std::size_t give_back(const heap& from, std::vector<extent> evicted);
+  /// Takes mappings that lie wholly in a heap's idle memory out of it, until they come to
+  /// `wanted_bytes`. Adds them to `evicted`, which must be given back, and returns the bytes.
+  std::size_t evict(heap& from, std::size_t wanted_bytes, spared keep,
+                    std::vector<extent>& evicted) noexcept;
+
+  /// Returns the bytes. Where freeing waits for the device, the reaper does it, and the bytes stay
+  /// reserved until `freed`. So do those that the driver refuses to take, for as long as it holds
+  /// them.
+  std::size_t give_back(std::vector<extent> evicted);
   void freed(std::size_t bytes) noexcept;
 
   [[nodiscard]] bool frees_by_reaper() const noexcept {
@@ -44,22 +67,25 @@ public:
   /// The bytes that the reaper has yet to free.
   [[nodiscard]] std::size_t leaving_bytes() const noexcept { return leaving_bytes_; }
 
-  void unreserve(const std::vector<extent>& ranges);
+  void unreserve_empty_ranges();
 
-  /// Gives back all that `doomed` has, used or not. @pre The device is idle.
-  void close(heap& doomed);
+  /// Gives back everything, used or not, but for what the device's loans take over.
+  /// @pre The device is idle.
+  void close();
 
 private:
   bool share(int peer, extent pages);
   status add_segment(heap& short_heap, std::size_t bytes);
-  status add_range(heap& short_heap, std::size_t bytes);
+  status add_range(const heap& short_heap, std::size_t bytes);
+  status add_pages(heap& short_heap, extent pages, std::byte* base, std::size_t for_bytes);
+  void lend_new(heap& grown, idle_range memory) noexcept;
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
-  void count_reserved(const heap& grown, extent memory) noexcept;
-  void forget_refused(extent range) noexcept;
+  [[nodiscard]] bool has_plenty(std::size_t more_bytes) const noexcept;
+  [[nodiscard]] std::size_t next_mapping_bytes(std::size_t after_bytes) const noexcept;
 
-  /// Each returns the bytes that the driver took.
-  std::size_t release_now(const std::vector<extent>& memory);
-  std::size_t unmap(extent pages);
+  /// Returns the bytes that the driver took.
+  std::size_t release_now(extent mappings);
+  void unreserve(extent range);
 
   /// Each counts a call.
   driver& call() noexcept;
@@ -69,8 +95,9 @@ private:
   memory_kind kind_;
   memory_account& account_;
   heap_layout layout_;
+  address_space space_{layout_};
   std::size_t leaving_bytes_ = 0;
-  std::set<std::byte*> refused_pages_; // Still mapped, and in no heap.
+  tenant_id with_driver_; // Whose bytes have gone back, and so may come again.
 
   // For each of the reaper's jobs in turn, the bytes that it could not free. It writes them before
   // it reports.

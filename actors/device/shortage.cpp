@@ -43,9 +43,9 @@ holders streams_of(const device_state& device) {
 shortage fragmentation(heap_layout layout) {
   return {errc::out_of_memory,
           fmt::format("memory comes in {} of {}",
-                      layout.paged ? "pages" : "segments that are multiples",
+                      layout.paged ? "runs of pages" : "segments that are multiples",
                       format_bytes(layout.unit_bytes)),
-          /*fragmented=*/true};
+          shortage::fragmented};
 }
 
 void shortage_report::add_budget(std::weak_ptr<budget_state> made) {
@@ -77,7 +77,7 @@ std::string shortage_report::usage_text() const {
 }
 
 std::string shortage_report::explain(const shortage& why) const {
-  if (!why.fragmented)
+  if (why.cause != shortage::fragmented)
     return why.reason;
   const memory_stats now = device_.account(kind_).snapshot();
   if (now.live_bytes == 0 && now.graph_bytes == 0)

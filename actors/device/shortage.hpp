@@ -11,9 +11,15 @@ namespace troupe::detail {
 
 /// Why a request cannot be served now. Most are waited out, so the message is made only on demand.
 struct shortage {
+  enum cause_type {
+    other,
+    fragmented, ///< There are bytes enough, and the report says what holds the rest.
+    by_count,   ///< The live and promised bytes leave too few, wherever they lie.
+  };
+
   errc code;
   std::string reason;
-  bool fragmented = false; ///< There are bytes enough, and the report says what holds the rest.
+  cause_type cause = other;
 };
 
 /// A request is within the limit, but no free range fits it and no whole unit can be had.

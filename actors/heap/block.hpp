@@ -50,12 +50,14 @@ private:
 /// The host's record of one piece of a heap. It belongs to the heap while free, to a buffer while
 /// live, and to the release actor while pending.
 struct block : access_history {
-  enum state_type : std::uint8_t { used, free, unmapped };
+  enum state_type : std::uint8_t {
+    used,
+    free,
+    edge,         ///< No memory, but the upper end of a run.
+    growing_edge, ///< One above which the heap is likely to grow.
+  };
 
-  /// The heap that the request was made of, which under pressure may not be the one that served it.
-  [[nodiscard]] const block_owner* asked_of() const noexcept {
-    return requested_from != nullptr ? requested_from : owner;
-  }
+  [[nodiscard]] bool is_edge() const noexcept { return state >= edge; }
 
   /// Whether its allocation had to clear some of it, which on a GPU may not have finished.
   [[nodiscard]] bool is_being_cleared() const noexcept { return cleared && !foreign.empty(); }
@@ -100,10 +102,9 @@ struct block : access_history {
   share_count graphs;
   figure<std::uint32_t> drops; ///< Tells this buffer from the later ones that get its record.
   tenant_tag tenants;
-  stream_state* stream = nullptr; ///< What it was allocated on; null for pinned memory.
-  detail::block_owner* requested_from =
-      nullptr; ///< The heap that it was asked of, if that is not its owner.
-  std::shared_ptr<budget_state> budget;       ///< What it is charged to, until it is refunded.
+  std::uint64_t born_in = 0;            ///< The GPU task that allocated it, on its heap's timeline.
+  stream_state* stream = nullptr;       ///< What it was allocated on; null for pinned memory.
+  std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.
   std::shared_ptr<detail::block_usage> usage; ///< Set if it belongs to a planned run.
   std::shared_ptr<const outcome> writer;      ///< The last write, whose failure its readers share.
   wrap_writes by_wraps;                       ///< Later ones, through wraps of its memory.

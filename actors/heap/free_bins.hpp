@@ -74,6 +74,17 @@ public:
     return nullptr;
   }
 
+  /// The same, going down from the largest.
+  template <class Accept>
+  block* find_from_largest(std::size_t bytes, Accept accept) const {
+    for (std::size_t bin = last_in_use(no_bin); bin != no_bin && bin >= bin_of(bytes);
+         bin = last_in_use(bin))
+      for (block* candidate = heads_[bin]; candidate != nullptr; candidate = candidate->next)
+        if (candidate->memory.size() >= bytes && accept(*candidate))
+          return candidate;
+    return nullptr;
+  }
+
 private:
   static constexpr std::size_t row_length = 32;
   static constexpr std::size_t rows = std::bit_width(max_bytes / granule / row_length) + 1;
@@ -99,6 +110,15 @@ private:
     const std::size_t row = lowest(rows_left);
     return row * row_length +
            lowest(bins_in_use_[row] & (later_bins | (std::uint64_t{in_own_row} - 1)));
+  }
+
+  [[nodiscard]] std::size_t last_in_use(std::size_t before) const noexcept {
+    for (std::size_t row = std::min(before / row_length + 1, rows); row-- != 0;) {
+      const std::size_t earlier = std::min(before - row * row_length, row_length);
+      if (const std::uint64_t bits = bins_in_use_[row] & ((std::uint64_t{1} << earlier) - 1))
+        return row * row_length + std::bit_width(bits) - 1;
+    }
+    return no_bin;
   }
 
   std::uint64_t rows_in_use_ = 0;

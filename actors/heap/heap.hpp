@@ -9,43 +9,55 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
 
 namespace troupe::detail {
 
-/// How a heap's memory comes from the driver.
+/// How a device's memory comes from the driver.
 struct heap_layout {
+  /// Sizes are kept apart in size classes, each with its own regions (address ranges or segments),
+  /// so that a small block that lives long does not pin down room that a large one needs.
+  [[nodiscard]] std::uint8_t size_class_of(std::size_t bytes) const noexcept;
+  [[nodiscard]] bool is_small(std::size_t bytes) const noexcept { return bytes <= unit_bytes / 2; }
+
   std::size_t unit_bytes; ///< A page, or what segments are a multiple of. A power of two.
   bool paged;             ///< Address ranges with pages mapped on demand, or else segments.
 };
 
-/// What an eviction leaves alone.
-struct spared {
-  extent pages{};
-  std::size_t segments_from = SIZE_MAX; ///< Those of at least these bytes.
+/// Memory that no command can touch, on its way into a heap or out of one.
+struct idle_range {
+  extent memory;
+  std::byte* base; ///< The start of its region.
+  std::uint8_t size_class;
+  bool grows = false;            ///< Its region has nothing mapped above it.
+  tenant_id tenants = no_tenant; ///< Whose bytes it may hold.
 };
 
-/// Splits and merges blocks in constant time. It only keeps records: its owner calls the driver.
-///
-/// Sizes are kept apart in size classes, each with its own regions (address ranges or segments), so
-/// that a small block that lives long does not pin down room that a large one needs.
+/// Which of a heap's idle memory to look at.
+struct idle_search {
+  std::optional<std::uint8_t> size_class{};
+  std::size_t least_bytes = 0;
+  std::size_t wanted_bytes = SIZE_MAX; ///< It ends once it has so many.
+  std::size_t most_looks = SIZE_MAX;   ///< At free blocks.
+  bool largest_first = false;
+  extent spared{};
+};
+
+/// Splits and merges blocks in constant time, within the ranges that it has been lent. Ranges of
+/// one region that touch become one run. It only keeps records, and never calls the driver.
 ///
 /// Single-threaded.
 class heap {
 public:
-  /// Where a request would fit, once the `missing` pages are mapped.
-  struct growth {
-    extent place;
-    std::vector<extent> missing;
-    std::size_t missing_bytes = 0;
-  };
+  /// Gives the part of some idle memory that is to leave, which may be empty. It is told how many
+  /// bytes are still wanted, and the free block that the memory is in.
+  using picker = std::function<extent(extent idle, std::size_t wanted_bytes, const block& in)>;
 
   /// `finished` counts on the timeline that blocks' `ready_after` refers to. Null if none does.
-  /// `with_driver` says whose bytes the device's heaps have given back, and so may get anew.
-  heap(heap_layout layout, block_owner* owner, const progress* finished,
-       tenant_id* with_driver = nullptr);
+  heap(heap_layout layout, block_owner* owner, const progress* finished);
 
   /// A good fit, or null. Zero bytes gives a block with no memory.
   /// @pre Here and below, `bytes` is a multiple of the granule and at most `free_bins::max_bytes`.
@@ -57,7 +69,9 @@ public:
   [[nodiscard]] const block_owner* owner() const noexcept { return owner_; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
   [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
-  [[nodiscard]] std::size_t used_blocks() const noexcept { return used_blocks_; }
+  [[nodiscard]] std::size_t used_blocks() const noexcept { return allocations_ - frees_; }
+  [[nodiscard]] std::uint64_t allocations() const noexcept { return allocations_; }
+  [[nodiscard]] std::uint64_t frees() const noexcept { return frees_; }
 
   /// False if no command can still touch any of the free memory.
   [[nodiscard]] bool may_be_busy() const noexcept {
@@ -74,80 +88,69 @@ public:
 
   /// Misses no block of the request's size class.
   block* allocate_any_fit(std::size_t bytes);
+  [[nodiscard]] bool has_fit(std::size_t bytes) const noexcept { return any_fit(bytes) != nullptr; }
 
-  /// Memory of any size class that no command can still touch, so that it may serve any stream.
-  block* allocate_idle(std::size_t bytes);
+  /// Misses no block at all.
+  block* allocate_in_any_class(std::size_t bytes);
 
   /// The free memory that commands can still touch.
   [[nodiscard]] std::size_t busy_bytes() const;
 
-  [[nodiscard]] bool is_small(std::size_t bytes) const noexcept {
-    return size_class_of(bytes) == 0;
-  }
+  /// @pre No heap holds any of it.
+  void add(const idle_range& lent) noexcept;
 
-  /// Adds a segment, or an unmapped address range, to the size class that serves `for_bytes`.
-  void add_region(extent region, std::size_t for_bytes);
+  /// Gives up what `pick` chooses, or else all that the search finds.
+  std::vector<idle_range> take_idle(const idle_search& search, const picker& pick = nullptr);
 
-  /// The place that needs the fewest new pages, if any address range has room.
-  [[nodiscard]] std::optional<growth> plan_growth(std::size_t bytes) const;
+  /// Visits those of a size class's largest free blocks that begin or end a run.
+  void for_each_free_end(std::uint8_t size_class, std::size_t most_looks,
+                         const std::function<void(const block&)>& visit) const;
 
-  /// @pre `pages` is one of a plan's missing runs.
-  void add_pages(extent pages);
+  /// The free block that begins, or ends, a run at that address. Null if there is none.
+  [[nodiscard]] const block* free_from(std::byte* begin) const noexcept;
+  [[nodiscard]] const block* free_up_to(std::byte* end) const noexcept;
 
-  /// Gives up idle pages or segments, but for `keep`, until they come to `wanted_bytes`.
-  std::vector<extent> evict(std::size_t wanted_bytes, spared keep = {});
-
-  /// Gives up the address ranges that have no page left.
-  std::vector<extent> take_empty_ranges();
-
-  /// The segments, or the runs of pages that are mapped.
-  [[nodiscard]] std::vector<extent> memory() const;
-
-  /// The same with their blocks.
-  void describe(std::vector<snapshot::segment>& segments) const;
-
-  /// Gives up every region. Only used blocks' records stay good.
-  std::vector<extent> abandon();
+  /// Adds its runs, with their blocks.
+  void describe(std::vector<snapshot::segment>& runs) const;
 
   /// Checks every invariant of the whole heap, for assertions and tests.
   [[nodiscard]] bool is_consistent() const;
 
 private:
-  [[nodiscard]] std::uint8_t size_class_of(std::size_t bytes) const noexcept;
+  /// Splits and merges keep both records.
+  struct run {
+    block* lowest;
+    block* edge; ///< Above the highest block, with no memory.
+  };
+
   [[nodiscard]] extent busy_part(const block& free) const noexcept;
-  [[nodiscard]] extent whole_pages(const block& in, extent part) const noexcept;
-
-  template <class Fn>
-  void for_each_mapped(Fn visit) const;
-
+  [[nodiscard]] block* best_of_few(block& fit, std::size_t bytes) const noexcept;
+  [[nodiscard]] block* any_fit(std::size_t bytes) const noexcept;
   void note_tenants(block& freed) noexcept;
-  void note_gained(extent memory) noexcept;
-  void note_given_back(extent memory) noexcept;
 
   block& new_record();
+  void reserve_two_records();
   void recycle(block& record) noexcept;
   block& split(block& lower, std::byte* at);
   void absorb_above(block& lower) noexcept;
-  block& take(block& free, extent wanted);
+  block* take(block* free, std::size_t bytes);
   block& isolate(block& free, extent part);
   void make_free(block& piece) noexcept;
-  void make_unmapped(block& piece);
-  extent remove_region(block& whole) noexcept;
+  idle_range remove(block& free, extent part) noexcept;
 
   heap_layout layout_;
   block_owner* owner_;
   const progress* finished_;
   std::size_t used_bytes_ = 0;
   std::size_t held_bytes_ = 0; // Used or free.
-  std::size_t used_blocks_ = 0;
+  std::uint64_t allocations_ = 0;
+  std::uint64_t frees_ = 0;
   std::uint64_t last_ready_after_ = 0; // The latest of any block that was freed.
   block* spare_records_ = nullptr;
   std::vector<free_bins> size_classes_;
-  std::map<std::byte*, block*> regions_;  // The lowest block of each, which splits and merges keep.
-  std::map<std::byte*, block*> unmapped_; // By address.
+  std::map<std::byte*, run> runs_; // By their starts.
   std::deque<block> records_;
   tenant_map tenants_;
-  tenant_id* with_driver_;
 };
 
 } // namespace troupe::detail

@@ -13,28 +13,32 @@ bool heap::is_consistent() const {
 
   std::size_t used = 0;
   std::size_t held = 0;
-  std::size_t gaps = 0;
-  for (const auto& [base, lowest] : regions_) {
-    const block* below = nullptr;
-    for (const block* at = lowest; at != nullptr; below = std::exchange(at, at->above)) {
-      // Blocks tile their region, and two neighbours that are not in use have been merged.
-      const bool tiles = at->below == below && at->base == base && !at->memory.empty() &&
-                         at->memory.begin == (below != nullptr ? below->memory.end : base);
-      const bool merged = below == nullptr || at->state == block::used || at->state != below->state;
+  const block* last_edge = nullptr;
+  for (const auto& [begin, each] : runs_) {
+    // Runs of one region that touch have been joined.
+    if (last_edge != nullptr && last_edge->memory.end >= begin &&
+        (last_edge->memory.end > begin || last_edge->below->base == each.lowest->base))
+      return false;
 
-      // A free block is in a bin, and a gap is whole pages and is in the map of gaps.
-      const bool is_gap = at->state == block::unmapped;
-      const bool listed = (binned.erase(at) != 0) == (at->state == block::free) &&
-                          unmapped_.contains(at->memory.begin) == is_gap;
-      if (!tiles || !merged || !listed || at->size_class != lowest->size_class ||
-          at->memory.size() % (is_gap ? layout_.unit_bytes : granule) != 0)
+    const block* below = nullptr;
+    for (const block* at = each.lowest; at != nullptr; below = std::exchange(at, at->above)) {
+      // Blocks tile their run up to its edge, and free neighbours have been merged.
+      const bool tiles = at->below == below && at->memory.empty() == at->is_edge() &&
+                         at->is_edge() == (at == each.edge) &&
+                         at->memory.begin == (below != nullptr ? below->memory.end : begin);
+      const bool merged = below == nullptr || at->state != block::free || below->state != at->state;
+      const bool alike = at->is_edge() || (at->base == each.lowest->base &&
+                                           at->size_class == each.lowest->size_class);
+      if (!tiles || !merged || !alike || at->memory.size() % granule != 0 ||
+          (binned.erase(at) != 0) != (at->state == block::free))
         return false;
       used += at->state == block::used ? at->memory.size() : 0;
-      held += is_gap ? 0 : at->memory.size();
-      gaps += is_gap ? 1 : 0;
+      held += at->memory.size();
     }
+    if ((last_edge = below) != each.edge)
+      return false;
   }
-  return binned.empty() && gaps == unmapped_.size() && used == used_bytes_ && held == held_bytes_;
+  return binned.empty() && used == used_bytes_ && held == held_bytes_;
 }
 
 } // namespace troupe::detail

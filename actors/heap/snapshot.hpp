@@ -17,14 +17,15 @@ struct snapshot {
     std::size_t requested_bytes;
     block_info::state_type state;
     block_purpose purpose;
+    void* native_stream = nullptr; ///< Of the heap that has it.
   };
 
   /// One allocation of the driver's, or one run of mapped pages.
   struct segment {
-    const block_owner* heap;
+    const block_owner* heap; ///< The first that has a part of it.
+    const std::byte* base;
     bool for_small_blocks;
     std::vector<piece> pieces; ///< All of it, by address.
-    void* native_stream = nullptr;
   };
 
   std::vector<segment> segments;

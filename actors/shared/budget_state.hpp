@@ -26,6 +26,7 @@ public:
   budget_state(std::shared_ptr<budget_state> parent, std::size_t limit_bytes);
 
   [[nodiscard]] bool is_reservation() const noexcept { return parent != nullptr; }
+  [[nodiscard]] bool is_closed() const noexcept { return (word_ & closed) != 0; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return word_ & count_mask; }
 
   [[nodiscard]] bool try_charge(std::size_t bytes) noexcept;

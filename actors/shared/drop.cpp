@@ -53,8 +53,29 @@ void note_launched(block& dropped, command_id covering) {
     dropped.users.raise(covering);
 }
 
+/// Whether the program asked to see, or to gather, the return of its tasks' temporaries.
+bool is_watched(const block& dropped) noexcept {
+  const config& settings = dropped.owner->device.runtime.settings;
+  return dropped.purpose == block_purpose::work &&
+         (settings.before_release || settings.release_threshold.bytes_of(max_limit) != 0);
+}
+
+/// A task has no access to keep its own block by. So all that it does to one has been launched once
+/// it has dropped it, and a temporary is dropped only when it is done.
+void note_dropped_by_maker(block& dropped) noexcept {
+  const command_id maker{dropped.owner->timeline, std::exchange(dropped.born_in, 0)};
+  const bool by_maker = dropped.purpose == block_purpose::work ||
+                        (task_on(*maker.timeline->stream) != nullptr &&
+                         running_task->work.result->command.number == maker.number);
+  if (by_maker && !dropped.budget && !is_watched(dropped) &&
+      dropped.users.number_on(maker.timeline) == maker.number) {
+    dropped.users.lower(maker, 0);
+    note_launched(dropped, maker);
+  }
+}
+
 [[gnu::cold]] void record_drop(recorder& recording, const block& doomed) noexcept {
-  const block_owner* heap = doomed.asked_of();
+  const block_owner* heap = doomed.owner;
   const stream_state* last_user = nullptr;
   doomed.users.for_each([&](command_id user) {
     if (user.timeline != heap->timeline && &user.timeline->stream->device == &heap->device &&
@@ -87,12 +108,18 @@ void drop(block& dropped) noexcept {
   assert(dropped.host_uses.empty());
   if (auto* recorder = shared_heap::of(dropped).recorder)
     record_drop(*recorder, dropped);
-  if (dropped.budget)
+  if (dropped.budget) {
+    if (dropped.budget->is_reservation() && dropped.users.empty() &&
+        shared_heap::of(dropped).try_free_reserved(dropped))
+      return;
     dropped.budget->live_bytes.subtract(dropped.memory.size());
+  }
   if (!dropped.users.empty()) {
+    if (dropped.born_in != 0)
+      note_dropped_by_maker(dropped);
     dropped.writer.reset();
     dropped.by_wraps.clear();
-    const bool must_wait = dropped.purpose == block_purpose::work ||
+    const bool must_wait = is_watched(dropped) ||
                            (dropped.budget && !have_finished(dropped.users)) ||
                            !try_make_reusable(dropped);
     if (must_wait && defer(dropped))

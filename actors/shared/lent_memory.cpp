@@ -46,42 +46,22 @@ void lent_memory::count_loans() {
   keeps_all_live_ = device_.runtime.keeps_live_memory.is_set() && loans_.enter();
 }
 
-bool lent_memory::take_over(heap& closing, heap_layout layout) {
+void lent_memory::find_loans(const heap& closing) {
   if (starts_.empty() && !keeps_all_live_)
-    return false;
+    return;
   std::vector<snapshot::segment> runs;
   closing.describe(runs);
-  const memory_kind kind = closing.owner()->kind;
-  const auto form = layout.paged ? holding::pages : holding::segment;
-  std::vector<holding> lent;
-  std::vector<holding> spare;
-  for (const snapshot::segment& run : runs) {
-    const extent whole{run.pieces.front().memory.begin, run.pieces.back().memory.end};
-    const std::size_t unit = layout.paged ? layout.unit_bytes : whole.size();
-    const auto unit_at = [&](const std::byte* address) {
-      return whole.begin + static_cast<std::size_t>(address - whole.begin) / unit * unit;
-    };
-    std::byte* settled = whole.begin;
-    for (const snapshot::piece& each : run.pieces) {
-      if (!is_lent(each))
-        continue;
-      const extent under{std::max(unit_at(each.memory.begin), settled),
-                         unit_at(each.memory.end - 1) + unit};
-      spare.push_back({form, kind, {settled, under.begin}});
-      lent.push_back({form, kind, under});
-      settled = under.end;
-    }
-    spare.push_back({form, kind, {settled, whole.end}});
-  }
-  if (lent.empty())
-    return false;
+  for (const snapshot::segment& run : runs)
+    for (const snapshot::piece& each : run.pieces)
+      if (is_lent(each))
+        lent_.emplace(each.memory.end, each.memory.begin);
+}
 
-  for (const extent region : closing.abandon())
-    if (layout.paged)
-      lent.push_back({holding::addresses, kind, region});
-  kept_.insert(kept_.end(), lent.begin(), lent.end());
-  for (const holding& each : spare)
-    free(each);
+bool lent_memory::take_over(const holding& held) {
+  const auto first = lent_.upper_bound(held.memory.begin);
+  if (first == lent_.end() || first->second >= held.memory.end)
+    return false;
+  kept_.push_back(held);
   return true;
 }
 
@@ -99,13 +79,11 @@ bool lent_memory::is_lent(const snapshot::piece& part) const noexcept {
 
 void lent_memory::free(const holding& held) {
   const auto [form, kind, memory] = held;
-  if (memory.empty())
-    return;
   driver& gpu = *device_.driver;
   if (form == holding::addresses)
     return device_.gave_back(gpu.virtual_memory()->unreserve(memory.begin, memory.size()),
                              "addresses");
-  device_.gave_back(form == holding::pages
+  device_.gave_back(form == holding::mapping
                         ? gpu.virtual_memory()->unmap(memory.begin, memory.size())
                         : gpu.free(kind, memory.begin),
                     "memory");

@@ -6,18 +6,26 @@
 #include "devices/driver.hpp"
 
 #include <cstddef>
+#include <map>
 #include <vector>
 
 namespace troupe::detail {
 
 /// A device's memory that containers and other libraries know only by its address. Nothing can tell
-/// them of a shutdown, so that leaves the pages or segments under it, and the last return frees
+/// them of a shutdown, so that leaves the mappings or segments under it, and the last return frees
 /// those. Failing that, they go with the runtime's state, when nobody is left to return anything.
 ///
 /// Each loan is inside `loans_`, which the shutdown closes. Callers change `blocks_` only while the
 /// device admits them, and the device actor reads it only once it admits none.
 class lent_memory {
 public:
+  /// Something that the driver takes back in one call.
+  struct holding {
+    enum { segment, mapping, addresses } form;
+    memory_kind kind;
+    extent memory;
+  };
+
   explicit lent_memory(device_state& device) noexcept : device_(device) {}
   lent_memory(const lent_memory&) = delete;
   lent_memory& operator=(const lent_memory&) = delete;
@@ -37,19 +45,16 @@ public:
 
   void count_loans();
 
-  /// Empties a heap that has lent memory: frees what is not under a loan, and keeps the rest.
-  /// Returns false, and leaves it alone, if it has none.
-  [[nodiscard]] bool take_over(heap& closing, heap_layout layout);
+  /// Finds the blocks of one heap that are on loan.
+  void find_loans(const heap& closing);
+
+  /// Returns whether a loan lies on it. It is then this object's to free.
+  /// @pre Mappings come before the addresses that they lie in.
+  [[nodiscard]] bool take_over(const holding& held);
 
   void close() noexcept;
 
 private:
-  struct holding {
-    enum { segment, pages, addresses } form;
-    memory_kind kind;
-    extent memory;
-  };
-
   [[nodiscard]] bool is_lent(const snapshot::piece& part) const noexcept;
   void free(const holding& held);
   void free_kept() noexcept;
@@ -62,7 +67,8 @@ private:
   // The device actor's until `close`, and then the last borrower's.
   std::vector<std::byte*> starts_; // Sorted.
   bool keeps_all_live_ = false;
-  std::vector<holding> kept_; // Pages come before the addresses that they lie in.
+  std::map<std::byte*, std::byte*> lent_; // From the end of each block to its start.
+  std::vector<holding> kept_;
 };
 
 } // namespace troupe::detail

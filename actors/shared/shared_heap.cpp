@@ -29,7 +29,8 @@ void relax() noexcept {
 
 class shared_heap::loan {
 public:
-  explicit loan(shared_heap& slot) noexcept : slot_(slot.try_borrow() ? &slot : nullptr) {}
+  explicit loan(shared_heap& slot, bool for_reservation = false) noexcept
+      : slot_(slot.try_borrow(for_reservation) ? &slot : nullptr) {}
   loan(const loan&) = delete;
   loan& operator=(const loan&) = delete;
 
@@ -45,16 +46,17 @@ private:
 };
 
 shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule,
-                         detail::timeline* timeline, heap_layout layout, tenant_id* with_driver)
+                         detail::timeline* timeline, heap_layout layout)
     : block_owner(device, kind, rule, timeline), recorder(device.runtime.recorder.get()),
       word_(lends_heaps(device) ? 0 : recalled),
-      heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr, with_driver) {}
+      heap_(layout, this, timeline != nullptr ? &timeline->finished : nullptr) {}
 
 [[gnu::flatten]] block* shared_heap::try_allocate(std::size_t bytes, block_purpose purpose,
                                                   charge_target charged, std::size_t padding) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
-  const loan held{*this};
+  const loan held{*this, charged.budget != nullptr && charged.budget->is_reservation() &&
+                             charged.credit == nullptr};
   if (!held)
     return nullptr;
   take_returns();
@@ -85,6 +87,22 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
     device.runtime.orphan_dropped();
 }
 
+// The device actor hears of a reservation's end after it has closed, and then recalls the heap. So
+// it sees this block either as live in the reservation or as free, and no waiter needs word of it.
+[[gnu::flatten]] bool shared_heap::try_free_reserved(block& reusable) noexcept {
+  const std::size_t bytes = reusable.memory.size();
+  std::shared_ptr<budget_state> reservation;
+  const auto alive = device.runtime.shared_from_this();
+  if (const loan held{*this, /*for_reservation=*/true}; held && !reusable.budget->is_closed()) {
+    reservation = std::move(reusable.budget);
+    reservation->live_bytes.subtract(bytes);
+    take_back(reusable);
+  }
+  if (reservation)
+    reservation->refund(bytes);
+  return reservation != nullptr;
+}
+
 bool shared_heap::hand_back(block& reusable) noexcept {
   const auto pushed = returns_.push(reusable);
   if (pushed == return_list::push_result::notify)
@@ -113,22 +131,25 @@ heap* shared_heap::recall() noexcept {
 }
 
 void shared_heap::watch_returns() noexcept {
-  assert(word_ == recalled);
+  assert((word_ & ~reserved_only) == recalled);
   returns_.take_and_watch([this](block& returned) { take_returned(returned); });
 }
 
 void shared_heap::publish_recalled() noexcept {
   // Only the device actor changes the word from this value, so the heap is ours.
-  if (word_.load(std::memory_order_acquire) == recalled) {
+  if ((word_.load(std::memory_order_acquire) & ~reserved_only) == recalled) {
     publish();
     set_aside_bytes.set(set_aside_ ? heap_.held_bytes() : 0);
   }
 }
 
-void shared_heap::lend() noexcept {
+void shared_heap::lend(borrowers to) noexcept {
   publish_recalled();
-  if (lends_heaps(device))
-    word_.fetch_and(~recalled, std::memory_order_release);
+  if (!lends_heaps(device) || to == borrowers::nobody)
+    return;
+  if (to == borrowers::reservations)
+    word_.fetch_or(reserved_only, std::memory_order_relaxed);
+  word_.fetch_and(to == borrowers::anyone ? borrowed : ~recalled, std::memory_order_release);
 }
 
 void shared_heap::hand_out(block& allocated, block_purpose purpose) {
@@ -152,22 +173,24 @@ std::size_t shared_heap::close() noexcept {
   return heap_.used_blocks() - by_pointer_.size();
 }
 
-bool shared_heap::try_borrow() noexcept {
+bool shared_heap::try_borrow(bool for_reservation) noexcept {
+  const unsigned barred = for_reservation ? recalled : recalled | reserved_only;
   for (int left = tries; left > 0; --left, relax()) {
     unsigned word = word_.load(std::memory_order_relaxed);
-    if (word == 0 && word_.compare_exchange_weak(word, borrowed, std::memory_order_acquire))
-      return true;
-    if ((word & recalled) != 0)
+    if ((word & barred) != 0)
       break;
+    if ((word & borrowed) == 0 &&
+        word_.compare_exchange_weak(word, word | borrowed, std::memory_order_acquire))
+      return true;
   }
   return false;
 }
 
 void shared_heap::put_back() noexcept {
   publish();
-  unsigned word = borrowed;
-  if (word_.compare_exchange_strong(word, 0, std::memory_order_release))
-    return;
+  for (unsigned word = word_.load(std::memory_order_relaxed); (word & recalled) == 0;)
+    if (word_.compare_exchange_weak(word, word & ~borrowed, std::memory_order_release))
+      return;
 
   // A shutdown may be waiting for just this heap, and would not wait for the rest of the send.
   const auto alive = device.runtime.shared_from_this();
@@ -179,12 +202,6 @@ void shared_heap::take_back(block& reusable) noexcept {
   assert(word_ != 0); // Someone holds it.
   if (reusable.purpose == block_purpose::work)
     work_bytes_ -= reusable.memory.size();
-  if (reusable.requested_from != nullptr) {
-    const auto bytes = static_cast<std::ptrdiff_t>(reusable.memory.size());
-    static_cast<shared_heap*>(std::exchange(reusable.requested_from, nullptr))
-        ->borrowed_bytes.subtract(bytes);
-    borrowed_bytes.add(bytes);
-  }
   if (recorder != nullptr)
     recorder->add(event::returned{this, reusable.memory.begin});
   reusable.pending.clear();
@@ -204,6 +221,7 @@ void shared_heap::take_returns() noexcept {
 
 void shared_heap::publish() noexcept {
   used_bytes_.store(heap_.used_bytes(), std::memory_order_relaxed);
+  allocations_.store(heap_.allocations(), std::memory_order_relaxed);
 }
 
 } // namespace troupe::detail

@@ -15,6 +15,14 @@ namespace troupe::detail {
 
 class recorder;
 
+/// Who may borrow a heap.
+enum class borrowers {
+  anyone,
+  reservations, ///< Only to spend one, or to return its blocks. Neither changes what others can
+                ///< get.
+  nobody,
+};
+
 /// The one shortcut past the mailboxes: try, and otherwise delegate.
 ///
 /// The device actor owns every heap, but a round trip to it costs far more than an
@@ -23,14 +31,14 @@ class recorder;
 /// instead. Nobody waits for a borrower, not even the actor: it marks the slot as recalled, and the
 /// borrower then sends word when it has put the heap back.
 ///
-/// The slot is one word with two bits. A caller may only change it from zero to `borrowed`, and
-/// only the device actor sets or clears `recalled`. So at most one thread holds the heap, and it
-/// sees all that the last holder wrote. A block that is freed while the heap is held joins a list,
-/// which the next holder empties.
+/// The slot is one word with three bits. A caller may only set `borrowed`, while that and
+/// `recalled` are clear, and only the device actor changes `recalled` and `reserved_only`. So at
+/// most one thread holds the heap, and it sees all that the last holder wrote. A block that is
+/// freed while the heap is held joins a list, which the next holder empties.
 class shared_heap final : public block_owner {
 public:
   shared_heap(device_state& device, memory_kind kind, reuse_rule rule, detail::timeline* timeline,
-              heap_layout layout, tenant_id* with_driver = nullptr);
+              heap_layout layout);
 
   /// @pre The block came from a heap.
   static shared_heap& of(const block& piece) noexcept {
@@ -51,6 +59,10 @@ public:
   /// Cannot fail, and never waits. @pre `try_make_reusable` has agreed.
   void free(block& reusable) noexcept;
 
+  /// Frees and refunds a block that has no users, if the heap can be borrowed and the block's
+  /// reservation is still open. Otherwise returns false.
+  bool try_free_reserved(block& reusable) noexcept;
+
   /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.
   /// Returns false if the heap could not be borrowed.
   bool try_claim(void* pointer, block*& found) noexcept;
@@ -65,14 +77,14 @@ public:
   [[nodiscard]] std::size_t used_bytes() const noexcept {
     return used_bytes_;
   } ///< Live or dropped.
+  [[nodiscard]] std::uint64_t allocations() const noexcept { return allocations_; }
   [[nodiscard]] std::size_t dropped_bytes() const noexcept { return dropped_bytes_; }
   [[nodiscard]] std::size_t live_bytes() const noexcept {
     const std::size_t used = used_bytes_;
     return used - std::min(used, dropped_bytes());
   }
 
-  figure<std::size_t> set_aside_bytes;   ///< All that it has, while graphs may replay on it.
-  figure<std::ptrdiff_t> borrowed_bytes; ///< From other heaps, less what it has lent them.
+  figure<std::size_t> set_aside_bytes; ///< All that it has, while graphs may replay on it.
 
   // For the device actor.
 
@@ -86,7 +98,10 @@ public:
   void publish_recalled() noexcept;
 
   /// Publishes them and, if the shortcut is on, lends the heap again.
-  void lend() noexcept;
+  void lend(borrowers to = borrowers::anyone) noexcept;
+
+  /// Only that actor changes it, so it need not recall the heap.
+  [[nodiscard]] std::size_t held_bytes() const noexcept { return heap_.held_bytes(); }
 
   /// Whether graphs may replay on the free memory, which then serves nobody else.
   /// A change is published by the next `lend` of the recalled heap.
@@ -118,8 +133,9 @@ private:
 
   static constexpr unsigned borrowed = 1;
   static constexpr unsigned recalled = 2;
+  static constexpr unsigned reserved_only = 4;
 
-  bool try_borrow() noexcept;
+  bool try_borrow(bool for_reservation) noexcept;
   void put_back() noexcept;
   void take_returned(block& returned) noexcept;
   void take_returns() noexcept;
@@ -128,6 +144,7 @@ private:
   // Threads that do not hold the heap write to the list, so it has a cache line of its own.
   alignas(64) return_list returns_;
   alignas(64) std::atomic<std::size_t> used_bytes_{0};
+  std::atomic<std::uint64_t> allocations_{0};
   std::atomic<std::size_t> dropped_bytes_{0};
   std::atomic<unsigned> word_;
   heap heap_;

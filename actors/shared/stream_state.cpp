@@ -147,11 +147,7 @@ bool stream_state::try_stage(std::size_t bytes) noexcept {
 }
 
 std::size_t stream_state::held_bytes() const noexcept {
-  const auto of = [](const shared_heap& heap) {
-    return static_cast<std::ptrdiff_t>(heap.live_bytes()) + heap.borrowed_bytes.get();
-  };
-  const std::ptrdiff_t bytes = of(*buffers) + (scratch != buffers ? of(*scratch) : 0);
-  return static_cast<std::size_t>(std::max<std::ptrdiff_t>(bytes, 0));
+  return buffers->live_bytes() + (scratch != buffers ? scratch->live_bytes() : 0);
 }
 
 void stream_state::publish(const stream_resources& held) noexcept {

@@ -68,7 +68,7 @@ void recorder::allocated(const block& granted, thread_id asker) noexcept {
     return;
   if (granted.budget)
     add(event::charged{granted.budget.get(), granted.memory.begin}, {}, asker);
-  add(event::allocated{granted.asked_of(), granted.memory.begin, granted.requested_bytes,
+  add(event::allocated{granted.owner, granted.memory.begin, granted.requested_bytes,
                        granted.purpose},
       {}, asker);
 }

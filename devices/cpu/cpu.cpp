@@ -52,7 +52,8 @@ public:
     return checked(munmap(address, bytes) == 0, "munmap");
   }
 
-  status map(void* address, std::size_t bytes) override {
+  status map(void* address, std::size_t bytes, std::uint64_t& calls) override {
+    ++calls;
     return checked(mprotect(address, bytes, PROT_READ | PROT_WRITE) == 0, "mprotect");
   }
 

@@ -53,32 +53,42 @@ public:
     return TROUPE_RELEASE(cuMemAddressFree, std::bit_cast<CUdeviceptr>(address), bytes);
   }
 
-  // Each page is a mapping of its own, because CUDA unmaps only whole mappings.
-  status map(void* address, std::size_t bytes) override {
-    if (const status room = check_room(bytes); !room)
-      return room;
-    const auto start = std::bit_cast<CUdeviceptr>(address);
-    status result;
-    std::size_t mapped = 0;
-    while (mapped < bytes && (result = map_page(start + mapped)))
-      mapped += page_bytes();
+  // A GPU that shares the host's memory can have more to give than it reports as free.
+  status check_room(std::size_t bytes) override {
+    std::size_t free_bytes = 0;
+    std::size_t total_bytes = 0;
+    if (facts_.integrated || bytes < 32 * page_bytes())
+      return {};
+    const status asked = TROUPE_CALL(memory_info, &free_bytes, &total_bytes);
+    if (!asked || bytes <= free_bytes)
+      return asked;
+    return {status::out_of_memory, cudaErrorMemoryAllocation, api_.memory_info.name,
+            "too little is free"};
+  }
 
-    if (result)
-      result = share_pages(index_, address, bytes);
-    if (!result)
-      (void)unmap(address, mapped); // The first failure is the one to report.
-    return result;
+  // The handle is released at once: its pages live on until they are unmapped.
+  status map(void* address, std::size_t bytes, std::uint64_t& calls) override {
+    CUmemGenericAllocationHandle handle = 0;
+    if (const status made = create_pages(handle, bytes, calls); !made)
+      return made;
+    calls += 2;
+    const status mapped =
+        TROUPE_CALL(cuMemMap, std::bit_cast<CUdeviceptr>(address), bytes, 0, handle, 0);
+    (void)TROUPE_CALL(cuMemRelease, handle); // Fails only with the context, as the next call will.
+    if (!mapped)
+      return mapped;
+
+    ++calls;
+    const status opened = share_pages(index_, address, bytes);
+    if (!opened) {
+      ++calls;
+      (void)unmap(address, bytes); // The first failure is the one to report.
+    }
+    return opened;
   }
 
   status unmap(void* address, std::size_t bytes) override {
-    const auto start = std::bit_cast<CUdeviceptr>(address);
-    status first_failure;
-    for (std::size_t offset = 0; offset < bytes; offset += page_bytes()) {
-      const status result = TROUPE_RELEASE(cuMemUnmap, start + offset, page_bytes());
-      if (first_failure)
-        first_failure = result;
-    }
-    return first_failure;
+    return TROUPE_RELEASE(cuMemUnmap, std::bit_cast<CUdeviceptr>(address), bytes);
   }
 
   status keep_in_cache(native_stream stream, void* address, std::size_t bytes,
@@ -131,37 +141,16 @@ private:
                : TROUPE_CALL(cuStreamGetCtx, stream, &context);
   }
 
-  /// Spares a large request that cannot fit from first taking every free page, one by one. A GPU
-  /// that shares the host's memory can have more to give than it reports as free.
-  status check_room(std::size_t bytes) {
-    std::size_t free_bytes = 0;
-    std::size_t total_bytes = 0;
-    if (facts_.integrated || bytes < 32 * page_bytes())
-      return {};
-    const status asked = TROUPE_CALL(memory_info, &free_bytes, &total_bytes);
-    if (!asked || bytes <= free_bytes)
-      return asked;
-    return {status::out_of_memory, cudaErrorMemoryAllocation, api_.memory_info.name,
-            "too little is free"};
-  }
-
-  /// Releases the handle at once: the page lives on until it is unmapped.
-  status map_page(CUdeviceptr address) {
-    CUmemGenericAllocationHandle handle = 0;
-    if (const status made = create_page(handle); !made)
-      return made;
-    const status mapped = TROUPE_CALL(cuMemMap, address, page_bytes(), 0, handle, 0);
-    (void)TROUPE_CALL(cuMemRelease, handle); // Fails only with the context, as the next call will.
-    return mapped;
-  }
-
   /// A driver may refuse what its attributes promise, as under some hypervisors.
-  status create_page(CUmemGenericAllocationHandle& handle) {
-    const status made = TROUPE_CALL(cuMemCreate, &handle, page_bytes(), page_kind_, 0);
+  status create_pages(CUmemGenericAllocationHandle& handle, std::size_t bytes,
+                      std::uint64_t& calls) {
+    ++calls;
+    const status made = TROUPE_CALL(cuMemCreate, &handle, bytes, page_kind_, 0);
     if (page_kind_ == &facts_.page ||
         (made.code != status::unsupported && made.code != status::failed))
       return made;
-    const status plain = TROUPE_CALL(cuMemCreate, &handle, page_bytes(), &facts_.page, 0);
+    ++calls;
+    const status plain = TROUPE_CALL(cuMemCreate, &handle, bytes, &facts_.page, 0);
     if (plain)
       page_kind_ = &facts_.page;
     return plain;

@@ -19,8 +19,8 @@ struct memory_stats {
   std::size_t promised_bytes = 0;      ///< What reservations have set aside and not spent.
   std::size_t waiters = 0;             ///< Requests that are waiting for memory or for a budget.
 
-  /// Requests to take or return a segment, an address range or a run of pages. CUDA makes a few
-  /// calls for each page of a run.
+  /// Calls to the driver that take or return memory or addresses. CUDA needs four to map some
+  /// pages, and one to unmap them.
   std::uint64_t driver_calls = 0;
 };
 

@@ -161,7 +161,7 @@ std::vector<block_info> device::blocks() const {
                      .state = each.state,
                      .segment = segment.pieces.front().memory.begin,
                      .for_small_blocks = segment.for_small_blocks,
-                     .native_stream = segment.native_stream});
+                     .native_stream = each.native_stream});
   std::ranges::sort(all, {}, &block_info::address);
   return all;
 }

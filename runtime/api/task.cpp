@@ -23,8 +23,12 @@ buffer allocate_for(task_state& task, std::size_t bytes, detail::allocation_opti
 /// Keeps the memory from its heap until the device is done with the task. On the CPU the work
 /// ends with the body, and a graph's memory stays in its pool.
 void keep_for_task(const task_state& task, const buffer& used) {
-  if (task.capture == nullptr && task.stream.device.driver->traits().asynchronous)
-    handle_access::block_of(used)->users.raise(task.work.result->command);
+  if (task.capture != nullptr || !task.stream.device.driver->traits().asynchronous)
+    return;
+  detail::block& kept = *handle_access::block_of(used);
+  kept.users.raise(task.work.result->command);
+  if (kept.purpose == detail::block_purpose::work)
+    kept.born_in = task.work.result->command.number;
 }
 
 /// Notes which other resources the new one asks for, since it may keep pointers to them.

@@ -173,6 +173,8 @@ void note_written_by(const task_state& task, block& allocated) {
   allocated.users.raise(task.work.result->command);
   allocated.writes.raise(task.work.result->command);
   allocated.writer = task.work.result;
+  if (allocated.owner == task.stream.scratch)
+    allocated.born_in = task.work.result->command.number;
 }
 
 buffer allocate_buffer(stream_state& stream, std::size_t bytes, budget_state* budget) {

@@ -205,10 +205,10 @@ TEST_P(conformance, an_access_that_has_outlived_its_buffer_is_refused) {
 }
 
 TEST_P(conformance, an_access_that_has_outlived_its_runtime_is_refused) {
-  const access stale = [] {
+  const auto stale = [] {
     const runtime other;
     buffer data = other.device("cpu").allocate(kib);
-    return access{overwrite(data)};
+    return overwrite(data);
   }();
   const runtime next; // It may lie where the other did.
   const buffer data = next.device("cpu").allocate(kib);

@@ -31,8 +31,7 @@ TEST_P(conformance, trim_leaves_little_more_than_the_live_bytes) {
 }
 
 TEST_P(conformance, trimming_a_stream_leaves_the_others_their_caches) {
-  (void)s1.allocate(4 * mib);
-  (void)s2.allocate(6 * mib);
+  (void)std::array{s1.allocate(4 * mib), s2.allocate(6 * mib)};
   EXPECT_EQ(s1.trim().get(), 4 * mib);
   EXPECT_EQ(dev.stats().cached_bytes, 6 * mib);
   EXPECT_EQ(s1.trim().get(), 0U);

@@ -37,7 +37,7 @@ TEST_F(cuda_backend, a_full_device_is_out_of_memory_with_the_drivers_words) {
 }
 
 TEST_F(cuda_backend, other_refusals_are_kept_apart_from_out_of_memory) {
-  const device gpu = open();
+  const device gpu = open("cuda:0", {.limit = 512 * mib}); // So that it maps page by page.
   sim::fail_call("cuMemMap", cudaErrorInvalidValue, 1);
   EXPECT_ERROR(gpu.default_stream().try_allocate(8 * mib), driver_failed, "cuMemMap");
   sim::fail_call("cudaStreamCreateWithPriority", cudaErrorInvalidValue);

@@ -72,9 +72,9 @@ TEST_F(peers, pages_are_fit_for_rdma_and_export_unless_the_driver_has_no_such_pa
   for (const auto pages : {sim::settings::offered, sim::settings::absent, sim::settings::refused}) {
     reset_simulator({.shareable_pages = pages});
     start();
-    EXPECT_EQ(first.allocate(8 * mib).size(), 8 * mib);
+    (void)std::array{first.allocate(4 * mib), first.allocate(4 * mib)};
     EXPECT_EQ(sim::in_use(0).shareable_bytes, pages == sim::settings::offered ? 8 * mib : 0);
-    EXPECT_EQ(sim::calls("cuMemCreate"), pages == sim::settings::refused ? 5U : 4U);
+    EXPECT_EQ(sim::calls("cuMemCreate"), pages == sim::settings::refused ? 3U : 2U);
     rt.reset();
     expect_simulator_clean();
   }

@@ -11,7 +11,7 @@ namespace {
 
 TEST(refused_free, a_page_that_stays_mapped_stays_reserved) {
   reset_simulator({});
-  runtime rt{{.log_level = log_level::off}};
+  runtime rt{{.limit = 512 * mib, .log_level = log_level::off}}; // So that it maps page by page.
   const device gpu = rt.device("cuda:0");
   const stream s = gpu.make_stream();
   const buffer staying = s.allocate(2 * mib);

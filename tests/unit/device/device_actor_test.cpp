@@ -50,11 +50,13 @@ TEST_F(device_actor_test, it_grows_a_heap_and_then_lends_it) {
   EXPECT_TRUE(device_mail.empty());
 }
 
-TEST_F(device_actor_test, at_the_limit_it_moves_idle_pages_between_heaps) {
+TEST_F(device_actor_test, idle_ranges_move_between_heaps_with_no_call_to_the_driver) {
   stepped_stream& one = open();
   stepped_stream& other = open();
   drop(allocate(one, 4 * page));
+  const std::uint64_t calls = device.main_memory.snapshot().driver_calls;
   block& moved = allocate(other, 3 * page);
+  EXPECT_EQ(device.main_memory.snapshot().driver_calls, calls);
   EXPECT_EQ(moved.owner, other.state.buffers);
   EXPECT_EQ(device.main_memory.reserved_bytes(), 4 * page);
   drop(moved);

@@ -12,7 +12,7 @@ namespace {
 struct bench {
   explicit bench(bool shortcut)
       : runtime(std::make_shared<runtime_state>(config{.shortcut = shortcut})) {
-    slot.recall()->add_region({memory.data(), memory.data() + memory.size()}, granule);
+    slot.recall()->add({{memory.data(), memory.data() + memory.size()}, memory.data(), 0});
     slot.lend();
   }
 
@@ -66,6 +66,33 @@ TEST(shared_heap_test, a_watched_heap_sends_one_message_for_any_number_of_return
   on.slot.free(*taken[2]);
   EXPECT_EQ(messages, 1);
   EXPECT_EQ(on.slot.recall()->used_bytes(), 0U);
+}
+
+TEST(shared_heap_test, one_that_is_lent_to_reservations_serves_nobody_else) {
+  bench on{true};
+  const auto tenant = std::make_shared<budget_state>(on.device, "tenant", 4096);
+  const auto reservation = std::make_shared<budget_state>(tenant, 1024);
+  ASSERT_TRUE(tenant->try_charge(1024));
+  block* plain = on.slot.try_allocate(granule, block_purpose::buffer);
+  on.slot.recall();
+  on.slot.lend(borrowers::reservations);
+
+  EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer), nullptr);
+  EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer, {tenant.get()}), nullptr);
+  const auto spend = [&] {
+    return on.slot.try_allocate(granule, block_purpose::buffer, {reservation.get()});
+  };
+  const std::array spent{spend(), spend()};
+  ASSERT_NE(spent[1], nullptr);
+  on.slot.release(*spent[0]);
+  EXPECT_EQ(on.slot.dropped_bytes(), 0U);
+  EXPECT_EQ(reservation->used_bytes(), granule);
+
+  // These two may help a waiter, so they go by the list that the device actor watches.
+  on.slot.release(*plain);
+  reservation->close();
+  on.slot.release(*spent[1]);
+  EXPECT_EQ(on.slot.dropped_bytes(), 2 * granule);
 }
 
 TEST(shared_heap_test, nothing_is_lent_with_the_shortcut_off) {
