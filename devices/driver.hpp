@@ -56,7 +56,10 @@ public:
   /// Makes the device current on one of the runtime's threads, whose calls then disturb no capture.
   virtual status activate() = 0;
 
-  /// Does the same on a caller's thread, and undoes it. `former` is for the driver's own use.
+  /// Does only what it takes to make it current there again, after a task.
+  virtual status reactivate() { return activate(); }
+
+  /// Does as `activate` on a caller's thread, and undoes it. `former` is for the driver's own use.
   virtual status enter(int& /*former*/) { return {}; }
   virtual void leave(int /*former*/) noexcept {}
 

@@ -67,14 +67,17 @@ stream_state& stream_table::adopt(native_stream native, bool transient) {
 
   // Its last user may have gone with commands still queued. Those come first, and they already
   // follow all earlier users' commands.
-  std::vector<command_id> earlier;
+  command_ptr barrier;
   stream_state*& last = last_adopted_[facts.native];
-  if (last != nullptr && may_be_same(last->facts, facts))
-    earlier.push_back({&last->timeline, last->timeline.submitted()});
+  if (last != nullptr && may_be_same(last->facts, facts)) {
+    barrier = make_command();
+    barrier->name = "wait";
+    barrier->waits.push_back({&last->timeline, last->timeline.submitted()});
+  }
   stream_state& adopted = start(facts, false, fmt::format("adopted {}", facts.native));
   last = &adopted;
-  if (!earlier.empty())
-    adopted.note_work(adopted.submit_empty(std::move(earlier)), /*is_barrier=*/true);
+  if (barrier && adopted.try_number(*barrier, timeline::any_backlog, /*is_barrier=*/true))
+    adopted.send(std::move(barrier));
   return adopted;
 }
 

@@ -12,8 +12,8 @@
 
 namespace troupe::detail {
 
-/// Starts the actor for a stream.
-using stream_starter = std::function<std::shared_ptr<address<stream_message>>(stream_state&)>;
+/// Makes the mail for a new stream, which starts its actor when a command needs that.
+using stream_starter = std::function<std::shared_ptr<stream_mail>(stream_state&)>;
 
 /// A device's streams, from opening to closed. The device actor's.
 class stream_table {

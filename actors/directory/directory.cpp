@@ -137,7 +137,7 @@ void directory::start_actors(device_state& device) {
   auto release =
       actors.spawn<release_message>("troupe-release", std::make_unique<release_actor>(device));
   device.actor.open(actors.spawn<device_message>(
-      "troupe-device", std::make_unique<device_actor>(device, stream_actor::spawn)));
+      "troupe-device", std::make_unique<device_actor>(device, stream_actor::make_mail)));
   device.release.open(std::move(release));
   device.reaper.open(std::move(reaper));
 }

@@ -8,12 +8,34 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
+
+#include <csignal>
 
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
 #endif
 
 namespace troupe::detail {
+
+/// What a thread would otherwise inherit from whichever caller happened to start it.
+struct thread_setup {
+  thread_setup() noexcept {
+    pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+    knows_processors = sched_getaffinity(0, sizeof processors, &processors) == 0;
+  }
+
+  void apply() const noexcept {
+    pthread_sigmask(SIG_SETMASK, &blocked, nullptr);
+    if (knows_processors)
+      sched_setaffinity(0, sizeof processors, &processors);
+  }
+
+  sigset_t blocked{};
+  cpu_set_t processors{};
+  bool knows_processors = false;
+};
+
 namespace {
 
 // A packaged CAF is not built for ThreadSanitizer, so these two tell it what a mailbox orders.
@@ -94,9 +116,9 @@ template <class Message>
 class hosted_actor final : public detached_actor<typename handle<Message>::base> {
 public:
   hosted_actor(caf::actor_config& settings, const char* name, const logger* log,
-               receiver<Message>* logic, actor_count running)
+               const thread_setup* setup, receiver<Message>* logic, actor_count running)
       : detached_actor<typename handle<Message>::base>(settings), name_(name), log_(*log),
-        offered_(logic), running_(std::move(running)) {}
+        setup_(*setup), offered_(logic), running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
 
@@ -104,6 +126,7 @@ public:
     if (!logic_) { // This is called again if there is no memory for the behaviour.
       logic_.reset(offered_);
       this_thread_role = thread_role::actor;
+      setup_.apply();
       pthread_setname_np(pthread_self(), name_);
       supervise([this] { logic_->start(); });
     }
@@ -146,6 +169,7 @@ private:
 
   const char* name_;
   const logger& log_;
+  const thread_setup& setup_;
   receiver<Message>* offered_; // It stays the spawner's if the thread cannot start.
   std::unique_ptr<receiver<Message>> logic_;
   actor_count running_;
@@ -195,7 +219,8 @@ error thread_refused(const char* name, const std::system_error& why) {
 } // namespace
 
 actor_host::actor_host(const logger& log, caf::actor_system* hosts) try
-    : log_(log), own_(hosts == nullptr ? std::make_unique<private_system>() : nullptr),
+    : log_(log), setup_(std::make_unique<thread_setup>()),
+      own_(hosts == nullptr ? std::make_unique<private_system>() : nullptr),
       system_(hosts == nullptr ? own_->get() : *hosts) {
 } catch (const std::system_error& why) {
   throw thread_refused("troupe-timer", why);
@@ -215,7 +240,7 @@ std::unique_ptr<receiver<Message>> actor_host::spawn(const char* name,
     unshared.emplace();
   try {
     made->actor = system_.spawn<hosted_actor<Message>, caf::detached + caf::hidden>(
-        name, &log_, logic.get(), running_);
+        name, &log_, setup_.get(), logic.get(), running_);
   } catch (const std::system_error& why) {
     throw thread_refused(name, why);
   }

@@ -14,6 +14,7 @@ class actor_system;
 namespace troupe::detail {
 
 class private_system;
+struct thread_setup;
 
 /// The CAF actor system, behind an interface that keeps CAF's headers out of the other actors.
 class actor_host {
@@ -28,7 +29,8 @@ public:
   /// Starts a typed actor, on a thread of its own, that feeds `logic` with the messages given to
   /// the mailbox returned. Destroying the mailbox stops the actor, which then destroys `logic`.
   /// `Message` is one of the protocols in messages.hpp. Throws `out_of_memory` if the system has no
-  /// thread to give.
+  /// thread to give. Whichever thread calls, the new one gets the processors and the signal mask of
+  /// the thread that made this host.
   template <class Message>
   std::unique_ptr<receiver<Message>> spawn(const char* name,
                                            std::unique_ptr<receiver<Message>> logic);
@@ -39,6 +41,7 @@ public:
 
 private:
   const logger& log_;
+  std::unique_ptr<const thread_setup> setup_;
   std::unique_ptr<private_system> own_;
   caf::actor_system& system_;
   timer timer_;

@@ -14,9 +14,9 @@ namespace troupe::detail {
 /// The events of one stream's unfinished commands, published so that other streams can wait for
 /// them without asking the stream's actor.
 ///
-/// Only that actor writes a slot, before it counts the command as issued, and it overwrites the
-/// slot only once the command has finished. It records an event anew only while no other actor is
-/// between reading a slot and handing that event to the driver.
+/// Only the holder of the stream's turn writes a slot, before it counts the command as issued, and
+/// it overwrites the slot only once the command has finished. It records an event anew only while
+/// no other thread is between reading a slot and handing that event to the driver.
 class event_ring {
 public:
   /// The most commands that may be issued and unfinished.
@@ -24,11 +24,11 @@ public:
 
   explicit event_ring(const progress& finished) : finished_(finished) {}
 
-  /// Records an event after command `number`, and then publishes it. For the stream's actor.
+  /// Records an event after command `number`, and then publishes it. For the turn's holder.
   /// If that fails, `event` is null.
   status record(driver& gpu, native_stream stream, std::uint64_t number, native_event& event);
 
-  /// Publishes that command `number` has no event. For the stream's actor.
+  /// Publishes that command `number` has no event. For the turn's holder.
   void skip(std::uint64_t number) noexcept {
     recording_ = number;
     published_[number % capacity] = nullptr;
@@ -37,7 +37,7 @@ public:
   /// The first command whose event is sure to come after all that is on the stream now.
   [[nodiscard]] std::uint64_t next_to_record() const noexcept { return recording_ + 1; }
 
-  /// Orders `follower` after command `number`. For any actor. @pre The command is issued.
+  /// Orders `follower` after command `number`. For any thread. @pre The command is issued.
   status order_after(driver& gpu, native_stream follower, std::uint64_t number);
 
   /// Gives up its events, to be destroyed. @pre Every stream of the runtime has closed.

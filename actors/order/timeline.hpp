@@ -16,15 +16,17 @@ namespace troupe::detail {
 /// from a drained stream to a new one with its numbering intact, so a command's id never goes
 /// stale.
 ///
-/// Callers raise `submitted` by taking tickets, the stream's actor raises `issued`, and its watcher
-/// raises `finished`. Any thread may read them. Each only rises, and none passes the one before
-/// it, so what a reader has once seen of a command stays true.
+/// Callers raise `submitted` by taking tickets, whoever has the stream's turn raises `issued`, and
+/// a watcher raises `finished`. Any thread may read them. Each only rises, and none passes the one
+/// before it, so what a reader has once seen of a command stays true.
 class timeline {
 public:
   struct ticket {
     enum { granted, full, closed } verdict;
     std::uint64_t number;
   };
+
+  static constexpr std::size_t any_backlog = UINT32_MAX;
 
   /// Timelines with the same `event_domain`, if they have one, can wait for each other's events.
   explicit timeline(stream_state* stream, std::optional<place> event_domain = {})
@@ -33,16 +35,28 @@ public:
   /// Numbers a command, which must then be sent.
   ticket take_ticket(std::size_t max_backlog) noexcept;
 
-  [[nodiscard]] std::uint64_t submitted() const noexcept { return tickets_.load() & ~closed_bit; }
+  /// Takes that very ticket, unless it is taken or the timeline has closed.
+  [[nodiscard]] bool take_ticket_number(std::uint64_t number) noexcept {
+    std::uint64_t last = number - 1;
+    return tickets_ == last && tickets_.compare_exchange_strong(last, number);
+  }
+
+  [[nodiscard]] std::uint64_t submitted() const noexcept { return tickets_.load() & number_mask; }
 
   /// Refuses further tickets, and returns the last number.
-  std::uint64_t close() noexcept { return tickets_.fetch_or(closed_bit) & ~closed_bit; }
+  std::uint64_t close() noexcept { return tickets_.fetch_or(closed_bit) & number_mask; }
   [[nodiscard]] bool is_closed() const noexcept { return (tickets_ & closed_bit) != 0; }
+
+  /// True for only one caller in each generation, and only if it has closed after command `last`.
+  [[nodiscard]] bool retire_after(std::uint64_t last) noexcept {
+    std::uint64_t closed = last | closed_bit;
+    return tickets_ == closed && tickets_.compare_exchange_strong(closed, closed | retired_bit);
+  }
 
   /// Passes it on to the next stream. For the device actor.
   void reopen() noexcept {
     ++generation_;
-    tickets_.fetch_and(~closed_bit);
+    tickets_.fetch_and(number_mask);
   }
 
   /// How many streams have had it.
@@ -70,6 +84,8 @@ public:
 
 private:
   static constexpr std::uint64_t closed_bit = std::uint64_t{1} << 63;
+  static constexpr std::uint64_t retired_bit = std::uint64_t{1} << 62;
+  static constexpr std::uint64_t number_mask = retired_bit - 1;
 
   alignas(64) std::optional<place> event_domain_;
   std::atomic<std::uint32_t> generation_{0};
@@ -88,8 +104,8 @@ inline bool have_finished(const vector_clock& commands) noexcept {
   return all;
 }
 
-/// Blocks until `counter` has reached `number`. For a task's body or a watcher, not for an actor
-/// that others ask.
+/// Blocks until `counter` has reached `number`. For a task's body or a blocking call, not for an
+/// actor that others ask.
 void await(progress& counter, std::uint64_t number) noexcept;
 
 /// Runs `reaction` once all of `commands` have finished, as `progress::when` does.

@@ -1,30 +1,24 @@
 #pragma once
 
-// What a stream actor and its watcher are told.
+// What a stream actor and a watcher are told. The work itself is in their lists.
 
 #include "actors/protocol/command.hpp"
-#include "devices/driver.hpp"
 
-#include <cstdint>
 #include <variant>
 
 namespace troupe::detail {
 
-/// What the head of the queue was parked on has happened.
+/// The stream's inbox is no longer empty.
+struct commands_queued {};
+
+/// What the head of the queue was parked on may have happened.
 struct dependency_ready {};
 
-/// No command will come after `last`.
-struct finish_stream {
-  std::uint64_t last;
-};
+using stream_message = std::variant<commands_queued, dependency_ready>;
 
-using stream_message = std::variant<command, dependency_ready, finish_stream>;
+/// The device's pool has work for a watcher.
+struct chores_posted {};
 
-struct watch_command {
-  command issued;
-  native_event event; ///< Null if there is nothing to wait for.
-};
-
-using watcher_message = std::variant<watch_command, job>;
+using watcher_message = chores_posted;
 
 } // namespace troupe::detail

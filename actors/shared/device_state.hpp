@@ -108,6 +108,7 @@ struct device_state {
   address<device_message> actor;
   address<release_message> release;
   address<reaper_message> reaper;
+  watcher_pool watchers{*this};
 
   // Each of these is safe for any thread.
 

@@ -1,9 +1,8 @@
 #include "actors/shared/stream_state.hpp"
 
-#include "actors/shared/device_state.hpp"
+#include "actors/shared/runtime_state.hpp"
 
 #include <cassert>
-#include <limits>
 
 namespace troupe::detail {
 namespace {
@@ -19,13 +18,14 @@ std::optional<place> event_domain_of(const device_state& device) noexcept {
 
 stream_state::stream_state(device_state& device, std::size_t index)
     : device(device), index(index), timeline(this, event_domain_of(device)) {
-  timeline.close(); // Others can find this place before it has an actor.
+  (void)timeline.retire_after(timeline.close()); // Others can find this place before it opens.
 }
 
-void stream_state::open(std::shared_ptr<address<stream_message>> new_actor, bool paused) noexcept {
+void stream_state::open(std::shared_ptr<stream_mail> new_mail, bool paused) noexcept {
   assert(handle_count() == 0 && timeline.finished.reached(timeline.submitted()));
-  actor = std::move(new_actor);
+  mail = std::move(new_mail);
   native_ = facts.native;
+  adopted_ = !owned;
   host_launches_ = !owned;
   transient_after_ = UINT64_MAX;
   issue_limit_ = paused ? timeline.submitted() : UINT64_MAX;
@@ -63,7 +63,7 @@ void stream_state::release_loan() noexcept {
   }
 }
 
-// Zero first: any command that the actor took up before then is among those submitted by now.
+// Zero first: any command whose turn began before then is among those submitted by now.
 std::uint64_t stream_state::become_transient() noexcept {
   if (std::uint64_t never = UINT64_MAX; transient_after_.compare_exchange_strong(never, 0))
     transient_after_ = timeline.submitted();
@@ -71,22 +71,33 @@ std::uint64_t stream_state::become_transient() noexcept {
 }
 
 std::uint64_t stream_state::close() noexcept {
-  // A copy, since the next generation may begin before `send` returns.
-  const auto closing = actor;
+  // A copy, since the next generation may begin once this one has closed.
+  const auto closing = mail;
   if (has_host_launches())
     fence(); // Its last: later fences of this generation answer with it.
   const std::uint64_t last = timeline.close();
-  closing->send(finish_stream{last});
+  closing->wake();
+  issuer.offer_fence();
+  issuer.retire_if_done();
   return last;
 }
 
+// It cannot be refused, but none is added while one is queued, so they stay bounded.
 std::uint64_t stream_state::fence() noexcept {
-  if (const std::uint64_t next = timeline.events.next_to_record(); next <= timeline.submitted())
-    return next;
+  const std::uint64_t number = timeline.events.next_to_record();
+  if (!timeline.take_ticket_number(number))
+    return std::min(number, timeline.submitted());
+  if (device.runtime.settings.shortcut)
+    issuer.open_fence(number);
+  else
+    send(make_fence(number));
+  return number;
+}
 
-  // It cannot be refused, but none is added while one is queued, so they stay bounded.
-  const std::uint64_t number = submit_empty({});
-  return number != 0 ? number : timeline.submitted();
+command_ptr stream_state::make_fence(std::uint64_t number) noexcept {
+  command_ptr made = nofail(make_command);
+  made->result->command = {&timeline, number};
+  return made;
 }
 
 // The number first: if a handle is still out after that, the closing fence is yet to be taken.
@@ -103,39 +114,46 @@ bool stream_state::is_capturing() const {
   return !is_transient() && device.driver->is_capturing(facts.native);
 }
 
-std::uint64_t stream_state::submit_empty(std::vector<command_id> waits) noexcept {
-  const timeline::ticket ticket = timeline.take_ticket(std::numeric_limits<std::uint32_t>::max());
-  if (ticket.verdict != timeline::ticket::granted)
-    return 0;
-  command empty{nofail([] { return std::make_shared<outcome>(); }), std::move(waits), {}, {}};
-  empty.result->command = {&timeline, ticket.number};
-  const auto own = actor;
-  own->send(std::move(empty));
-  return ticket.number;
-}
-
 command_id stream_state::work_so_far() noexcept {
   if (has_host_launches())
     fence();
   return {&timeline, timeline.submitted()};
 }
 
-void stream_state::note_work(std::uint64_t number, bool is_barrier) noexcept {
-  last_work_.raise_to(number);
+bool stream_state::try_number(command& work, std::size_t max_backlog, bool is_barrier) {
+  const timeline::ticket ticket = timeline.take_ticket(max_backlog);
+  if (ticket.verdict == timeline::ticket::closed)
+    throw shut_down_error();
+  if (ticket.verdict == timeline::ticket::full)
+    return false;
+  work.result->command = {&timeline, ticket.number};
+  last_work_.raise_to(ticket.number);
   if (is_barrier)
-    last_barrier_.raise_to(number);
+    last_barrier_.raise_to(ticket.number);
+  device.runtime.record(event::submitted{work.result->command}, work.name);
+  return true;
 }
 
-// Zero first: any command that the actor took up before then is among those submitted by now.
+void stream_state::send(command_ptr work) const noexcept {
+  const auto own = mail; // A copy, since the next generation may begin before this returns.
+  own->send(std::move(work));
+}
+
+// Zero first: any command whose turn began before then is among those submitted by now.
 void stream_state::pause_issue() noexcept {
   issue_limit_ = 0;
   issue_limit_ = timeline.submitted();
-  actor->send(dependency_ready{});
+  wake();
 }
 
 void stream_state::resume_issue() noexcept {
   issue_limit_ = UINT64_MAX;
-  actor->send(dependency_ready{});
+  wake();
+}
+
+void stream_state::wake() noexcept {
+  mail->wake();
+  issuer.offer_fence();
 }
 
 bool stream_state::try_stage(std::size_t bytes) noexcept {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "actors/mail/address.hpp"
 #include "actors/order/timeline.hpp"
-#include "actors/protocol/to_stream.hpp"
 #include "actors/shared/fast_slot.hpp"
+#include "actors/shared/issuer.hpp"
 #include "actors/shared/shared_heap.hpp"
-#include "actors/shared/task_state.hpp"
+#include "actors/shared/stream_mail.hpp"
 #include "actors/shared/unread_failures.hpp"
+#include "actors/shared/watch_list.hpp"
 #include "actors/sync/figure.hpp"
 
 #include <atomic>
@@ -27,7 +27,7 @@ struct stream_state {
   detail::timeline timeline;
   shared_heap* buffers = nullptr;
   shared_heap* scratch = nullptr; ///< For temporaries, and for memory that is freed by pointer.
-  std::shared_ptr<address<stream_message>> actor;
+  std::shared_ptr<stream_mail> mail;
   stream_facts facts;
   bool owned = true; ///< Whether troupe made the native stream, and so destroys it.
   std::string label;
@@ -37,7 +37,7 @@ struct stream_state {
   // has closed, or count towards its successor. A handle keeps the fields above as they are.
 
   /// Begins a generation with one handle. For the device actor.
-  void open(std::shared_ptr<address<stream_message>> new_actor, bool paused) noexcept;
+  void open(std::shared_ptr<stream_mail> new_mail, bool paused) noexcept;
 
   [[nodiscard]] std::uint32_t generation() const noexcept { return timeline.generation(); }
   [[nodiscard]] std::size_t handle_count() const noexcept { return handles_ & count_mask; }
@@ -61,7 +61,12 @@ struct stream_state {
   }
   void note_adopted_again() noexcept { transient_after_ = UINT64_MAX; }
 
-  /// Refuses new commands, and lets the actor stop once it has issued the rest. Returns the last.
+  /// Whether it is adopted, and its owner holds no handle any more. For any thread.
+  [[nodiscard]] bool is_leaving_host() const noexcept {
+    return adopted_ && (timeline.is_closed() || transient_after_ != UINT64_MAX);
+  }
+
+  /// Refuses new commands, and lets go of the stream once the rest are issued. Returns the last.
   std::uint64_t close() noexcept;
 
   /// Whether the host is capturing on it, as far as may be asked. @pre The device is current.
@@ -81,6 +86,7 @@ struct stream_state {
 
   /// The number of a command that finishes after all that the host has launched on the stream so
   /// far. It submits an empty one unless some other will do. For any thread, even with no handle.
+  /// It never waits, and makes no driver call.
   std::uint64_t fence() noexcept;
 
   /// Gives the number that `fence` would, and submits nothing. Whoever later takes a fence, or
@@ -94,19 +100,24 @@ struct stream_state {
       fence();
   }
 
-  /// Submits a command that only waits, and returns its number. Zero once the stream has closed.
-  std::uint64_t submit_empty(std::vector<command_id> waits) noexcept;
+  /// The empty command for a fence that has its ticket.
+  command_ptr make_fence(std::uint64_t number) noexcept;
 
   /// The command to wait for to see the stream's work so far finished.
   command_id work_so_far() noexcept;
 
-  /// Notes a command that is not a fence, before it is sent. A barrier is one that the host's
-  /// launches must never get ahead of: a capture, or the wait for an earlier adopter's work.
-  void note_work(std::uint64_t number, bool is_barrier) noexcept;
+  /// Numbers a command that is not a fence, which must then be sent or issued. Returns false if the
+  /// backlog is full, and throws `shut_down` if the stream has closed. A barrier is one that the
+  /// host's launches must never get ahead of: a capture, or the wait for an earlier adopter's work.
+  [[nodiscard]] bool try_number(command& work, std::size_t max_backlog, bool is_barrier = false);
+
+  /// Gives the actor a command that has its number. The caller needs no handle.
+  void send(command_ptr work) const noexcept;
+
   [[nodiscard]] std::uint64_t last_work() const noexcept { return last_work_.get(); }
   [[nodiscard]] std::uint64_t last_barrier() const noexcept { return last_barrier_.get(); }
 
-  // While the host captures, the device actor keeps the stream's actor from issuing later commands.
+  // While the host captures, the device actor keeps the stream from issuing later commands.
 
   void pause_issue() noexcept;
   void resume_issue() noexcept;
@@ -137,6 +148,9 @@ struct stream_state {
   unread_failures unread;           ///< For a sync of this stream or of its device.
   unread_failures unread_of_closed; ///< Of earlier generations, for the device alone.
 
+  detail::issuer issuer{*this};
+  watch_list watched{*this};
+
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.
 
@@ -150,15 +164,17 @@ private:
   static constexpr std::uint64_t count_mask = 0xffff'ffff;
 
   std::uint64_t become_transient() noexcept;
+  void wake() noexcept;
 
   std::atomic<std::uint64_t> handles_{0}; // The generation, above the count.
   std::atomic<std::size_t> loans_{0};     // Never fewer than the handles that are loans.
   std::atomic<std::uint64_t> transient_after_{UINT64_MAX};
   std::atomic<native_stream> native_{nullptr};
+  std::atomic<bool> adopted_{false}; // Not `owned`, for a thread that has no handle.
   std::atomic<bool> host_launches_{false};
   std::atomic<std::uint64_t> issue_limit_{UINT64_MAX};
   std::atomic<std::size_t> staged_bytes_{0};
-  figure<std::uint64_t> owed_fence_;
+  alignas(64) figure<std::uint64_t> owed_fence_; // Callers write these, so they lie apart.
   figure<std::uint64_t> last_work_;
   figure<std::uint64_t> last_barrier_;
 };

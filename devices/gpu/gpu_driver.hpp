@@ -27,6 +27,8 @@ public:
     return chosen ? TROUPE_CALL(exchange_mode, &mode) : chosen;
   }
 
+  status reactivate() override { return TROUPE_CALL(set_device, index_); }
+
   status allocate(memory_kind kind, std::size_t bytes, void*& address) override {
     return kind == memory_kind::pinned
                ? TROUPE_CALL(allocate_pinned, &address, bytes, Api::portable)

@@ -14,7 +14,7 @@ device_state& device_to_wait_for(stream_state& stream) {
   return stream.device;
 }
 
-/// The stream's actor would wait for the end of such a capture, and this thread for the actor.
+/// The command would wait for the end of such a capture, which this thread may be making.
 void refuse_unannounced_capture(stream_state& stream) {
   if (captures_unannounced(stream))
     throw error{errc::invalid_argument,
@@ -22,71 +22,113 @@ void refuse_unannounced_capture(stream_state& stream) {
                     " is capturing outside a capture_scope; open one before the capture begins"};
 }
 
-} // namespace
+bool may_borrow(const stream_state& stream, std::uint64_t number) noexcept {
+  return stream.device.runtime.settings.shortcut && stream.issuer.next() == number &&
+         number <= stream.issue_limit();
+}
 
-struct inline_task::loan {
-  task_state* state = nullptr;
-  std::exception_ptr thrown;
-  future_core resources;
-  future_core returned;
-};
+} // namespace
 
 inline_task::inline_task(stream_state& stream, std::span<const access> accesses,
                          command_options options)
-    : here_(device_to_wait_for(stream)), loan_(std::make_shared<loan>()) {
+    : here_(device_to_wait_for(stream)), stream_(stream), runs_hosts_code_(options.captures) {
   refuse_unannounced_capture(stream);
-  const auto lend = [shared = loan_](task& own) {
-    shared->state = &handle_access::state_of(own);
-    shared->resources.succeed();
-    shared->returned.await_answer();
-    if (shared->thrown)
-      std::rethrow_exception(shared->thrown);
-  };
-  position_ = submit(stream, lend, accesses, options);
+  work_ = prepare_command(stream, {}, accesses, options);
 
-  const auto& result = handle_access::outcome_of(position_);
-  stream.timeline.issued.when(result->command.number, [shared = loan_, result] {
-    if (const error* skipped = result->failure.get()) {
-      note_read(*result);
-      shared->resources.fail(*skipped);
+  // Before it has a number, so that this thread never has two streams' turns.
+  for (const command_id earlier : work_->waits)
+    if (stream_state& other = *earlier.timeline->stream;
+        &other.device == &stream.device && other.issuer.next() == earlier.number)
+      other.issuer.take_fence();
+  stream.issuer.take_fence();
+  if (!may_borrow(stream, stream.timeline.submitted() + 1))
+    stream.mail->start_actor();
+  number_command(stream, *work_, accesses, options);
+
+  const bool waited = wait_for_turn();
+  try {
+    if (waited)
+      stream.issuer.sit_out_capture();
+    if (stream.issuer.begin(*work_)) {
+      running_task = &state_.emplace(task_state{stream, stream.issuer.resources, *work_});
+      return;
     }
-  });
-  loan_->resources.await_answer();
-  if (const error* why = loan_->resources.failure())
-    throw *why;
-  running_task = loan_->state;
+  } catch (...) {
+    lose_device();
+  }
+  const std::shared_ptr<const outcome> skipped = work_->result;
+  note_read(*skipped);
+  stream.issuer.give_back(std::move(work_));
+  throw *skipped->failure.get();
 }
 
 inline_task::~inline_task() {
   running_task = nullptr;
-  loan_->returned.succeed();
+  try {
+    if (thrown_)
+      stream_.issuer.fail(*state_, thrown_);
+  } catch (...) {
+    lose_device();
+  }
+  state_.reset();
+  std::optional<device_visit> again; // The host's code may have left another device current.
+  if (runs_hosts_code_)
+    again.emplace(stream_.device);
+  stream_.issuer.give_back(std::move(work_));
 }
 
-task_state& inline_task::state() const noexcept {
-  return *loan_->state;
+/// Returns whether it had to wait.
+bool inline_task::wait_for_turn() noexcept {
+  const std::uint64_t number = work_->result->command.number;
+  if (!may_borrow(stream_, number)) {
+    const auto turn = nofail([] { return std::make_shared<future_core>(); });
+    work_->lend = nofail_job([turn] { turn->succeed(); });
+    command* const own = work_.get();
+    stream_.send(std::move(work_));
+    turn->await_answer();
+    work_.reset(own);
+    return true;
+  }
+  for (bool waited = false;; waited = true) {
+    const issuer::obstacle first = stream_.issuer.obstacle_to(number, work_->waits);
+    if (first.counter == nullptr)
+      return waited;
+    await(*first.counter, first.number);
+  }
+}
+
+/// As when the stream's actor throws.
+void inline_task::lose_device() noexcept {
+  stream_.device.lose(cause_of_throw("issuing a command"));
+  work_->result->failure.set(*stream_.device.lost.get());
+}
+
+mark inline_task::position() const noexcept {
+  return handle_access::make_mark(stream_.device.runtime, work_->result);
 }
 
 void inline_task::run(task_body body) {
-  device_state& device = state().stream.device;
+  device_state& device = stream_.device;
+  runs_hosts_code_ = true;
   const int hosts_error = device.driver->peek_launch_error();
   try {
     task own{state()};
-    state().work.inline_bodies.emplace_back(std::move(body))(own);
+    work_->inline_bodies.emplace_back(std::move(body))(own);
   } catch (...) {
-    loan_->thrown = std::current_exception();
+    thrown_ = std::current_exception();
   }
 
   // Taken even after a throw, or the host's next launch would get the blame.
   const bool error_is_the_hosts =
       hosts_error != 0 && device.driver->peek_launch_error() == hosts_error;
   const status launched = error_is_the_hosts ? status{} : device.driver->take_launch_error();
-  if (!launched && !loan_->thrown)
-    loan_->thrown = std::make_exception_ptr(device.fail(launched, "launching work"));
-  state().check_hosts_launches(loan_->thrown);
-  if (!loan_->thrown)
+  if (!launched && !thrown_)
+    thrown_ = std::make_exception_ptr(device.fail(launched, "launching work"));
+  state().check_hosts_launches(thrown_);
+  if (!thrown_)
     return;
-  state().work.result->expected.set();
-  std::rethrow_exception(loan_->thrown);
+  work_->result->expected.set();
+  std::rethrow_exception(thrown_);
 }
 
 } // namespace troupe::detail

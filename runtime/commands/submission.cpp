@@ -9,24 +9,18 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <limits>
-
 namespace troupe::detail {
 namespace {
 
-std::uint64_t take_ticket(stream_state& stream, bool past_backlog) {
+void take_ticket(stream_state& stream, command& work, const command_options& options) {
   if (const error* why = stream.device.lost.get())
     throw *why;
   const std::size_t max_backlog = stream.device.runtime.settings.max_backlog;
-  const timeline::ticket ticket = stream.timeline.take_ticket(
-      past_backlog ? std::numeric_limits<std::uint32_t>::max() : max_backlog);
-  if (ticket.verdict == timeline::ticket::closed)
-    throw shut_down_error();
-  if (ticket.verdict == timeline::ticket::full)
+  if (!stream.try_number(work, options.past_backlog ? timeline::any_backlog : max_backlog,
+                         /*is_barrier=*/options.captures))
     throw error{errc::queue_full,
                 fmt::format("a stream on {} already has {} unfinished commands, its max_backlog",
                             to_string(stream.device.where), max_backlog)};
-  return ticket.number;
 }
 
 std::unique_ptr<task_terms> terms_from(const task_options& given, const device_state& device) {
@@ -40,8 +34,8 @@ std::unique_ptr<task_terms> terms_from(const task_options& given, const device_s
 
 } // namespace
 
-mark submit(stream_state& stream, task_body body, std::span<const access> accesses,
-            command_options options) {
+command_ptr prepare_command(stream_state& stream, task_body body, std::span<const access> accesses,
+                            const command_options& options) {
   if (capture_on(stream) != nullptr)
     throw error{errc::not_supported, "only tasks, fills and copies within one GPU can be a part of "
                                      "a stream's capture"};
@@ -60,24 +54,27 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
     options.writes->whole.users.reserve(&timeline);
     options.writes->whole.writes.reserve(&timeline);
   }
-  if (options.captures) {
-    needs.inputs = {};
-    accesses = {};
-  }
-  command work{std::make_shared<outcome>(), std::move(needs.waits), std::move(needs.inputs),
-               std::move(body)};
-  work.terms = terms_from(options.task, stream.device);
-  work.name = options.task.name;
-  for (const command_id wait : work.waits)
+  command_ptr work = make_command();
+  work->waits = std::move(needs.waits);
+  if (!options.captures)
+    work->inputs = std::move(needs.inputs);
+  work->body = std::move(body);
+  work->terms = terms_from(options.task, stream.device);
+  if (!options.task.name.empty())
+    work->name = options.task.name;
+  for (const command_id wait : work->waits)
     timeline.reserve_wait(wait.timeline);
+  return work;
+}
 
-  // Nothing below may throw: the actor issues in ticket order, and would wait for a lost one
-  // forever.
-  const command_id position{&timeline, take_ticket(stream, options.past_backlog)};
-  work.result->command = position;
-  stream.note_work(position.number, /*is_barrier=*/options.captures);
+void number_command(stream_state& stream, command& work, std::span<const access> accesses,
+                    const command_options& options) {
+  take_ticket(stream, work, options); // Nothing below may throw.
+  if (options.captures)
+    accesses = {};
+  const command_id position = work.result->command;
   for (const command_id wait : work.waits)
-    timeline.note_wait(position.number, wait);
+    stream.timeline.note_wait(position.number, wait);
   for (const access& each : accesses)
     note_access_by(handle_access::block_of(each), each.mode(), work.result);
   spread_tenants(stream.device, work.terms ? work.terms->budget.get() : nullptr, accesses);
@@ -85,10 +82,15 @@ mark submit(stream_state& stream, task_body body, std::span<const access> access
     options.writes->whole.users.raise(position);
     options.writes->whole.writes.raise(position);
   }
+}
 
-  stream.device.runtime.record(event::submitted{position}, options.task.name);
-  mark submitted = handle_access::make_mark(stream.device.runtime, work.result);
-  stream.actor->send(std::move(work));
+mark submit(stream_state& stream, task_body body, std::span<const access> accesses,
+            const command_options& options) {
+  command_ptr work = prepare_command(stream, std::move(body), accesses, options);
+  stream.mail->start_actor();
+  mark submitted = handle_access::make_mark(stream.device.runtime, work->result);
+  number_command(stream, *work, accesses, options);
+  stream.mail->send(std::move(work));
   return submitted;
 }
 

@@ -19,9 +19,17 @@ struct command_options {
   task_options task{};
 };
 
-/// Turns accesses into waits, numbers the command, notes it on its buffers and sends it to the
-/// stream's actor. If it throws, no work was queued.
+/// Turns accesses into waits, and makes room to note them.
+command_ptr prepare_command(stream_state& stream, task_body body, std::span<const access> accesses,
+                            const command_options& options);
+
+/// Numbers a prepared command, and notes it on its buffers. Unless this throws, the command must be
+/// sent or issued, since the stream would wait for it forever.
+void number_command(stream_state& stream, command& work, std::span<const access> accesses,
+                    const command_options& options);
+
+/// Does both, and sends the command to the stream's actor. If it throws, no work was queued.
 mark submit(stream_state& stream, task_body body, std::span<const access> accesses,
-            command_options options = {});
+            const command_options& options = {});
 
 } // namespace troupe::detail

@@ -7,7 +7,7 @@
 namespace troupe::detail {
 namespace {
 
-/// Whether the stream's actor would issue a fence without waiting for anything but the driver.
+/// Whether a fence would be issued without waiting for anything but the driver.
 bool is_idle(stream_state& stream) noexcept {
   const detail::timeline& timeline = stream.timeline;
   if (stream.device.driver->events() == nullptr || stream.is_transient() ||
@@ -29,11 +29,12 @@ void release_handle(stream_state& stream) noexcept {
     return;
   const bool waits = !stream.owned && stream.handle_count() <= 1 + stream.loan_count() &&
                      !must_not_wait() && is_idle(stream);
-  const auto actor = waits ? stream.actor : nullptr;
+  const auto mail = waits ? stream.mail : nullptr;
   const std::uint64_t last = stream.release();
   if (!waits || !stream.timeline.issued.reached(std::min(stream.last_work(), last)))
     return;
-  actor->send(dependency_ready{}); // It may have parked at a bound that no longer holds.
+  mail->wake(); // Its last command may be parked at a bound that no longer holds.
+  stream.issuer.offer_fence();
   await(stream.timeline.issued, last);
 }
 

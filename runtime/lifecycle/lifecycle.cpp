@@ -100,6 +100,7 @@ void stop(runtime_state& state) noexcept {
     device.release.close();
     device.actor.close();
     device.reaper.close();
+    device.watchers.close();
   });
   state.directory.close();
   state.continuations->close();

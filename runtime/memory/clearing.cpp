@@ -35,24 +35,18 @@ void clear_now(stream_state& stream, extent memory) {
 
 /// Nothing that waits for this command would see its failure, so that loses the device.
 command_id queue_clear(stream_state& stream, extent memory) {
-  command clear{std::make_shared<outcome>(), {}, {}, [&stream, memory](task&) {
-                  if (const status launched = launch_clear(stream, memory); !launched)
-                    stream.device.lose(launched);
-                }};
-
-  const std::size_t backlog = stream.device.runtime.settings.max_backlog;
-  const timeline::ticket ticket = stream.timeline.take_ticket(backlog + extra_backlog);
-  if (ticket.verdict == timeline::ticket::closed)
-    throw shut_down_error();
-  if (ticket.verdict == timeline::ticket::full)
+  command_ptr clear = make_command();
+  clear->name = "clear";
+  clear->body = [&stream, memory](task&) {
+    if (const status launched = launch_clear(stream, memory); !launched)
+      stream.device.lose(launched);
+  };
+  if (!stream.try_number(*clear, stream.device.runtime.settings.max_backlog + extra_backlog))
     throw error{errc::would_block, "cannot clear another tenant's bytes on " +
                                        to_string(stream.device.where) +
                                        ": the stream is too far behind"};
-  const command_id position{&stream.timeline, ticket.number};
-  clear.result->command = position;
-  stream.note_work(position.number, /*is_barrier=*/false);
-  stream.device.runtime.record(event::submitted{position}, "clear");
-  stream.actor->send(std::move(clear));
+  const command_id position = clear->result->command;
+  stream.send(std::move(clear));
   return position;
 }
 

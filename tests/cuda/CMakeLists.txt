@@ -6,6 +6,7 @@ endif()
 
 add_executable(troupe_cuda_tests
   adoption_test.cpp
+  borrowing_test.cpp
   devices_test.cpp
   direct_use_test.cpp
   driver_failure_test.cpp

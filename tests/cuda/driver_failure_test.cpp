@@ -91,10 +91,33 @@ TEST_F(cuda_backend, running_out_of_threads_is_an_error_and_open_streams_go_on) 
 #endif
   const device gpu = open("cuda:0", {.log_level = log_level::off});
   const stream s = gpu.make_stream();
+  s.submit([](task&) {}); // Which starts its thread.
   const thread_shortage shortage;
-  EXPECT_ERROR(gpu.make_stream(), out_of_memory, "cannot start the thread troupe-stream");
+  EXPECT_ERROR(gpu.make_stream().submit([](task&) {}), out_of_memory,
+               "cannot start the thread troupe-stream");
   EXPECT_ERROR(rt->device("cpu"), no_such_device, "cannot start the thread");
   EXPECT_EQ(contents(s, filled(s, kib, 5)), bytes(kib, 5));
+  rt->shutdown();
+}
+
+TEST_F(cuda_backend, work_finishes_when_there_is_no_thread_for_any_watcher) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
+#endif
+  const device gpu = open("cuda:0", {.log_level = log_level::off});
+  const thread_shortage shortage;
+  gpu.make_stream().run([](task&) {}).sync().get();
+  gpu.adopt_stream(nullptr).sync().get();
+  rt->shutdown();
+}
+
+TEST_F(cuda_backend, a_command_that_has_its_number_and_no_thread_loses_the_device) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
+#endif
+  const device gpu = open("cuda:0", {.shortcut = false, .log_level = log_level::off});
+  const thread_shortage shortage;
+  EXPECT_ERROR(gpu.adopt_stream(nullptr).sync().get(), device_lost, "cannot start the thread");
   rt->shutdown();
 }
 

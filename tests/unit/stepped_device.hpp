@@ -15,7 +15,8 @@ namespace troupe::detail {
 template <class Message>
 class held_mail {
 public:
-  void hold(address<Message>& at) { at.open(std::make_unique<inlet>(messages_)); }
+  void hold(address<Message>& at) { at.open(make_inlet()); }
+  std::unique_ptr<receiver<Message>> make_inlet() { return std::make_unique<inlet>(messages_); }
 
   [[nodiscard]] bool empty() const noexcept { return messages_.empty(); }
 
@@ -44,19 +45,38 @@ private:
   std::deque<Message> messages_;
 };
 
+class held_stream_mail final : public stream_mail, public held_mail<stream_message> {
+public:
+  using stream_mail::stream_mail;
+
+  bool has_started = false;
+
+private:
+  std::unique_ptr<mailbox> make_actor() override {
+    has_started = true;
+    return make_inlet();
+  }
+};
+
 /// A CPU device whose actors have no threads. Each takes a step only when the test says so.
 class stepped_device : public ::testing::Test {
 protected:
   static constexpr std::size_t page = std::size_t{2} << 20;
 
   struct stepped_stream {
-    explicit stepped_stream(stream_state& state) : state(state) { mail.hold(*self); }
+    explicit stepped_stream(stream_state& state) : state(state) {}
     bool step() { return mail.deliver_one(actor); }
 
+    /// Sends a command, and lets the actor take its next message.
+    void receive(command_ptr work) {
+      mail.send(std::move(work));
+      step();
+    }
+
     stream_state& state;
-    std::shared_ptr<address<stream_message>> self = std::make_shared<address<stream_message>>();
+    std::shared_ptr<held_stream_mail> self = std::make_shared<held_stream_mail>(state.device);
+    held_stream_mail& mail = *self;
     stream_actor actor{state, self};
-    held_mail<stream_message> mail;
   };
 
   /// A promise for a message to carry, and what becomes of it.
@@ -114,17 +134,19 @@ protected:
   block& allocate(stepped_stream& stream, std::size_t bytes) { return **ask_for(stream, bytes); }
 
   /// Numbers a command, and does not send it.
-  static command number(stepped_stream& stream, task_body body = {},
-                        std::vector<command_id> waits = {}) {
-    command made{std::make_shared<outcome>(), std::move(waits), {}, std::move(body)};
-    made.result->command = {&stream.state.timeline, stream.state.timeline.take_ticket(100).number};
+  static command_ptr number(stepped_stream& stream, task_body body = {},
+                            std::vector<command_id> waits = {}) {
+    command_ptr made = make_command();
+    made->body = std::move(body);
+    made->waits = std::move(waits);
+    EXPECT_TRUE(stream.state.try_number(*made, 100));
     return made;
   }
 
   /// Leaves a command that uses the block in the stream's mailbox.
   static command_id use(stepped_stream& stream, block& used) {
-    command made = number(stream);
-    const command_id id = made.result->command;
+    command_ptr made = number(stream);
+    const command_id id = made->result->command;
     used.users.raise(id);
     stream.self->send(std::move(made));
     return id;
