@@ -5,12 +5,14 @@
 #include "troupe/caf/compat.hpp"
 
 #include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/logger.hpp>
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 
 #include <csignal>
+#include <cstring>
 
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
@@ -23,6 +25,11 @@ struct thread_setup {
   thread_setup() noexcept {
     pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
     knows_processors = sched_getaffinity(0, sizeof processors, &processors) == 0;
+  }
+
+  bool operator==(const thread_setup& other) const noexcept {
+    return CPU_EQUAL(&processors, &other.processors) &&
+           std::memcmp(&blocked, &other.blocked, sizeof blocked) == 0;
   }
 
   void apply() const noexcept {
@@ -118,7 +125,7 @@ public:
   hosted_actor(caf::actor_config& settings, const char* name, const logger* log,
                const thread_setup* setup, receiver<Message>* logic, actor_count running)
       : detached_actor<typename handle<Message>::base>(settings), name_(name), log_(*log),
-        setup_(*setup), offered_(logic), running_(std::move(running)) {}
+        setup_(setup), offered_(logic), running_(std::move(running)) {}
 
   [[nodiscard]] const char* name() const override { return name_; }
 
@@ -126,7 +133,8 @@ public:
     if (!logic_) { // This is called again if there is no memory for the behaviour.
       logic_.reset(offered_);
       this_thread_role = thread_role::actor;
-      setup_.apply();
+      if (setup_ != nullptr)
+        setup_->apply();
       pthread_setname_np(pthread_self(), name_);
       supervise([this] { logic_->start(); });
     }
@@ -169,7 +177,7 @@ private:
 
   const char* name_;
   const logger& log_;
-  const thread_setup& setup_;
+  const thread_setup* setup_;  // Null if the thread has inherited the same.
   receiver<Message>* offered_; // It stays the spawner's if the thread cannot start.
   std::unique_ptr<receiver<Message>> logic_;
   actor_count running_;
@@ -236,11 +244,11 @@ std::unique_ptr<receiver<Message>> actor_host::spawn(const char* name,
                                                      std::unique_ptr<receiver<Message>> logic) {
   auto made = std::make_unique<mailbox<Message>>(timer_);
   std::optional<logger_share_guard> unshared;
-  if (own_)
+  if (own_ || caf::logger::current_logger() == nullptr) // A caller's thread may outlive the system.
     unshared.emplace();
   try {
     made->actor = system_.spawn<hosted_actor<Message>, caf::detached + caf::hidden>(
-        name, &log_, setup_.get(), logic.get(), running_);
+        name, &log_, thread_setup{} == *setup_ ? nullptr : setup_.get(), logic.get(), running_);
   } catch (const std::system_error& why) {
     throw thread_refused(name, why);
   }

@@ -40,6 +40,7 @@ command_ptr prepare_command(stream_state& stream, task_body body, std::span<cons
     throw error{errc::not_supported, "only tasks, fills and copies within one GPU can be a part of "
                                      "a stream's capture"};
   check_name("a task", options.task.name);
+  command_ptr work = make_command(); // Early, since its memory was last in another core's cache.
   timeline& timeline = stream.timeline;
   dependencies needs{timeline};
   needs.add(options.earlier);
@@ -54,7 +55,6 @@ command_ptr prepare_command(stream_state& stream, task_body body, std::span<cons
     options.writes->whole.users.reserve(&timeline);
     options.writes->whole.writes.reserve(&timeline);
   }
-  command_ptr work = make_command();
   work->waits = std::move(needs.waits);
   if (!options.captures)
     work->inputs = std::move(needs.inputs);

@@ -1,5 +1,7 @@
 #include "tests/caf/hosted.hpp"
 
+#include <thread>
+
 namespace troupe::testing {
 namespace {
 
@@ -19,6 +21,24 @@ TEST_F(hosted, a_future_reaches_a_typed_actor_that_nobody_else_keeps) {
   waiting.wait();
   all = {};
   EXPECT_EQ(size.get_future().get(), 2 * mib);
+}
+
+TEST(hosts_system, may_end_before_the_thread_that_started_a_streams_actor) {
+  const gate submitted;
+  const gate system_gone;
+  std::jthread caller;
+  {
+    caf::actor_system_config settings;
+    caf::actor_system system{settings};
+    const runtime rt = make_runtime(system, {});
+    caller = std::jthread{[&] {
+      rt.device("cpu").make_stream().submit([](task&) {});
+      submitted.open();
+      system_gone.wait();
+    }};
+    submitted.wait();
+  }
+  system_gone.open();
 }
 
 TEST_F(hosted, a_ready_future_is_delivered_later_too_and_brings_its_error) {

@@ -8,19 +8,14 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <thread>
 
 namespace troupe::testing {
 namespace {
 
-int threads_called(std::string_view wanted) {
-  int count = 0;
-  for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
-    std::string name;
-    std::ifstream{thread.path() / "comm"} >> name;
-    count += name == wanted ? 1 : 0;
-  }
-  return count;
+std::set<std::filesystem::path> all_threads() {
+  return {std::filesystem::directory_iterator{"/proc/self/task"}, {}};
 }
 
 class borrowing : public cuda_backend {
@@ -30,6 +25,17 @@ protected:
     gpu = rt.emplace(config{.shortcut = true}).device("cuda:0");
   }
 
+  [[nodiscard]] int threads_called(std::string_view wanted) const {
+    int count = 0;
+    for (const auto& thread : all_threads()) {
+      std::string name;
+      std::ifstream{thread / "comm"} >> name;
+      count += name == wanted && !earlier_threads.contains(thread) ? 1 : 0;
+    }
+    return count;
+  }
+
+  const std::set<std::filesystem::path> earlier_threads = all_threads(); // Some may be ending.
   device gpu;
 };
 

@@ -104,7 +104,7 @@ TEST_F(cuda_backend, work_finishes_when_there_is_no_thread_for_any_watcher) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
 #endif
-  const device gpu = open("cuda:0", {.log_level = log_level::off});
+  const device gpu = rt.emplace(config{.log_level = log_level::off}).device("cuda:0");
   const thread_shortage shortage;
   gpu.make_stream().run([](task&) {}).sync().get();
   gpu.adopt_stream(nullptr).sync().get();
@@ -115,7 +115,8 @@ TEST_F(cuda_backend, a_command_that_has_its_number_and_no_thread_loses_the_devic
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
 #endif
-  const device gpu = open("cuda:0", {.shortcut = false, .log_level = log_level::off});
+  const device gpu =
+      rt.emplace(config{.shortcut = false, .log_level = log_level::off}).device("cuda:0");
   const thread_shortage shortage;
   EXPECT_ERROR(gpu.adopt_stream(nullptr).sync().get(), device_lost, "cannot start the thread");
   rt->shutdown();
