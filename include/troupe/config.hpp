@@ -51,8 +51,8 @@ struct TROUPE_API config {
   /// to 16,777,216. TROUPE_MAX_WAITERS.
   std::size_t max_waiters = 131072;
 
-  /// Whether callers may allocate and free on their own thread, rather than message the device
-  /// actor. TROUPE_SHORTCUT.
+  /// Whether callers may allocate and free on their own thread, and run on an idle stream, rather
+  /// than message an actor. TROUPE_SHORTCUT.
   bool shortcut = true;
 
   /// Whether heaps use virtual memory where the driver has it. TROUPE_VIRTUAL_MEMORY.

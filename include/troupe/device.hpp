@@ -75,8 +75,8 @@ public:
   /// Read when the device opened, so this never waits or calls the driver.
   [[nodiscard]] device_properties properties() const;
 
-  /// A new stream with a thread of its own. May wait for the driver. Throws `not_supported` past
-  /// 1,024 open streams.
+  /// A new stream, whose thread starts with its first task. May wait for the driver. Throws
+  /// `not_supported` past 1,024 open streams.
   [[nodiscard]] stream make_stream(stream_options options = {}) const;
 
   /// Wraps a stream that the caller owns and may launch on directly, such as a `cudaStream_t`; null

@@ -41,7 +41,8 @@ struct fast_memory_options {
 /// A shared, thread-safe handle; `close` and `rebind` change one copy, as an assignment does. When
 /// the last copy goes, the stream finishes its commands and closes, and nobody waits for that.
 /// Calls that queue a command never wait for the device. They throw `invalid_argument`,
-/// `queue_full`, `device_lost` or `shut_down`, and then queue nothing.
+/// `queue_full`, `device_lost` or `shut_down`, or `out_of_memory` if the stream's thread cannot
+/// start, and then queue nothing.
 class TROUPE_API stream {
 public:
   /// An empty handle, whose other members throw `invalid_argument`.
