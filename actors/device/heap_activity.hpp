@@ -16,8 +16,8 @@ namespace troupe::detail {
 /// each time, so they grow instead.
 ///
 /// The shortcut only counts allocations, and the device actor looks at the counts at each miss. A
-/// heap is active beside another if it allocates between that one's misses, or if it has soon missed
-/// the ranges that it lent. Single-threaded.
+/// heap is active beside another if it allocates between that one's misses, or if it has soon
+/// missed the ranges that it lent. Single-threaded.
 class heap_activity {
 public:
   /// A heap that is unused for so long is idle, and events that are further apart show nothing.

@@ -35,7 +35,8 @@ heap* heap_set::recall(shared_heap& shared) {
   return shared.recall();
 }
 
-std::optional<std::vector<heap*>> heap_set::recall_if(const std::function<bool(const shared_heap&)>& wanted) {
+std::optional<std::vector<heap*>>
+heap_set::recall_if(const std::function<bool(const shared_heap&)>& wanted) {
   std::vector<heap*> heaps;
   for (const member& each : members_)
     if (wanted(*each.shared))
@@ -50,9 +51,18 @@ std::optional<std::vector<heap*>> heap_set::recall_all() {
 }
 
 std::optional<std::vector<heap*>> heap_set::recall_spare(const timeline* only) {
-  return recall_if([only](const shared_heap& shared) {
+  auto heaps = recall_if([only](const shared_heap& shared) {
     return !shared.is_set_aside() && (only == nullptr || shared.timeline == only);
   });
+  if (heaps)
+    for (const heap* each : *heaps)
+      pay_owed_fence(*each);
+  return heaps;
+}
+
+void heap_set::pay_owed_fence(const heap& recalled) noexcept {
+  if (recalled.may_be_busy())
+    recalled.owner()->timeline->stream->pay_owed_fence();
 }
 
 graph_pool_state* heap_set::open_graph_pool() {
@@ -89,6 +99,7 @@ bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_
     shared.watch_returns();
     const std::uint64_t finished =
         shared.timeline != nullptr ? shared.timeline->finished.value() : 0;
+    pay_owed_fence(*(*heaps)[index]);
     if ((*heaps)[index]->may_be_busy())
       busy_until(*shared.timeline, finished + 1);
   }

@@ -98,9 +98,13 @@ private:
     std::uint64_t frees_at_growth = 0;
   };
 
-  std::optional<std::vector<heap*>> recall_if(const std::function<bool(const shared_heap&)>& wanted);
+  std::optional<std::vector<heap*>>
+  recall_if(const std::function<bool(const shared_heap&)>& wanted);
   member& member_of(const block_owner& shared) const { return *by_heap_.at(&shared); }
   void lend_since(std::size_t recalls) noexcept;
+
+  /// Until a fence follows the host's own launches, the memory that they used never becomes idle.
+  static void pay_owed_fence(const heap& recalled) noexcept;
 
   /// Each returns the bytes that it moved.
   static std::size_t move_idle(heap& from, heap& to, const idle_search& search,

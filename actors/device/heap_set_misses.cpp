@@ -121,8 +121,8 @@ block* heap_set::take_from_idle_heaps(const miss& asked) {
   std::ranges::stable_sort(lenders, std::greater{}, &std::pair<std::size_t, member*>::first);
   lenders.resize(std::min(lenders.size(), most_idle_heaps));
 
-  // Any heap may have a part of a unit left over in each class. To take just that would only put the
-  // two heaps' large blocks in each other's way.
+  // Any heap may have a part of a unit left over in each class. To take just that would only put
+  // the two heaps' large blocks in each other's way.
   if (lenders.empty() || (!small && lenders.front().first < 2 * source_.layout().unit_bytes))
     return nullptr;
 
@@ -134,10 +134,8 @@ block* heap_set::take_from_idle_heaps(const miss& asked) {
     heap* from = recall(*lender->shared);
     if (from == nullptr || from == &asked.grower)
       continue;
-
-    // Until a fence follows the host's own launches, the memory that they used never becomes idle.
-    if (from->may_be_busy() && !lender->shared->timeline->stream->is_transient())
-      lender->shared->timeline->stream->pay_owed_fence();
+    if (const timeline* own = lender->shared->timeline; own && !own->stream->is_transient())
+      pay_owed_fence(*from); // A transient stream's fence would wait for the whole device.
     if (move_idle(*from, asked.own, search) != 0)
       lender->activity.note_loss(now, asked.asker, asked.asking.activity);
   }

@@ -58,7 +58,8 @@ memory_source::memory_source(device_state& device, memory_kind kind)
 
 std::optional<address_space::growth> memory_source::plan(const heap& short_heap, std::size_t bytes,
                                                          bool thorough) const {
-  return space_.plan(short_heap, bytes, thorough ? SIZE_MAX : quick_looks, address_space::open_ends::own);
+  return space_.plan(short_heap, bytes, thorough ? SIZE_MAX : quick_looks,
+                     address_space::open_ends::own);
 }
 
 status memory_source::grow(heap& short_heap, std::size_t bytes, growth_terms terms) {
@@ -72,7 +73,8 @@ status memory_source::grow(heap& short_heap, std::size_t bytes, growth_terms ter
     const status reserved = add_range(short_heap, bytes);
     if (!reserved && reserved.code != status::out_of_memory)
       return reserved;
-    chosen = space_.plan(short_heap, bytes, quick_looks, reserved ? address_space::open_ends::own : address_space::open_ends::any);
+    chosen = space_.plan(short_heap, bytes, quick_looks,
+                         reserved ? address_space::open_ends::own : address_space::open_ends::any);
     if (!chosen)
       return reserved;
   }

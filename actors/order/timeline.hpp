@@ -80,6 +80,7 @@ public:
   // The stream's actor, its watcher and its callers each write to cache lines of their own.
   alignas(64) progress issued;
   alignas(64) progress finished;
+  progress finishing; ///< Raised just before, for what must be done by the time that is seen.
   alignas(64) event_ring events{finished};
 
 private:

@@ -1,5 +1,7 @@
 #include "actors/release/pending_blocks.hpp"
 
+#include "actors/shared/charge.hpp"
+
 namespace troupe::detail {
 
 void pending_blocks::add(block& dropped) {
@@ -8,9 +10,12 @@ void pending_blocks::add(block& dropped) {
   dropped.users.for_each(
       [&](command_id user) { unfinished = has_finished(user) ? unfinished : user; });
   if (unfinished.timeline != nullptr)
-    return file(unfinished, {&dropped});
+    return file(unfinished, dropped);
   dropped.forget_users();
-  refund(take_charge(dropped));
+  if (const auto budget = std::move(dropped.budget)) {
+    budget->refund(dropped.memory.size());
+    budget->returning_bytes.subtract(dropped.memory.size());
+  }
   nofail([&] { ready_.push_back(&dropped); });
 }
 
@@ -19,12 +24,8 @@ void pending_blocks::poll(timeline* timeline) {
   if (found == files_.end())
     return;
   auto& entries = found->second;
-  while (!entries.empty() && timeline->finished.reached(entries.begin()->first)) {
-    const entry first = std::move(entries.extract(entries.begin()).mapped());
-    if (first.dropped != nullptr)
-      add(*first.dropped);
-    refund(first);
-  }
+  while (!entries.empty() && timeline->finished.reached(entries.begin()->first))
+    add(*entries.extract(entries.begin()).mapped());
   if (entries.empty())
     files_.erase(found);
   else
@@ -47,22 +48,18 @@ void pending_blocks::reuse_early(const block_owner& heap) {
   if (std::exchange(looked_at_[&heap], now) == now)
     return;
 
-  const std::size_t ready_before = ready_.size();
   for (auto next = files_.begin(); next != files_.end();) {
     std::erase_if(next->second, [&](const auto& filed) {
-      block* dropped = filed.second.dropped;
-      const bool reusable =
-          dropped != nullptr && dropped->owner == &heap && try_make_reusable(*dropped);
-      if (reusable)
-        nofail([&] { ready_.push_back(dropped); });
-      return reusable;
+      block& dropped = *filed.second;
+      if (dropped.owner != &heap || !try_make_reusable(dropped))
+        return false;
+      if (dropped.budget)
+        refund_when_idle(dropped);
+      nofail([&] { ready_.push_back(&dropped); });
+      return true;
     });
     next = next->second.empty() ? files_.erase(next) : std::next(next);
   }
-  // A fence that is only owed may never come, so no charge waits for one.
-  for (std::size_t index = ready_before; index < ready_.size(); ++index)
-    if (block& reusable = *ready_[index]; reusable.budget)
-      file({heap.timeline, std::min(reusable.ready_after, now.first)}, take_charge(reusable));
 }
 
 std::vector<command_id> pending_blocks::last_commands() const {
@@ -70,13 +67,9 @@ std::vector<command_id> pending_blocks::last_commands() const {
   const auto note = [&](command_id user) {
     last[user.timeline] = std::max(last[user.timeline], user.number);
   };
-  for (const auto& [timeline, entries] : files_) {
-    for (const auto& [number, filed] : entries) {
-      note({timeline, number});
-      if (filed.dropped != nullptr)
-        filed.dropped->users.for_each(note);
-    }
-  }
+  for (const auto& [timeline, entries] : files_)
+    for (const auto& [number, dropped] : entries)
+      dropped->users.for_each(note);
   std::vector<command_id> commands;
   commands.reserve(last.size());
   for (const auto& [timeline, number] : last)
@@ -84,23 +77,12 @@ std::vector<command_id> pending_blocks::last_commands() const {
   return commands;
 }
 
-pending_blocks::entry pending_blocks::take_charge(block& dropped) noexcept {
-  return {.budget = std::move(dropped.budget), .bytes = dropped.memory.size()};
-}
-
-void pending_blocks::refund(const entry& owed) noexcept {
-  if (owed.budget == nullptr)
-    return;
-  owed.budget->refund(owed.bytes);
-  owed.budget->returning_bytes.subtract(owed.bytes);
-}
-
-void pending_blocks::file(command_id under, entry waiting) {
+void pending_blocks::file(command_id under, block& waiting) {
   nofail([&] {
     auto& entries = files_[under.timeline];
     if (entries.empty() || under.number < entries.begin()->first)
       new_heads_.push_back(under);
-    entries.emplace(under.number, std::move(waiting));
+    entries.emplace(under.number, &waiting);
   });
 }
 

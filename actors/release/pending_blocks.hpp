@@ -2,11 +2,9 @@
 
 #include "actors/heap/block.hpp"
 #include "actors/shared/block_owner.hpp"
-#include "actors/shared/budget_state.hpp"
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -37,19 +35,9 @@ public:
   [[nodiscard]] std::vector<command_id> last_commands() const;
 
 private:
-  /// A block, or what is still owed for one that went back to its heap early.
-  struct entry {
-    block* dropped = nullptr;
-    std::shared_ptr<budget_state> budget{};
-    std::size_t bytes = 0;
-  };
+  void file(command_id under, block& waiting);
 
-  static entry take_charge(block& dropped) noexcept;
-  static void refund(const entry& owed) noexcept;
-
-  void file(command_id under, entry waiting);
-
-  std::map<timeline*, std::multimap<std::uint64_t, entry>> files_; // None is empty.
+  std::map<timeline*, std::multimap<std::uint64_t, block*>> files_; // None is empty.
 
   /// The commands submitted and issued when a heap's blocks were last looked at, if it has had no
   /// new ones since.

@@ -38,8 +38,12 @@ void release_actor::handle(finished_up_to news) {
 void release_actor::handle(drain_blocks wanted) {
   release();
   const auto answered = wanted.answer.answered();
+  std::vector<command_id> last = pending_.last_commands();
+  device_.streams.for_each([&](stream_state& each) {
+    last.push_back({&each.timeline, each.last_refund.get()});
+  });
   when_finished(
-      pending_.last_commands(),
+      std::move(last),
       [&self = device_.release, answer = std::move(wanted.answer)]() mutable {
         self.send(end_drain{std::move(answer)});
       },

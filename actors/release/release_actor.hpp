@@ -9,9 +9,9 @@
 
 namespace troupe::detail {
 
-/// Holds temporaries and dropped blocks until the device is done with them, and then hands them
-/// back to their heaps. Requests for memory pass through it on their way to the device actor, so
-/// that none fails, or grows a heap, for want of a block that was ready here.
+/// Holds the dropped blocks that their heaps cannot reuse yet until the device is done with them,
+/// and then hands them back. Requests for memory pass through it on their way to the device actor,
+/// so that none fails, or grows a heap, for want of a block that was ready here.
 class release_actor final : public receiver<release_message> {
 public:
   explicit release_actor(device_state& device);

@@ -1,12 +1,23 @@
 #include "actors/shared/charge.hpp"
 
-#include "actors/shared/shared_heap.hpp"
+#include "actors/shared/stream_state.hpp"
 
 namespace troupe::detail {
 
 void refund(block& done_with) noexcept {
   if (const auto budget = std::move(done_with.budget))
     budget->refund(done_with.memory.size());
+}
+
+// A fence that is only owed may never come, so no charge waits for one.
+void refund_when_idle(block& reusable) noexcept {
+  timeline& own = *reusable.owner->timeline;
+  const std::uint64_t last = std::min(reusable.ready_after, own.submitted());
+  own.stream->last_refund.raise_to(last);
+  own.finishing.when(last, [budget = std::move(reusable.budget), bytes = reusable.memory.size()] {
+    budget->refund(bytes);
+    budget->returning_bytes.subtract(bytes);
+  });
 }
 
 task_credit::~task_credit() {

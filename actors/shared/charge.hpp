@@ -20,6 +20,10 @@ namespace troupe::detail {
 /// Refunds a block's charge, if it has one.
 void refund(block& done_with) noexcept;
 
+/// Takes the charge off a block that its heap may reuse early, and refunds it once the work on the
+/// block has finished. @pre It counts among the budget's `returning_bytes`.
+void refund_when_idle(block& reusable) noexcept;
+
 /// What one task on a GPU owes its budget for scratch memory that it is done with, until it has
 /// finished. Later work of that stream may reuse the memory at once, so it may take over the
 /// charge. Only `credit_` is shared, with those later tasks, and each takes its part atomically.

@@ -45,18 +45,23 @@ bool taken_by_capture(timeline& timeline, block& dropped) noexcept {
 }
 
 /// Notes work that is on a stream already. Nothing can run ahead of that, so the stream's own heap
-/// need not wait for `covering` to be issued. A charge lasts for a block's users, though.
+/// need not wait for `covering`, which may be a fence that is only owed. A charge lasts for a
+/// block's users, though.
 void note_launched(block& dropped, command_id covering) {
-  if (dropped.owner->timeline == covering.timeline && !dropped.budget)
+  const bool own = dropped.owner->timeline == covering.timeline && !dropped.budget;
+  if (!own || dropped.purpose == block_purpose::planned)
+    covering.timeline->stream->pay_owed_fence();
+  if (own)
     dropped.ready_after = std::max(dropped.ready_after, covering.number);
   else
     dropped.users.raise(covering);
 }
 
-/// Whether the program asked to see, or to gather, the return of its tasks' temporaries.
-bool is_watched(const block& dropped) noexcept {
+/// Whether the program asked to see, or to gather, the return of a block that its stream could
+/// reuse at once. That goes for temporaries, and for blocks whose charge outlasts the drop.
+bool is_watched(const block& dropped, bool charge_lasts = false) noexcept {
   const config& settings = dropped.owner->device.runtime.settings;
-  return dropped.purpose == block_purpose::work &&
+  return (dropped.purpose == block_purpose::work || charge_lasts) &&
          (settings.before_release || settings.release_threshold.bytes_of(max_limit) != 0);
 }
 
@@ -92,7 +97,7 @@ bool fence_host_uses(block& dropped) noexcept {
   for (;;) { // Again if the capture ends before it can take the block.
     timeline* capturing = nullptr;
     dropped.host_uses.for_each([&](timeline& timeline, host_use) {
-      note_launched(dropped, {&timeline, timeline.stream->fence()});
+      note_launched(dropped, {&timeline, timeline.stream->owe_fence()});
       capturing = timeline.stream->captured.is_open() ? &timeline : capturing;
     });
     if (capturing == nullptr)
@@ -119,11 +124,14 @@ void drop(block& dropped) noexcept {
       note_dropped_by_maker(dropped);
     dropped.writer.reset();
     dropped.by_wraps.clear();
-    const bool must_wait = is_watched(dropped) ||
-                           (dropped.budget && !have_finished(dropped.users)) ||
-                           !try_make_reusable(dropped);
-    if (must_wait && defer(dropped))
-      return;
+    const bool charge_lasts = dropped.budget && !have_finished(dropped.users);
+    if (is_watched(dropped, charge_lasts) || !try_make_reusable(dropped)) {
+      if (defer(dropped))
+        return;
+    } else if (charge_lasts) {
+      dropped.budget->returning_bytes.add(dropped.memory.size());
+      refund_when_idle(dropped);
+    }
   }
   if (dropped.budget)
     refund(dropped);

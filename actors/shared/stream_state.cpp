@@ -101,11 +101,10 @@ command_ptr stream_state::make_fence(std::uint64_t number) noexcept {
 }
 
 // The number first: if a handle is still out after that, the closing fence is yet to be taken.
-std::uint64_t stream_state::owe_fence(std::uint32_t of_generation) noexcept {
+std::uint64_t stream_state::owe_fence() noexcept {
   const std::uint64_t number = timeline.events.next_to_record();
-  const std::uint64_t word = handles_;
-  if (word >> 32 != of_generation || (word & count_mask) == 0)
-    return 0;
+  if (handle_count() == 0)
+    return fence();
   owed_fence_.raise_to(number);
   return number;
 }

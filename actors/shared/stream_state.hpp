@@ -90,9 +90,8 @@ struct stream_state {
   std::uint64_t fence() noexcept;
 
   /// Gives the number that `fence` would, and submits nothing. Whoever later takes a fence, or
-  /// closes the stream, makes that number good, so nobody may wait for it without taking one. Zero
-  /// if that generation has closed.
-  std::uint64_t owe_fence(std::uint32_t of_generation) noexcept;
+  /// closes the stream, makes that number good, so nobody may wait for it without taking one.
+  std::uint64_t owe_fence() noexcept;
 
   /// Takes a fence if one is owed.
   void pay_owed_fence() noexcept {
@@ -150,6 +149,8 @@ struct stream_state {
 
   detail::issuer issuer{*this};
   watch_list watched{*this};
+
+  figure<std::uint64_t> last_refund; ///< The last command that a budget is to be refunded after.
 
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.

@@ -64,6 +64,7 @@ void watch_list::finish(command_ptr done) noexcept {
   stream_.device.runtime.record(event::finished{position}, why != nullptr ? why->what() : "");
   done.reset();
   assert(stream_.timeline.finished.value() == position.number - 1);
+  stream_.timeline.finishing.advance(position.number);
   stream_.timeline.finished.advance(position.number);
   seen_off_ = position.number;
   close_if_last(position.number);

@@ -103,8 +103,7 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
   }
 }
 
-// Its own stream may reuse the memory at once. So there the charge need not outlast queued work,
-// and the stream needs no event until some other stream, or the driver, is to have the memory.
+// Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
 bool pointer_device::free(void* pointer) noexcept {
   const std::optional<buffer> freed = live_.take(pointer);
   if (!freed)
@@ -112,14 +111,6 @@ bool pointer_device::free(void* pointer) noexcept {
   block& live = *handle_access::block_of(*freed);
   if (live.budget && !is_used_elsewhere(live))
     refund_live(live);
-
-  stream_state& own = *live.stream;
-  if (own.has_host_launches() && own.device.runtime.settings.caching && live.owner == own.scratch) {
-    if (const std::uint64_t owed = own.owe_fence(live.stream_generation); owed != 0) {
-      live.ready_after = std::max(live.ready_after, owed);
-      live.host_uses.forget(own.timeline);
-    }
-  }
   return true;
 }
 

@@ -23,6 +23,14 @@ host_use host_use_for(access_mode mode) noexcept {
   return mode == access_mode::read ? host_use::reads : host_use::uses;
 }
 
+/// It may be a fence that is only owed, and then this takes it.
+command_id earlier_owners_work(const block& touched) noexcept {
+  timeline* own = touched.owner->timeline;
+  if (touched.ready_after != 0 && touched.ready_after > own->submitted())
+    own->stream->fence();
+  return {own, touched.ready_after};
+}
+
 /// Visits the histories that have work on the block's memory. The blocks in fast memory are kept
 /// apart by their region, and so do not wait for each other's.
 template <class Fn>
@@ -180,7 +188,7 @@ void dependencies::add_placement(block& touched) {
   // What such a heap hands out is clear of all that its stream has yet to launch.
   const block_owner& heap = *touched.owner;
   if (heap.timeline != &own_ || heap.rule != reuse_rule::once_issued)
-    add({heap.timeline, touched.ready_after});
+    add(earlier_owners_work(touched));
   if (heap.pool != nullptr)
     add_history(heap.pool->whole, access_mode::read);
 }
@@ -210,7 +218,7 @@ bool has_unfinished_users(block& touched) {
 std::vector<command_id> last_uses(block& touched) {
   std::vector<command_id> commands;
   const auto add = [&](command_id use) { nofail([&] { commands.push_back(use); }); }; // For drops.
-  add({touched.owner->timeline, touched.ready_after});
+  add(earlier_owners_work(touched));
   for_each_awaited(touched, [&](const access_history& each) {
     each.users.for_each(add);
     each.host_uses.for_each([&](timeline& timeline, host_use) {
