@@ -10,6 +10,7 @@ add_library(troupe_conformance OBJECT
   ordering_test.cpp
   pressure_test.cpp
   random_test.cpp
+  sharing_test.cpp
   shedding_test.cpp
   shutdown_test.cpp
   task_test.cpp

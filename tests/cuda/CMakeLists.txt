@@ -13,6 +13,7 @@ add_executable(troupe_cuda_tests
   fast_memory_test.cpp
   graph_test.cpp
   host_capture_test.cpp
+  mappings_test.cpp
   peers_test.cpp
   rebinding_test.cpp
   refused_free_test.cpp)

@@ -1,0 +1,89 @@
+// How memory is mapped, and what that asks of the driver.
+
+#include "tests/cuda/cuda_backend.hpp"
+#include "tests/cuda/host_stream.hpp"
+
+namespace troupe::testing {
+namespace {
+
+class mappings : public cuda_backend {
+protected:
+  void SetUp() override {
+    reset_simulator({.memory_bytes = std::size_t{32} << 30});
+    gpu = open();
+    s = gpu.make_stream();
+  }
+
+  device gpu;
+  stream s;
+};
+
+TEST_F(mappings, are_large_and_every_call_is_counted) {
+  (void)std::array{s.allocate(1024 * mib), s.allocate(kib)};
+  EXPECT_EQ(sim::calls("cuMemCreate"), 1024 / 128 + 1);
+  EXPECT_EQ(gpu.trim().get(), 1026 * mib);
+  std::uint64_t made = 0;
+  for (const char* each : {"cuMemAddressReserve", "cuMemCreate", "cuMemMap", "cuMemRelease",
+                           "cuMemSetAccess", "cuMemUnmap", "cuMemAddressFree"})
+    made += sim::calls(each);
+  EXPECT_EQ(gpu.stats().driver_calls, made);
+}
+
+TEST_F(mappings, are_made_ahead_while_nothing_is_freed) {
+  std::vector<buffer> weights;
+  while (weights.size() < 1024)
+    weights.push_back(s.allocate(2 * mib));
+  EXPECT_LT(sim::calls("cuMemCreate"), 150U);
+  EXPECT_LE(gpu.stats().cached_bytes, 2048 * mib / 32);
+}
+
+TEST_F(mappings, leave_only_whole_but_their_idle_parts_serve_any_request) {
+  (void)s.allocate(256 * mib);
+  const buffer pin = s.allocate(2 * mib);
+  EXPECT_EQ(gpu.trim().get(), 128 * mib);
+  gpu.set_limit(128 * mib);
+  const stream other = gpu.make_stream();
+  const std::array rest{other.allocate(125 * mib), other.allocate(kib)};
+  EXPECT_EQ(gpu.stats().reserved_bytes, 128 * mib);
+}
+
+TEST_F(mappings, move_to_a_huge_block_that_no_hole_fits) {
+  std::array blocks{s.allocate(1024 * mib), s.allocate(128 * mib), s.allocate(1024 * mib),
+                    s.allocate(128 * mib)};
+  blocks[0] = blocks[2] = {};
+  const buffer huge = s.allocate(2048 * mib);
+  EXPECT_LE(gpu.stats().peak_reserved_bytes, gpu.stats().live_bytes / 5 * 6);
+}
+
+TEST_F(mappings, lie_in_another_streams_addresses_when_there_are_no_more) {
+  const buffer first = s.allocate(4 * mib);
+  sim::fail_call("cuMemAddressReserve", cudaErrorMemoryAllocation);
+  sim::fail_call("cuMemAddressReserve", cudaErrorMemoryAllocation, 1);
+  EXPECT_EQ(gpu.make_stream().allocate(1024 * mib).base(), first.base());
+}
+
+TEST_F(cuda_backend, frees_on_an_adopted_stream_take_no_event_until_another_needs_the_memory) {
+  const device gpu = open("cuda:0", {.limit = 8 * mib});
+  const host_stream host;
+  stream adopted = gpu.adopt_stream(host.native);
+  sim::hold(host.native);
+  for (int count = 0; count < 100; ++count) {
+    host.fill(adopted.allocate(8 * mib).data(), 1, 0);
+    adopted.allocator().deallocate(adopted.allocator().allocate(8 * mib));
+  }
+  {
+    const buffer last = adopted.allocate(8 * mib);
+    host.fill(last.data(), 1, kib);
+  }
+  EXPECT_EQ(adopted.stats().unfinished_commands, 0U);
+
+  const stream other = gpu.make_stream();
+  EXPECT_ERROR(other.allocate(8 * mib), would_block, "");
+  future<buffer> waiting = other.async_allocate(8 * mib);
+  sim::release(host.native);
+  EXPECT_EQ(waiting.get().size(), 8 * mib);
+  adopted.close().get();
+}
+
+} // namespace
+} // namespace troupe::testing
