@@ -40,7 +40,7 @@ void release_actor::handle(drain_blocks wanted) {
   const auto answered = wanted.answer.answered();
   std::vector<command_id> last = pending_.last_commands();
   device_.streams.for_each([&](stream_state& each) {
-    last.push_back({&each.timeline, each.last_refund.get()});
+    last.push_back({&each.timeline, each.last_early_return.get()});
   });
   when_finished(
       std::move(last),

@@ -13,7 +13,7 @@ void refund(block& done_with) noexcept {
 void refund_when_idle(block& reusable) noexcept {
   timeline& own = *reusable.owner->timeline;
   const std::uint64_t last = std::min(reusable.ready_after, own.submitted());
-  own.stream->last_refund.raise_to(last);
+  own.stream->last_early_return.raise_to(last);
   own.finishing.when(last, [budget = std::move(reusable.budget), bytes = reusable.memory.size()] {
     budget->refund(bytes);
     budget->returning_bytes.subtract(bytes);

@@ -76,6 +76,7 @@ void note_dropped_by_maker(block& dropped) noexcept {
       dropped.users.number_on(maker.timeline) == maker.number) {
     dropped.users.lower(maker, 0);
     note_launched(dropped, maker);
+    maker.timeline->stream->last_early_return.raise_to(maker.number);
   }
 }
 

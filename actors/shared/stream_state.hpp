@@ -150,7 +150,9 @@ struct stream_state {
   detail::issuer issuer{*this};
   watch_list watched{*this};
 
-  figure<std::uint64_t> last_refund; ///< The last command that a budget is to be refunded after.
+  /// The last command on a task's own block, or a charged one, that has gone back to its heap
+  /// before that finished. A drain waits for it.
+  figure<std::uint64_t> last_early_return;
 
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.

@@ -33,7 +33,8 @@ struct TROUPE_API config {
   memory_size pinned_limit = memory_size::percent(50);
 
   /// Finished blocks stay pending until the pending bytes pass this, memory is needed, or
-  /// `device::drain` is called. TROUPE_RELEASE_THRESHOLD.
+  /// `device::drain` is called. With this or `before_release`, temporaries and charged blocks
+  /// are pending too, although their stream could reuse them. TROUPE_RELEASE_THRESHOLD.
   memory_size release_threshold = 0;
 
   /// Called on the device's release thread before pending blocks return to the cache, with their

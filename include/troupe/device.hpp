@@ -145,7 +145,8 @@ public:
   /// `stream::sync` does.
   [[nodiscard]] future<void> sync() const;
 
-  /// Completes when the blocks that are pending now are back in the cache.
+  /// Completes when the blocks that are pending now are back in the cache, the temporaries of tasks
+  /// that have returned are idle, and budgets have been refunded for what was dropped.
   future<void> drain() const;
 
   /// Gives idle memory, pinned memory too, back to the driver. Completes with the number of bytes.

@@ -84,7 +84,8 @@ public:
   /// Whether its stop token is set or its deadline has passed. A long task may give up by throwing.
   [[nodiscard]] bool stop_requested() const noexcept;
 
-  /// Device memory for this task's work, released when the device has finished with it. It goes
+  /// Device memory for this task's work, which only the stream's later work may reuse until the
+  /// device has finished with it. It goes
   /// ahead of any waiting requests, and otherwise throws as `stream::allocate` does. Null for no
   /// bytes.
   [[nodiscard]] void* temporary(std::size_t bytes);
