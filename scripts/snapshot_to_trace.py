@@ -292,6 +292,10 @@ def reserved_backwards(device: Device) -> Iterator[int]:
         yield reserved
 
 
+# A cache that is over this many times the peak of live bytes was made for other work.
+WORST_FRAGMENTATION = 8
+
+
 def has_history(device: Device, log: Log) -> bool:
     """False if the events could not even have used the cache that they began with. Then it was
     earlier work that needed the memory, and the log would fit in far less than the workload."""
@@ -302,6 +306,7 @@ def has_history(device: Device, log: Log) -> bool:
         len(device.events) > 1
         and bool(allocations)
         and live_at_start + sum(allocations) >= reserved_at_start
+        and WORST_FRAGMENTATION * peak_live(log) >= reserved_at_start
     )
 
 

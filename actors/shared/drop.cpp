@@ -155,7 +155,8 @@ void drop_claimed(block* found, const free_pointer& freed) noexcept {
   // nothing.
   if (freed.captured_into == nullptr || found->owner->pool != freed.captured_into) {
     timeline& timeline = *freed.heap->timeline;
-    note_launched(*found, {&timeline, freed.launched});
+    if (freed.launched != 0)
+      note_launched(*found, {&timeline, freed.launched});
     if (!has_finished({&timeline, freed.queued}))
       found->users.raise({&timeline, freed.queued});
     if (taken_by_capture(timeline, *found))

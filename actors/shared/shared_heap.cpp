@@ -116,7 +116,7 @@ void shared_heap::release(block& dropped) noexcept {
 }
 
 bool shared_heap::try_claim(void* pointer, block*& found) noexcept {
-  const loan held{*this};
+  const loan held{*this, /*for_reservation=*/true}; // Whoever asks, since it moves no memory.
   if (held)
     found = claim(pointer);
   return static_cast<bool>(held);

@@ -173,6 +173,16 @@ def test_a_history_too_short_to_explain_the_cache_is_none(tmp_path):
         assert "no history" not in summary and "Compare" in summary
 
 
+def test_nor_does_a_long_history_of_small_blocks_explain_a_large_cache():
+    torch = Torch()
+    for each in [torch.alloc(3 * MIB) for _ in range(40)]:
+        torch.free(each)
+    start = len(torch.trace)
+    for _ in range(300):
+        torch.free(torch.alloc(3 * MIB))
+    assert "no history" in convert(torch.snapshot(start))[1]
+
+
 def test_the_replayer_names_the_converter_when_it_is_given_a_snapshot():
     forms = []
     for snapshot in (small().snapshot(), small().segments):
