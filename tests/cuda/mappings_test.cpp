@@ -50,7 +50,8 @@ TEST_F(mappings, leave_only_whole_but_their_idle_parts_serve_any_request) {
 TEST_F(mappings, move_to_a_huge_block_that_no_hole_fits) {
   std::array blocks{s.allocate(1024 * mib), s.allocate(128 * mib), s.allocate(1024 * mib),
                     s.allocate(128 * mib)};
-  blocks[0] = blocks[2] = {};
+  blocks[0] = {};
+  blocks[2] = {};
   const buffer huge = s.allocate(2048 * mib);
   EXPECT_LE(gpu.stats().peak_reserved_bytes, gpu.stats().live_bytes / 5 * 6);
 }
