@@ -57,7 +57,7 @@ void* aligned(void* start, std::size_t alignment) noexcept {
 }
 
 /// Blocks until the work of a new block's earlier owners has finished, and the clearing of their
-/// bytes. All of it has been launched. A block that another heap has lent has no other work.
+/// bytes. All of it has been launched.
 void outwait_owners(stream_state& stream, const detail::block& allocated) {
   if (!allocated.is_being_cleared() && (allocated.owner != stream.scratch ||
                                         stream.timeline.finished.reached(allocated.ready_after)))
@@ -69,6 +69,7 @@ void outwait_owners(stream_state& stream, const detail::block& allocated) {
     throw error{errc::would_block, "the allocator's stream is still using the memory, and another "
                                    "stream's task or a continuation must not wait for it"};
   } else {
+    stream.pay_owed_fence();
     await(stream.timeline.finished, allocated.ready_after);
   }
 }

@@ -105,9 +105,11 @@ TEST_F(cuda_backend, work_finishes_when_there_is_no_thread_for_any_watcher) {
   GTEST_SKIP() << "CAF leaks an actor whose thread did not start, which a sanitizer reports";
 #endif
   const device gpu = rt.emplace(config{.log_level = log_level::off}).device("cuda:0");
+  const stream owned = gpu.make_stream(); // The simulator starts threads of its own for these.
+  const stream adopted = gpu.adopt_stream(nullptr);
   const thread_shortage shortage;
-  gpu.make_stream().run([](task&) {}).sync().get();
-  gpu.adopt_stream(nullptr).sync().get();
+  owned.run([](task&) {}).sync().get();
+  adopted.sync().get();
   rt->shutdown();
 }
 
@@ -117,8 +119,9 @@ TEST_F(cuda_backend, a_command_that_has_its_number_and_no_thread_loses_the_devic
 #endif
   const device gpu =
       rt.emplace(config{.shortcut = false, .log_level = log_level::off}).device("cuda:0");
+  const stream adopted = gpu.adopt_stream(nullptr);
   const thread_shortage shortage;
-  EXPECT_ERROR(gpu.adopt_stream(nullptr).sync().get(), device_lost, "cannot start the thread");
+  EXPECT_ERROR(adopted.sync().get(), device_lost, "cannot start the thread");
   rt->shutdown();
 }
 
