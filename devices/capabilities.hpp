@@ -25,8 +25,8 @@ struct virtual_memory {
   /// Spares a large request that cannot fit from first taking every free page.
   virtual status check_room(std::size_t /*bytes*/) { return {}; }
 
-  /// Makes one mapping, which can only be unmapped whole, and counts its `calls` to the vendor's
-  /// library. One that fails maps nothing.
+  /// Makes one mapping, which most drivers can only unmap whole, and counts its `calls` to the
+  /// vendor's library. One that fails maps nothing.
   virtual status map(void* address, std::size_t bytes, std::uint64_t& calls) = 0;
   virtual status unmap(void* address, std::size_t bytes) = 0;
 

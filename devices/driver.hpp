@@ -21,6 +21,7 @@ struct direction {
 
 struct driver_traits : device_properties {
   std::size_t page_bytes = 0;        ///< The unit of `map`; zero without virtual memory.
+  bool unmaps_pages = false;         ///< It can unmap any pages, and not just whole mappings.
   bool asynchronous = false;         ///< Streams run behind the host.
   bool free_waits = false;           ///< `free` waits for all the work on the device.
   bool events_cross_devices = true;  ///< Other devices of its kind can wait for its events.

@@ -98,6 +98,22 @@ void address_space::remove_mapping(extent mapping) noexcept {
   add_gap(mapping.hull(below).hull(above));
 }
 
+void address_space::cut_out(extent memory, const std::byte* base,
+                            std::size_t wanted_bytes) noexcept {
+  const std::size_t unit = layout_.unit_bytes;
+  std::byte* const end = memory.end - static_cast<std::size_t>(memory.end - base) % unit;
+  if (end <= memory.begin)
+    return;
+  const std::size_t most = extent{memory.begin, end}.size() / unit * unit;
+  for (std::byte* at : {end, end - round_up(std::min(wanted_bytes, most), unit)}) {
+    const auto above = mappings_.lower_bound(at);
+    if (above == mappings_.begin() || std::prev(above)->second.end <= at)
+      continue;
+    nofail([&] { mappings_.emplace_hint(above, at, std::prev(above)->second); });
+    std::prev(above, 2)->second.end = at;
+  }
+}
+
 extent address_space::whole_mappings(extent memory, std::size_t wanted_bytes,
                                      std::size_t least_bytes) const noexcept {
   extent row;

@@ -46,6 +46,11 @@ public:
   void add_mapping(extent mapping, std::byte* base) noexcept;
   void remove_mapping(extent mapping) noexcept;
 
+  /// Cuts the mappings so that the highest whole pages of `memory`, up to `wanted_bytes`, are some
+  /// of their own. For a driver that can unmap any pages. @pre It is mapped, in the range at
+  /// `base`.
+  void cut_out(extent memory, const std::byte* base, std::size_t wanted_bytes) noexcept;
+
   /// The highest mappings in a row within `memory` that come to `wanted_bytes`, or as near as may
   /// be. Those under `least_bytes` do not count.
   [[nodiscard]] extent whole_mappings(extent memory, std::size_t wanted_bytes,

@@ -17,8 +17,9 @@ constexpr std::size_t large_range = std::size_t{16} << 30;
 constexpr std::size_t largest_mapping = std::size_t{128} << 20;
 constexpr std::size_t least_mappings_in_limit = 256;
 
-/// This last share of the limit is mapped page by page, and no sooner than it is needed.
-constexpr std::size_t scarce_share = 16;
+/// The last of the limit is mapped page by page, and no sooner than it is needed. That is half of a
+/// small limit, and a few GiB of a large one.
+constexpr std::size_t scarce_bytes = std::size_t{4} << 30;
 
 /// How many of its largest free blocks a heap tries to extend, while there is room.
 constexpr std::size_t quick_looks = 16;
@@ -126,7 +127,9 @@ std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared ke
   const idle_search search{.least_bytes = std::max(layout_.unit_bytes, keep.mappings_under),
                            .wanted_bytes = wanted_bytes,
                            .spared = keep.pages};
-  const auto whole_mappings = [&](extent idle, std::size_t still_wanted, const block&) {
+  const auto whole_mappings = [&](extent idle, std::size_t still_wanted, const block& in) {
+    if (layout_.paged && device_.driver->traits().unmaps_pages && keep.mappings_under == 0)
+      space_.cut_out(idle, in.base, still_wanted);
     const extent whole = space_.whole_mappings(idle, still_wanted, keep.mappings_under);
     return layout_.paged || whole.size() < keep.segments_from ? whole : extent{};
   };
@@ -265,7 +268,7 @@ bool memory_source::within_limit(std::size_t more_bytes) const noexcept {
 }
 
 bool memory_source::has_plenty(std::size_t more_bytes) const noexcept {
-  return within_limit(more_bytes + account_.limit_bytes() / scarce_share);
+  return within_limit(more_bytes + std::min(account_.limit_bytes() / 2, scarce_bytes));
 }
 
 /// The most that one mapping may have, once `after_bytes` more are reserved.

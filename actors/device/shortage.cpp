@@ -41,11 +41,12 @@ holders streams_of(const device_state& device) {
 } // namespace
 
 shortage fragmentation(heap_layout layout) {
-  return {errc::out_of_memory,
-          fmt::format("memory comes in {} of {}",
-                      layout.paged ? "runs of pages" : "segments that are multiples",
-                      format_bytes(layout.unit_bytes)),
-          shortage::fragmented};
+  return {
+      errc::out_of_memory,
+      fmt::format("memory comes in {} of {}",
+                  layout.paged ? "mappings of one or more pages" : "segments that are multiples",
+                  format_bytes(layout.unit_bytes)),
+      shortage::fragmented};
 }
 
 void shortage_report::add_budget(std::weak_ptr<budget_state> made) {

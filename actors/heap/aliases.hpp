@@ -7,8 +7,8 @@
 
 namespace troupe::detail {
 
-/// The writes that the wraps of one range look at for a failure. Only live wraps own them, so a
-/// failure counts as unread as soon as the last wrap that could show it is dropped.
+/// The writes that the wraps of one range look at for a failure. Only live wraps and buffers own
+/// them, so a failure counts as unread as soon as the last that could show it is dropped.
 struct range_writes {
   wrap_writes own;
   wrap_writes by_later;
@@ -39,6 +39,7 @@ struct aliases {
 
   std::shared_ptr<wrapped_range> range;
   std::vector<std::shared_ptr<range_writes>> writes; ///< Of `range`, and then of the earlier ones.
+  std::shared_ptr<const void> listing; ///< Its last share takes the wrap out of the device's table.
   std::vector<owner> buffers;
   bool planned = false; ///< It is a block in fast memory, which is `range`, and no wrap.
 };

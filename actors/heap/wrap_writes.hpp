@@ -12,12 +12,14 @@ namespace troupe::detail {
 
 /// A write through a wrap. It is listed wherever an access that overlaps it will look.
 struct wrap_write {
-  wrap_write(extent memory, std::shared_ptr<const outcome> result) noexcept
-      : memory(memory), result(std::move(result)) {}
+  wrap_write(extent memory, std::shared_ptr<const outcome> result,
+             std::shared_ptr<const void> listing) noexcept
+      : memory(memory), result(std::move(result)), listing(std::move(listing)) {}
 
   const extent memory;
   const std::shared_ptr<const outcome> result;
-  flag replaced; ///< A later write has covered all of it.
+  const std::shared_ptr<const void> listing; ///< Keeps its range where later wraps will find it.
+  flag replaced;                             ///< A later write has covered all of it.
 };
 
 /// The writes through wraps that have failed, or may yet.
@@ -33,9 +35,11 @@ public:
 
   ~wrap_writes() { clear(); }
 
-  void add(const std::shared_ptr<wrap_write>& write) noexcept {
+  /// It keeps `kept` for as long as it lists the write.
+  void add(const std::shared_ptr<wrap_write>& write,
+           const std::shared_ptr<const void>& kept = nullptr) noexcept {
     weed();
-    push(*nofail([&] { return new node{write, nullptr}; }));
+    push(*nofail([&] { return new node{write, kept, nullptr}; }));
   }
 
   /// Forgets those that have been replaced, or have finished well.
@@ -60,6 +64,7 @@ public:
 private:
   struct node {
     std::shared_ptr<wrap_write> write;
+    std::shared_ptr<const void> kept;
     node* next;
   };
 

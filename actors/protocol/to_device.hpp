@@ -84,6 +84,11 @@ struct alarm {
   instant set_for;
 };
 
+/// Sent with a delay, by a free that owes the stream a fence.
+struct fence_is_due {
+  stream_state* stream;
+};
+
 struct budget_made {
   std::weak_ptr<budget_state> budget;
 };
@@ -191,7 +196,7 @@ struct close_memory {
 
 using device_message =
     std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
-                 alarm, budget_made, budget_refunded, reservation_ended, watch_health,
+                 alarm, fence_is_due, budget_made, budget_refunded, reservation_ended, watch_health,
                  device_faulted, flush, take_snapshot, share_memory, wrap_range, unwrap_range,
                  change_limit, pause_adopted, resume_adopted, open_graph_pool, close_graph_pool,
                  heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,

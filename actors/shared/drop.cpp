@@ -50,7 +50,7 @@ bool taken_by_capture(timeline& timeline, block& dropped) noexcept {
 void note_launched(block& dropped, command_id covering) {
   const bool own = dropped.owner->timeline == covering.timeline && !dropped.budget;
   if (!own || dropped.purpose == block_purpose::planned)
-    covering.timeline->stream->pay_owed_fence();
+    covering.number = covering.timeline->stream->make_good(covering.number);
   if (own)
     dropped.ready_after = std::max(dropped.ready_after, covering.number);
   else
@@ -63,6 +63,15 @@ bool is_watched(const block& dropped, bool charge_lasts = false) noexcept {
   const config& settings = dropped.owner->device.runtime.settings;
   return (dropped.purpose == block_purpose::work || charge_lasts) &&
          (settings.before_release || settings.release_threshold.bytes_of(max_limit) != 0);
+}
+
+/// A command of another stream, that is. The charge must last just until that has finished.
+bool is_used_elsewhere(const block& dropped) noexcept {
+  bool found = dropped.owner->timeline == nullptr;
+  dropped.users.for_each([&](command_id user) {
+    found = found || (user.timeline != dropped.owner->timeline && !has_finished(user));
+  });
+  return found;
 }
 
 /// A task has no access to keep its own block by. So all that it does to one has been launched once
@@ -98,7 +107,7 @@ bool fence_host_uses(block& dropped) noexcept {
   for (;;) { // Again if the capture ends before it can take the block.
     timeline* capturing = nullptr;
     dropped.host_uses.for_each([&](timeline& timeline, host_use) {
-      note_launched(dropped, {&timeline, timeline.stream->owe_fence()});
+      note_launched(dropped, {&timeline, timeline.stream->owe_fence_briefly()});
       capturing = timeline.stream->captured.is_open() ? &timeline : capturing;
     });
     if (capturing == nullptr)
@@ -126,7 +135,8 @@ void drop(block& dropped) noexcept {
     dropped.writer.reset();
     dropped.by_wraps.clear();
     const bool charge_lasts = dropped.budget && !have_finished(dropped.users);
-    if (is_watched(dropped, charge_lasts) || !try_make_reusable(dropped)) {
+    if (is_watched(dropped, charge_lasts) || (charge_lasts && is_used_elsewhere(dropped)) ||
+        !try_make_reusable(dropped)) {
       if (defer(dropped))
         return;
     } else if (charge_lasts) {

@@ -7,6 +7,9 @@
 namespace troupe::detail {
 namespace {
 
+/// A loop of frees takes one fence in this time, and what it freed is idle soon after it ends.
+constexpr std::chrono::milliseconds longest_debt{2};
+
 /// Devices that share their events go by the first of their kind.
 std::optional<place> event_domain_of(const device_state& device) noexcept {
   if (device.driver->events() == nullptr)
@@ -103,10 +106,21 @@ command_ptr stream_state::make_fence(std::uint64_t number) noexcept {
 // The number first: if a handle is still out after that, the closing fence is yet to be taken.
 std::uint64_t stream_state::owe_fence() noexcept {
   const std::uint64_t number = timeline.events.next_to_record();
-  if (handle_count() == 0)
+  if (handle_count() == 0 || timeline.is_closed())
     return fence();
   owed_fence_.raise_to(number);
   return number;
+}
+
+std::uint64_t stream_state::owe_fence_briefly() noexcept {
+  const std::uint64_t number = owe_fence();
+  if (number > timeline.submitted() && !fence_due_ && !fence_due_.exchange(true))
+    device.actor.send(fence_is_due{this}, longest_debt);
+  return number;
+}
+
+std::uint64_t stream_state::make_good(std::uint64_t number) noexcept {
+  return number > timeline.submitted() ? std::min(number, fence()) : number;
 }
 
 bool stream_state::is_capturing() const {

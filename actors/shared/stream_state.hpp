@@ -93,6 +93,18 @@ struct stream_state {
   /// closes the stream, makes that number good, so nobody may wait for it without taking one.
   std::uint64_t owe_fence() noexcept;
 
+  /// The same for a program that cannot wait for memory when it needs it. The device actor takes
+  /// the fence a little later, so that the memory becomes idle by itself.
+  std::uint64_t owe_fence_briefly() noexcept;
+  void pay_due_fence() noexcept {
+    fence_due_ = false;
+    pay_owed_fence();
+  }
+
+  /// Takes the fence if `number` is only owed, and gives the command to wait for. That is an
+  /// earlier one if a shutdown has closed the stream meanwhile.
+  std::uint64_t make_good(std::uint64_t number) noexcept;
+
   /// Takes a fence if one is owed.
   void pay_owed_fence() noexcept {
     if (owed_fence_.get() > timeline.submitted())
@@ -178,6 +190,7 @@ private:
   std::atomic<std::uint64_t> issue_limit_{UINT64_MAX};
   std::atomic<std::size_t> staged_bytes_{0};
   alignas(64) figure<std::uint64_t> owed_fence_; // Callers write these, so they lie apart.
+  std::atomic<bool> fence_due_{false};           // A message is on its way to pay it.
   figure<std::uint64_t> last_work_;
   figure<std::uint64_t> last_barrier_;
 };

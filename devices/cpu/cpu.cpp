@@ -85,7 +85,8 @@ public:
   }
 
 private:
-  driver_traits traits_{{.name = "CPU", .memory_bytes = host_memory_bytes()}, page_bytes};
+  driver_traits traits_{
+      {.name = "CPU", .memory_bytes = host_memory_bytes()}, page_bytes, /*unmaps_pages=*/true};
 };
 
 class cpu_backend final : public backend {

@@ -69,8 +69,7 @@ void outwait_owners(stream_state& stream, const detail::block& allocated) {
     throw error{errc::would_block, "the allocator's stream is still using the memory, and another "
                                    "stream's task or a continuation must not wait for it"};
   } else {
-    stream.pay_owed_fence();
-    await(stream.timeline.finished, allocated.ready_after);
+    await(stream.timeline.finished, stream.make_good(allocated.ready_after));
   }
 }
 

@@ -46,7 +46,7 @@ void allocator::deallocate(void* pointer) const noexcept {
   } else {
     freed.queued = state_->last_work();
     if (state_->has_host_launches())
-      freed.launched = state_->owe_fence();
+      freed.launched = state_->owe_fence_briefly();
   }
 
   if (detail::block* found = nullptr; freed.heap->try_claim(pointer, found))

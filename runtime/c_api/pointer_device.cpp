@@ -104,6 +104,7 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
 }
 
 // Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
+// These callers wait for memory that they need, so the stream needs no event until then.
 bool pointer_device::free(void* pointer) noexcept {
   const std::optional<buffer> freed = live_.take(pointer);
   if (!freed)
@@ -111,6 +112,13 @@ bool pointer_device::free(void* pointer) noexcept {
   block& live = *handle_access::block_of(*freed);
   if (live.budget && !is_used_elsewhere(live))
     refund_live(live);
+
+  stream_state& own = *live.stream;
+  if (own.has_host_launches() && own.generation() == live.stream_generation &&
+      live.owner == own.scratch) {
+    live.ready_after = std::max(live.ready_after, own.owe_fence());
+    live.host_uses.forget(own.timeline);
+  }
   return true;
 }
 

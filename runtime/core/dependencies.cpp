@@ -26,9 +26,7 @@ host_use host_use_for(access_mode mode) noexcept {
 /// It may be a fence that is only owed, and then this takes it.
 command_id earlier_owners_work(const block& touched) noexcept {
   timeline* own = touched.owner->timeline;
-  if (touched.ready_after != 0 && touched.ready_after > own->submitted())
-    own->stream->fence();
-  return {own, touched.ready_after};
+  return {own, touched.ready_after != 0 ? own->stream->make_good(touched.ready_after) : 0};
 }
 
 /// Visits the histories that have work on the block's memory. The blocks in fast memory are kept

@@ -19,14 +19,16 @@ void note_writer(block& touched, const std::shared_ptr<const outcome>& result) n
     return touched.by_wraps.weed();
   }
 
-  const auto write = nofail([&] { return std::make_shared<wrap_write>(touched.memory, result); });
+  const auto write = nofail([&] {
+    return std::make_shared<wrap_write>(touched.memory, result, touched.aliases->listing);
+  });
   const auto& ranges = touched.aliases->writes;
   for (const auto& each : ranges)
     (each == ranges.front() ? each->own : each->by_later).add(write);
   for (const aliases::owner& each : touched.aliases->buffers) {
     if (touched.memory.covers(contents_of(*each.record)))
       each.record->writer.reset();
-    each.record->by_wraps.add(write);
+    each.record->by_wraps.add(write, ranges.front());
   }
 }
 

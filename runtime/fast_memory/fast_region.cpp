@@ -52,6 +52,8 @@ fast_region::fast_region(buffer memory, bool from_reaper, std::size_t library_by
   wrap_ = handle_access::make_device(device).wrap(whole_->begin, whole_->size());
   for_blocks_ = *handle_access::block_of(wrap_)->aliases;
   for_blocks_.planned = true;
+  for_blocks_.listing.reset(); // `wrap_` has it, and keeps the device that it needs.
+  for_blocks_.writes.clear();
 
   // The library's share is the tail, and gains whatever the rounding leaves over.
   std::byte* begin =

@@ -33,8 +33,7 @@ struct wrapped_block final : detail::block, detail::block_owner {
 
     when_finished(std::move(uses), [done = last_share] {
       detail::device_state& on = done->device;
-      if (done->aliases != nullptr)
-        on.actor.send(detail::unwrap_range{done->memory});
+      done->others.listing.reset();
       if (!done->on_release)
         return;
       detail::reaper_message call{std::exchange(done->on_release, {})};
@@ -54,6 +53,19 @@ struct wrapped_block final : detail::block, detail::block_owner {
   std::shared_ptr<detail::device_state> kept;
 };
 
+/// One wrap's place in the device actor's table.
+class listing {
+public:
+  listing(detail::device_state& on, detail::extent memory) noexcept : on_(on), memory_(memory) {}
+  listing(const listing&) = delete;
+  listing& operator=(const listing&) = delete;
+  ~listing() { on_.actor.send(detail::unwrap_range{memory_}); }
+
+private:
+  detail::device_state& on_;
+  detail::extent memory_;
+};
+
 detail::aliases find_aliases(detail::device_state& on, detail::extent memory) {
   std::vector<detail::aliases::owner> pinned;
   if (on.where.on_host())
@@ -64,6 +76,7 @@ detail::aliases find_aliases(detail::device_state& on, detail::extent memory) {
             std::back_inserter(pinned));
     });
   detail::aliases found = detail::ask_and_wait<detail::wrap_range>(on.actor, memory, true);
+  found.listing = detail::nofail([&] { return std::make_shared<listing>(on, memory); });
   detail::nofail([&] { found.buffers.insert(found.buffers.end(), pinned.begin(), pinned.end()); });
   return found;
 }

@@ -97,6 +97,10 @@ TEST_P(conformance, a_failed_write_through_a_wrap_outlasts_it_and_spares_its_nei
   }
   EXPECT_EQ(contents(s2, high), bytes(kib, 1));
   expect_failed_contents(s2, own);
+  s1.wait({}).sync().get();
+  flush();
+  expect_failed_contents(s2, dev.wrap(own.data(), kib));
+  expect_failed_contents(s2, dev.wrap(own.data(), kib / 2));
 }
 
 TEST_P(conformance, an_unread_failure_of_a_wrap_reaches_the_next_sync_once_it_is_dropped) {

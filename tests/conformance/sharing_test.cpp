@@ -89,6 +89,20 @@ TEST_P(conformance, a_charged_block_serves_its_stream_at_once_and_is_refunded_wi
   EXPECT_EQ(tenant.stats().used_bytes, 0U);
 }
 
+TEST_P(conformance, a_refund_waits_for_the_blocks_own_work_and_no_other) {
+  const budget tenant = dev.make_budget("tenant", unit);
+  buffer used = s1.allocate(unit, tenant);
+  const hold writer{s2};
+  const mark written = s2.fill(used, 1);
+  const hold unrelated{s1};
+  s1.wait(written);
+  used = {};
+  writer.release();
+  written.sync().get();
+  dev.drain().get();
+  EXPECT_EQ(tenant.stats().used_bytes, 0U);
+}
+
 TEST_P(conformance, a_waiter_beside_a_reservation_in_use_is_woken_by_what_can_help_it) {
   start({.limit = 8 * unit});
   const budget reserved = dev.make_budget("tenant", 8 * unit).reserve(2 * unit).get();

@@ -63,20 +63,17 @@ TEST_F(mappings, lie_in_another_streams_addresses_when_there_are_no_more) {
   EXPECT_EQ(gpu.make_stream().allocate(1024 * mib).base(), first.base());
 }
 
-TEST_F(cuda_backend, frees_on_an_adopted_stream_take_no_event_until_another_needs_the_memory) {
+TEST_F(cuda_backend, frees_on_an_adopted_stream_share_a_fence_that_comes_unasked) {
   const device gpu = open("cuda:0", {.limit = 8 * mib});
   const host_stream host;
   stream adopted = gpu.adopt_stream(host.native);
   sim::hold(host.native);
-  for (int count = 0; count < 100; ++count) {
-    host.fill(adopted.allocate(8 * mib).data(), 1, 0);
-    adopted.allocator().deallocate(adopted.allocator().allocate(8 * mib));
-  }
   {
-    const buffer last = adopted.allocate(8 * mib);
-    host.fill(last.data(), 1, kib);
+    const buffer launched_on = adopted.allocate(8 * mib);
+    host.fill(launched_on.data(), 1, kib);
   }
-  EXPECT_EQ(adopted.stats().unfinished_commands, 0U);
+  sim::await_calls("cudaEventRecord", 1);
+  adopted.allocator().deallocate(adopted.allocator().allocate(8 * mib));
 
   const stream other = gpu.make_stream();
   EXPECT_ERROR(other.allocate(8 * mib), would_block, "");
@@ -84,6 +81,45 @@ TEST_F(cuda_backend, frees_on_an_adopted_stream_take_no_event_until_another_need
   sim::release(host.native);
   EXPECT_EQ(waiting.get().size(), 8 * mib);
   adopted.close().get();
+}
+
+TEST_F(cuda_backend, a_drop_after_shutdown_waits_for_no_fence) {
+  const device gpu = open();
+  const stream s = gpu.make_stream();
+  const buffer memory = s.allocate(kib);
+  bool released = false;
+  buffer wrapped = gpu.wrap(memory.data(), kib, [&] { released = true; });
+  s.record(write(wrapped));
+  rt->shutdown();
+  wrapped = {};
+  EXPECT_TRUE(released);
+}
+
+TEST_F(cuda_backend, a_charged_block_that_outlives_its_graph_pool_is_refunded) {
+  const device gpu = open();
+  const stream s = gpu.make_stream();
+  const budget tenant = gpu.make_budget("tenant", mib);
+  buffer born;
+  s.capture({}, [&](task&) { born = s.allocate(0, tenant); }).get();
+  s.sync().get();
+  const hold held{s};
+  s.submit([](task&) {}, read(born));
+  born = {};
+  held.release();
+  gpu.drain().get();
+  EXPECT_EQ(gpu.stats().pending_blocks, 0U);
+}
+
+TEST_F(cuda_backend, the_cpu_gives_back_every_idle_page_of_a_large_mapping) {
+  const device cpu = open("cpu", {.limit = std::size_t{32} << 30});
+  (void)cpu.allocate(256 * mib);
+  std::vector<buffer> blocks(128);
+  std::ranges::generate(blocks, [&] { return cpu.allocate(2 * mib); });
+  for (std::size_t index = 0; index < blocks.size(); ++index)
+    if (index % 8 != 3)
+      blocks[index] = {};
+  cpu.trim().get();
+  EXPECT_EQ(cpu.stats().reserved_bytes, cpu.stats().live_bytes);
 }
 
 } // namespace
