@@ -11,7 +11,7 @@ device_actor::device_actor(device_state& device, stream_starter start_stream)
 }
 
 void device_actor::receive(device_message&& message) {
-  std::visit([this](auto& each) { handle(std::move(each)); }, message);
+  std::visit([this](auto& each) { this->handle(std::move(each)); }, message);
   serve_deferred();
 }
 

@@ -39,7 +39,7 @@ public:
   void add(const std::shared_ptr<wrap_write>& write,
            const std::shared_ptr<const void>& kept = nullptr) noexcept {
     weed();
-    push(*nofail([&] { return new node{write, kept, nullptr}; }));
+    push(*nofail([&] { return std::make_unique<node>(node{write, kept, nullptr}); }).release());
   }
 
   /// Forgets those that have been replaced, or have finished well.

@@ -164,6 +164,7 @@ TEST_F(borrowing, runs_tasks_and_fences_from_many_threads_take_turns) {
   int unguarded = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int count = 0; count < 4; ++count)
       threads.emplace_back([&] {
         for (int round = 0; round < 100; ++round) {
