@@ -11,9 +11,9 @@ namespace {
 constexpr std::array names{
     "out of memory",    "over budget",   "would block",       "queue full",    "timed out",
     "cancelled",        "task failed",   "dependency failed", "device lost",   "shut down",
-    "invalid argument", "not supported", "no such device",    "driver failed",
+    "invalid argument", "not supported", "no such device",    "driver failed", "preempted",
 };
-static_assert(names.size() == static_cast<std::size_t>(errc::driver_failed));
+static_assert(names.size() == static_cast<std::size_t>(errc::preempted));
 
 class category final : public std::error_category {
 public:

@@ -188,8 +188,8 @@ std::optional<shortage> admission::breaks_promises(std::size_t more_bytes, std::
   }
   const std::size_t for_good = now.live_bytes + now.graph_bytes + promised + more_bytes;
   if (!reserved && for_good > now.limit_bytes)
-    return shortage{errc::out_of_memory, "it does not fit beside the live buffers and reservations",
-                    shortage::by_count};
+    return shortage{errc::out_of_memory,
+                    "it does not fit beside the live buffers and reservations"};
   if (for_good + now.pending_bytes + busy_bytes + memory_.source().leaving_bytes() >
       now.limit_bytes)
     return shortage{errc::would_block, "queued work still holds memory that may serve it"};
@@ -256,8 +256,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   for (const std::size_t bytes : wanted.sizes) {
     heap_set::attempt one;
     try {
-      one = memory_.allocate(*wanted.heap, {block_size_for(bytes), wanted.asker, wanted.from_task,
-                                            /*may_take_extra=*/reservation_bytes_ == 0});
+      one = memory_.allocate(*wanted.heap, {block_size_for(bytes), wanted.asker, wanted.from_task});
     } catch (...) {
       put_back(taken); // Or a shutdown would take them for buffers, and keep its state for good.
       throw;

@@ -80,7 +80,6 @@ bool admission::serve_in_turn() {
       refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
     } else {
       stuck_ = next->number;
-      stuck_by_count_ = why_not != nullptr && why_not->cause == shortage::by_count;
       next->obstacle = why_not != nullptr ? errors_.explain(*why_not) : "";
     }
   }

@@ -52,7 +52,8 @@ std::optional<std::vector<heap*>> heap_set::recall_all() {
 
 std::optional<std::vector<heap*>> heap_set::recall_spare(const timeline* only) {
   auto heaps = recall_if([only](const shared_heap& shared) {
-    return !shared.is_set_aside() && (only == nullptr || shared.timeline == only);
+    return !shared.is_set_aside() && !shared.has_nothing_to_spare() &&
+           (only == nullptr || shared.timeline == only);
   });
   if (heaps)
     for (const heap* each : *heaps)
@@ -91,24 +92,29 @@ graph_pool_state* heap_set::open_graph_pool() {
 }
 
 bool heap_set::recall_and_watch(const std::function<void(timeline&, std::uint64_t)>& busy_until) {
-  const auto heaps = recall_all();
+  const auto heaps =
+      recall_if([](const shared_heap& shared) { return !shared.has_nothing_to_spare(); });
   if (!heaps)
     return false;
-  for (std::size_t index = 0; index < members_.size(); ++index) {
-    shared_heap& shared = *members_[index].shared;
+  for (const heap* each : *heaps) {
+    shared_heap& shared = *member_of(*each->owner()).shared;
     shared.watch_returns();
     const std::uint64_t finished =
         shared.timeline != nullptr ? shared.timeline->finished.value() : 0;
-    pay_owed_fence(*(*heaps)[index]);
-    if ((*heaps)[index]->may_be_busy())
+    pay_owed_fence(*each);
+    if (each->may_be_busy())
       busy_until(*shared.timeline, finished + 1);
   }
   return true;
 }
 
+bool heap_set::saw_return() const noexcept {
+  return !std::ranges::all_of(members_, &shared_heap::is_watched, &member::shared);
+}
+
 bool heap_set::is_empty() const noexcept {
   return source_.leaving_bytes() == 0 && std::ranges::none_of(members_, [](const member& each) {
-           return each.shared->used_bytes() != 0 || each.shared->is_set_aside();
+           return each.shared->taken_bytes() != 0 || each.shared->is_set_aside();
          });
 }
 

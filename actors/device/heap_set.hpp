@@ -31,8 +31,11 @@ public:
   struct request {
     std::size_t bytes; ///< A multiple of the granule, and at most `max_limit`.
     thread_id asker;
-    bool from_task;      ///< It would rather wait for the reaper than fail.
-    bool may_take_extra; ///< The heap may grow by more than the request needs.
+    bool from_task; ///< It would rather wait for the reaper than fail.
+
+    /// The block will go on to other heaps and stay there, so any of them gives it a range before
+    /// new memory is taken.
+    bool for_carve_out = false;
   };
 
   heap_set(device_state& device, memory_kind kind);
@@ -49,7 +52,8 @@ public:
   heap* recall(shared_heap& shared);
 
   /// Each recalls several heaps, and gives nothing while one of them is borrowed. Those that graphs
-  /// have set aside are not spare. If `only` is given, nor are those of other streams.
+  /// have set aside are not spare, nor those that are known to have nothing to spare. If `only` is
+  /// given, nor are those of other streams.
   std::optional<std::vector<heap*>> recall_all();
   std::optional<std::vector<heap*>> recall_spare(const timeline* only = nullptr);
 
@@ -60,6 +64,9 @@ public:
   /// Recalls every heap and watches its returns. Tells `busy_until` the next command to finish on
   /// each timeline whose commands may be using free memory. False while a heap is borrowed.
   bool recall_and_watch(const std::function<void(timeline&, std::uint64_t)>& busy_until);
+
+  /// Whether a block has come back since then.
+  [[nodiscard]] bool saw_return() const noexcept;
 
   /// Whether nothing is out, set aside or on its way anywhere, as of the last recall of all.
   [[nodiscard]] bool is_empty() const noexcept;

@@ -39,7 +39,7 @@ bool may_be_busy(const device_state& device) noexcept {
 
 /// Cached or pending.
 std::size_t unused_bytes(const shared_heap& shared) noexcept {
-  return shared.held_bytes() - std::min(shared.held_bytes(), shared.live_bytes());
+  return shared.held_bytes() - std::min(shared.held_bytes(), shared.kept_bytes());
 }
 
 heap::picker lowest(std::size_t bytes) {
@@ -79,11 +79,17 @@ heap_set::attempt heap_set::allocate(shared_heap& shared, const request& wanted)
                    recalled_.size()};
   if (block* lent = &asked.grower != own ? take_loan(asked) : nullptr)
     return lent;
-  if (!asked.for_graphs()) {
-    if (block* moved = take_from_idle_heaps(asked))
+  if (asked.for_carve_out) {
+    auto heaps = recall_spare();
+    if (!heaps)
+      return delay::borrower;
+    if (block* moved = take_from_any_heap(asked, *heaps))
       return moved;
-    move_large_mappings(asked);
+  } else if (block* moved = asked.for_graphs() ? nullptr : take_from_idle_heaps(asked)) {
+    return moved;
   }
+  if (!asked.for_graphs())
+    move_large_mappings(asked);
 
   const status grown = grow(asked, /*under_pressure=*/false);
   if (grown.code == status::out_of_memory)
@@ -186,7 +192,7 @@ status heap_set::grow(const miss& asked, bool under_pressure) {
   if (std::exchange(asking.frees_at_growth, asked.own.frees()) != asked.own.frees())
     asking.unbroken_growth = 0;
   growth_terms terms{.thorough = under_pressure};
-  if (asked.may_take_extra && !under_pressure && !asked.for_graphs() && &asked.grower != central_)
+  if (!under_pressure && !asked.for_graphs() && &asked.grower != central_)
     terms.ample_bytes = std::min(asking.unbroken_growth / growth_ahead_share, most_ahead);
   if (!under_pressure) // The driver takes its time, and other streams need not wait for that.
     lend_since(asked.earlier_recalls);
@@ -208,9 +214,13 @@ heap_set::attempt heap_set::take_growth(const miss& asked, const status& grown) 
 std::optional<shortage> heap_set::is_hopeless(const miss& asked, std::size_t work_bytes) const {
   const memory_stats held = account_.snapshot();
   const std::size_t most = account_.limit_bytes() + work_bytes;
+  const std::size_t kept = account_.kept_bytes();
   if (held.live_bytes + asked.bytes > most)
     return shortage{errc::out_of_memory, "it does not fit beside the live buffers"};
-  if (!asked.for_graphs() && held.live_bytes + held.graph_bytes + asked.bytes > most)
+  if (kept + asked.bytes > most)
+    return shortage{errc::out_of_memory,
+                    "it does not fit beside the live buffers, reservations and guaranteed shares"};
+  if (!asked.for_graphs() && kept + held.graph_bytes + asked.bytes > most)
     return shortage{errc::out_of_memory,
                     format_bytes(held.graph_bytes) + " are set aside in graph pools"};
   return std::nullopt;
@@ -218,9 +228,8 @@ std::optional<shortage> heap_set::is_hopeless(const miss& asked, std::size_t wor
 
 /// Whether active or not. It sorts the heaps by their caches, largest first.
 block* heap_set::take_from_any_heap(const miss& asked, std::vector<heap*>& heaps) {
-  std::ranges::stable_sort(heaps, std::greater{}, [](const heap* each) {
-    return each->held_bytes() - each->used_bytes();
-  });
+  std::ranges::stable_sort(heaps, std::greater{},
+                           [](const heap* each) { return each->spare_bytes(); });
   if (block* moved = take_fitting_range(asked, heaps, /*of_any_class=*/false))
     return moved;
   if (!asked.for_graphs())
@@ -302,7 +311,8 @@ heap_set::attempt heap_set::allocate_under_pressure(const miss& asked, status gr
   if (work_holds_memory)
     return shortage{errc::would_block, "queued work still holds memory that may serve it"};
   if (grown.native_code != 0)
-    return shortage{errc::out_of_memory, "the driver has no more [" + grown.text() + "]"};
+    return shortage{errc::out_of_memory, "the driver has no more [" + grown.text() + "]",
+                    shortage::by_driver};
   return fragmentation(source_.layout());
 }
 

@@ -14,7 +14,7 @@ struct shortage {
   enum cause_type {
     other,
     fragmented, ///< There are bytes enough, and the report says what holds the rest.
-    by_count,   ///< The live and promised bytes leave too few, wherever they lie.
+    by_driver,  ///< The limit has room, and nothing says when the driver will.
   };
 
   errc code;

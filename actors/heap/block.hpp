@@ -19,6 +19,7 @@ namespace troupe::detail {
 struct aliases;
 class block_owner;
 struct block_usage;
+struct partition;
 
 enum class block_purpose : std::uint8_t {
   buffer,
@@ -59,6 +60,10 @@ struct block : access_history {
 
   [[nodiscard]] bool is_edge() const noexcept { return state >= edge; }
 
+  [[nodiscard]] bool is_free_in(const detail::partition* within) const noexcept {
+    return state == free && partition == within;
+  }
+
   /// Whether its allocation had to clear some of it, which on a GPU may not have finished.
   [[nodiscard]] bool is_being_cleared() const noexcept { return cleared && !foreign.empty(); }
 
@@ -74,6 +79,7 @@ struct block : access_history {
   extent memory;
   std::byte* base = nullptr; ///< The start of its segment or address range.
   block_owner* owner = nullptr;
+  detail::partition* partition = nullptr; ///< Null if its memory may serve anyone.
 
   /// The command on its heap's timeline that earlier owners' work ends with, or zero. Whatever
   /// touches the memory must come after it.
@@ -103,6 +109,7 @@ struct block : access_history {
   figure<std::uint32_t> drops; ///< Tells this buffer from the later ones that get its record.
   tenant_tag tenants;
   std::uint64_t born_in = 0;            ///< The GPU task that allocated it, on its heap's timeline.
+  std::uint64_t grant = 0;              ///< Its number, if it was granted while others waited.
   stream_state* stream = nullptr;       ///< What it was allocated on; null for pinned memory.
   std::shared_ptr<budget_state> budget; ///< What it is charged to, until it is refunded.
   std::shared_ptr<detail::block_usage> usage; ///< Set if it belongs to a planned run.

@@ -7,6 +7,7 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 namespace troupe::detail {
 
@@ -17,8 +18,14 @@ public:
   /// No block, and no request, is larger.
   static constexpr std::size_t max_bytes = std::size_t{1} << 48;
 
+  explicit free_bins(std::size_t most_bytes = max_bytes) { make_room(most_bytes); }
+
+  /// Allows blocks and requests of up to `bytes` from now on.
+  void make_room(std::size_t bytes) { heads_.resize(std::max(heads_.size(), bin_of(bytes) + 1)); }
+
   void insert(block& free) noexcept {
     const std::size_t bin = bin_of(free.memory.size());
+    assert(bin != no_bin && bin < heads_.size());
     free.previous = nullptr;
     free.next = heads_[bin];
     if (free.next != nullptr)
@@ -67,7 +74,7 @@ public:
   /// The first block of at least `bytes` that `accept` takes, going up through the bins.
   template <class Accept>
   block* find(std::size_t bytes, Accept accept) const {
-    for (std::size_t bin = bin_of(bytes); bin != no_bin; bin = next_in_use(bin))
+    for (std::size_t bin = first_in_use(bin_of(bytes)); bin != no_bin; bin = next_in_use(bin))
       for (block* candidate = heads_[bin]; candidate != nullptr; candidate = candidate->next)
         if (candidate->memory.size() >= bytes && accept(*candidate))
           return candidate;
@@ -77,7 +84,7 @@ public:
   /// The same, going down from the largest.
   template <class Accept>
   block* find_from_largest(std::size_t bytes, Accept accept) const {
-    for (std::size_t bin = last_in_use(no_bin); bin != no_bin && bin >= bin_of(bytes);
+    for (std::size_t bin = last_in_use(rows * row_length); bin != no_bin && bin >= bin_of(bytes);
          bin = last_in_use(bin))
       for (block* candidate = heads_[bin]; candidate != nullptr; candidate = candidate->next)
         if (candidate->memory.size() >= bytes && accept(*candidate))
@@ -88,12 +95,16 @@ public:
 private:
   static constexpr std::size_t row_length = 32;
   static constexpr std::size_t rows = std::bit_width(max_bytes / granule / row_length) + 1;
-  static constexpr std::size_t no_bin = rows * row_length;
+  static constexpr std::size_t no_bin = 0; // No free block is empty, so it has none.
 
   static std::size_t bin_of(std::size_t bytes) noexcept {
     const std::size_t granules = bytes / granule;
     const std::size_t shift = std::bit_width(granules / (2 * row_length));
     return shift * row_length + (granules >> shift);
+  }
+
+  [[nodiscard]] std::size_t first_in_use(std::size_t from) const noexcept {
+    return next_in_use(std::max<std::size_t>(from, 1) - 1);
   }
 
   [[nodiscard]] std::size_t next_in_use(std::size_t after) const noexcept {
@@ -123,7 +134,7 @@ private:
 
   std::uint64_t rows_in_use_ = 0;
   std::array<std::uint64_t, rows> bins_in_use_{};
-  std::array<block*, no_bin + 1> heads_{};
+  std::vector<block*> heads_;
 };
 
 } // namespace troupe::detail

@@ -3,6 +3,7 @@
 #include "actors/heap/heap.hpp"
 
 #include <cassert>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -61,6 +62,25 @@ block* heap::allocate(std::size_t bytes) {
               bytes);
 }
 
+block* heap::allocate(partition& within, std::size_t bytes) {
+  assert(bytes % granule == 0 && bytes != 0);
+  return take_from(within, bytes <= within.free_bytes ? within.bins.good_fit(bytes) : nullptr,
+                   bytes);
+}
+
+block* heap::allocate_any_fit(partition& within, std::size_t bytes) {
+  return take_from(within, within.bins.find(bytes, [](const block&) { return true; }), bytes);
+}
+
+block* heap::take_from(partition& within, block* free, std::size_t bytes) {
+  block* taken = take(free, bytes);
+  if (taken != nullptr) {
+    within.free_bytes -= bytes;
+    set_aside_bytes_ -= bytes;
+  }
+  return taken;
+}
+
 /// The smallest and then the lowest, so that among equal holes the upper ones stay free to merge
 /// with the growing end.
 block* heap::best_of_few(block& fit, std::size_t bytes) const noexcept {
@@ -85,6 +105,8 @@ void heap::free(block& used) noexcept {
     return recycle(used);
   used.busy = used.memory;
   last_ready_after_ = std::max(last_ready_after_, used.ready_after);
+  if (used.partition != nullptr)
+    return_to_partition(used);
   make_free(used);
 }
 
@@ -105,12 +127,13 @@ block* heap::allocate_in_any_class(std::size_t bytes) {
   return nullptr;
 }
 
-std::size_t heap::busy_bytes() const {
+std::size_t heap::busy_bytes(const partition* within) const {
   std::size_t bytes = 0;
   if (!may_be_busy())
     return 0;
-  for (const free_bins& size_class : size_classes_) {
-    size_class.find(0, [&](const block& free) {
+  for (const free_bins& bins :
+       within != nullptr ? std::span{&within->bins, 1} : std::span{size_classes_}) {
+    bins.find(0, [&](const block& free) {
       const extent busy = busy_part(free);
       bytes += busy.empty() ? 0 : busy.size();
       return false;
@@ -138,6 +161,7 @@ block& heap::new_record() {
   }
   block& record = *std::exchange(spare_records_, spare_records_->next);
   record.state = block::used;
+  record.partition = nullptr;
   return record;
 }
 
@@ -158,6 +182,7 @@ block& heap::split(block& lower, std::byte* at) {
   upper.memory = {at, std::exchange(lower.memory.end, at)};
   upper.base = lower.base;
   upper.size_class = lower.size_class;
+  upper.partition = lower.partition;
   upper.busy = lower.busy;
   upper.ready_after = lower.ready_after;
   upper.below = &lower;
@@ -197,7 +222,7 @@ block* heap::take(block* free, std::size_t bytes) {
 /// Makes `part` a used block of its own. What is left on either side stays free.
 block& heap::isolate(block& free, extent part) {
   reserve_two_records(); // First: if the host is out of memory, nothing has changed yet.
-  free_bins& bins = size_classes_[free.size_class];
+  free_bins& bins = bins_of(free);
   bins.erase(free);
   if (part.end != free.memory.end) {
     block& rest = split(free, part.end);
@@ -214,13 +239,13 @@ block& heap::isolate(block& free, extent part) {
 }
 
 void heap::make_free(block& piece) noexcept {
-  free_bins& bins = size_classes_[piece.size_class];
-  if (piece.above->state == block::free) {
+  free_bins& bins = bins_of(piece);
+  if (piece.above->is_free_in(piece.partition)) {
     bins.erase(*piece.above);
     absorb_above(piece);
   }
   block* merged = &piece;
-  if (piece.below != nullptr && piece.below->state == block::free) {
+  if (piece.below != nullptr && piece.below->is_free_in(piece.partition)) {
     merged = piece.below;
     bins.erase(*merged);
     absorb_above(*merged);

@@ -3,6 +3,7 @@
 #include "actors/heap/aliases.hpp"
 #include "actors/heap/block.hpp"
 #include "actors/heap/free_bins.hpp"
+#include "actors/heap/partition.hpp"
 #include "actors/heap/snapshot.hpp"
 #include "actors/sync/progress.hpp"
 
@@ -11,7 +12,9 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 namespace troupe::detail {
@@ -44,10 +47,14 @@ struct idle_search {
   std::size_t most_looks = SIZE_MAX;   ///< At free blocks.
   bool largest_first = false;
   extent spared{};
+  partition* within = nullptr; ///< Looked at in place of the size classes.
 };
 
 /// Splits and merges blocks in constant time, within the ranges that it has been lent. Ranges of
 /// one region that touch become one run. It only keeps records, and never calls the driver.
+///
+/// Some of its memory may be in partitions. Only a call that names a partition sees the free blocks
+/// there, and they merge with no others.
 ///
 /// Single-threaded.
 class heap {
@@ -63,12 +70,21 @@ public:
   /// @pre Here and below, `bytes` is a multiple of the granule and at most `free_bins::max_bytes`.
   block* allocate(std::size_t bytes);
 
-  /// Takes back a block, whose `ready_after` then passes to whoever gets any of its bytes.
+  /// A good fit in a partition, or null. @pre `bytes` is not zero.
+  block* allocate(partition& within, std::size_t bytes);
+
+  /// Takes back a block, whose `ready_after` then passes to whoever gets any of its bytes. It
+  /// leaves its partition if the carve-out can do without all of it.
   void free(block& used) noexcept;
 
   [[nodiscard]] const block_owner* owner() const noexcept { return owner_; }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_bytes_; }
   [[nodiscard]] std::size_t held_bytes() const noexcept { return held_bytes_; }
+
+  /// What is used or in a partition, and the rest.
+  [[nodiscard]] std::size_t taken_bytes() const noexcept { return used_bytes_ + set_aside_bytes_; }
+  [[nodiscard]] std::size_t spare_bytes() const noexcept { return held_bytes_ - taken_bytes(); }
+
   [[nodiscard]] std::size_t used_blocks() const noexcept { return allocations_ - frees_; }
   [[nodiscard]] std::uint64_t allocations() const noexcept { return allocations_; }
   [[nodiscard]] std::uint64_t frees() const noexcept { return frees_; }
@@ -76,6 +92,13 @@ public:
   /// False if no command can still touch any of the free memory.
   [[nodiscard]] bool may_be_busy() const noexcept {
     return last_ready_after_ != 0 && !finished_->reached(last_ready_after_);
+  }
+
+  /// Null if the carve-out has none here.
+  [[nodiscard]] partition* partition_of(const carve_out& whole) noexcept {
+    return last_partition_ != nullptr && last_partition_->whole.get() == &whole
+               ? last_partition_
+               : look_up_partition(whole);
   }
 
   // The rest takes more than constant time.
@@ -90,14 +113,33 @@ public:
   block* allocate_any_fit(std::size_t bytes);
   [[nodiscard]] bool has_fit(std::size_t bytes) const noexcept { return any_fit(bytes) != nullptr; }
 
-  /// Misses no block at all.
+  /// Misses no block of the partition.
+  block* allocate_any_fit(partition& within, std::size_t bytes);
+
+  /// Misses no block outside the partitions.
   block* allocate_in_any_class(std::size_t bytes);
 
   /// The free memory that commands can still touch.
-  [[nodiscard]] std::size_t busy_bytes() const;
+  [[nodiscard]] std::size_t busy_bytes(const partition* within = nullptr) const;
 
   /// @pre No heap holds any of it.
-  void add(const idle_range& lent) noexcept;
+  void add(const idle_range& lent, partition* within = nullptr) noexcept;
+
+  /// The carve-out's partition, which is made if there is none. It stays until `end_partition`.
+  partition& open_partition(const std::shared_ptr<carve_out>& whole);
+
+  /// Lets it go with its last block. @pre Its carve-out has a size of zero, and it has no free
+  /// block.
+  void end_partition(partition& ended) noexcept;
+
+  /// Moves a used block into a partition. @pre It has not been handed out.
+  void set_aside(block& used, partition& within) noexcept;
+
+  /// Moves up to `bytes` of free memory, busy or not, into a partition, the largest blocks first.
+  void set_aside(std::size_t bytes, partition& within) noexcept;
+
+  /// Moves up to `bytes` out of one, the smallest blocks first, and the upper end of the last.
+  void release(partition& within, std::size_t bytes) noexcept;
 
   /// Gives up what `pick` chooses, or else all that the search finds.
   std::vector<idle_range> take_idle(const idle_search& search, const picker& pick = nullptr);
@@ -128,12 +170,22 @@ private:
   [[nodiscard]] block* any_fit(std::size_t bytes) const noexcept;
   void note_tenants(block& freed) noexcept;
 
+  partition* look_up_partition(const carve_out& whole) noexcept;
+  free_bins& bins_of(const block& free) noexcept {
+    return free.partition != nullptr ? free.partition->bins : size_classes_[free.size_class];
+  }
+  void count_free_in(partition* within, std::size_t bytes) noexcept;
+  void count_free_out(partition* within, std::size_t bytes) noexcept;
+  void return_to_partition(block& freed) noexcept;
+  void move_free(block& free, extent part, partition* to) noexcept;
+
   block& new_record();
   void reserve_two_records();
   void recycle(block& record) noexcept;
   block& split(block& lower, std::byte* at);
   void absorb_above(block& lower) noexcept;
   block* take(block* free, std::size_t bytes);
+  block* take_from(partition& within, block* free, std::size_t bytes);
   block& isolate(block& free, extent part);
   void make_free(block& piece) noexcept;
   idle_range remove(block& free, extent part) noexcept;
@@ -142,13 +194,16 @@ private:
   block_owner* owner_;
   const progress* finished_;
   std::size_t used_bytes_ = 0;
-  std::size_t held_bytes_ = 0; // Used or free.
+  std::size_t held_bytes_ = 0;      // Used or free.
+  std::size_t set_aside_bytes_ = 0; // Free, in partitions.
+  partition* last_partition_ = nullptr;
   std::uint64_t allocations_ = 0;
   std::uint64_t frees_ = 0;
   std::uint64_t last_ready_after_ = 0; // The latest of any block that was freed.
   block* spare_records_ = nullptr;
   std::vector<free_bins> size_classes_;
   std::map<std::byte*, run> runs_; // By their starts.
+  std::unordered_map<const carve_out*, partition> partitions_;
   std::deque<block> records_;
   tenant_map tenants_;
 };

@@ -23,7 +23,7 @@ void make_edge(block& record, block& highest, block::state_type kind) noexcept {
 
 } // namespace
 
-void heap::add(const idle_range& lent) noexcept {
+void heap::add(const idle_range& lent, partition* within) noexcept {
   const auto [begin, end] = lent.memory;
   assert(begin < end && lent.memory.size() % granule == 0);
   nofail([this] { reserve_two_records(); });
@@ -54,6 +54,8 @@ void heap::add(const idle_range& lent) noexcept {
   }
   held_bytes_ += lent.memory.size();
   tenants_.set(lent.memory, lent.tenants);
+  piece.partition = within;
+  count_free_in(within, lent.memory.size());
   make_free(piece);
 }
 
@@ -81,14 +83,19 @@ std::vector<idle_range> heap::take_idle(const idle_search& search, const picker&
     return wanted == 0 || ++looks == search.most_looks;
   };
 
-  for (std::size_t each = 0; each < size_classes_.size() && wanted != 0; ++each) {
-    if (search.size_class && each != *search.size_class)
-      continue;
+  const auto look_in = [&](const free_bins& bins) {
     if (search.largest_first)
-      size_classes_[each].find_from_largest(search.least_bytes, look_at);
+      bins.find_from_largest(search.least_bytes, look_at);
     else
-      size_classes_[each].find(search.least_bytes, look_at);
-  }
+      bins.find(search.least_bytes, look_at);
+  };
+
+  if (search.within != nullptr)
+    look_in(search.within->bins);
+  else
+    for (std::size_t each = 0; each < size_classes_.size() && wanted != 0; ++each)
+      if (!search.size_class || each == *search.size_class)
+        look_in(size_classes_[each]);
 
   std::vector<idle_range> taken;
   taken.reserve(chosen.size());
@@ -100,6 +107,7 @@ std::vector<idle_range> heap::take_idle(const idle_search& search, const picker&
 idle_range heap::remove(block& free, extent part) noexcept {
   nofail([this] { reserve_two_records(); });
   block& gone = isolate(free, part);
+  count_free_out(gone.partition, part.size());
   block* below = gone.below;
   block& above = *gone.above;
   const idle_range range{part, gone.base, gone.size_class, above.state == block::growing_edge,
@@ -137,15 +145,14 @@ void heap::for_each_free_end(std::uint8_t size_class, std::size_t most_looks,
 const block* heap::free_from(std::byte* begin) const noexcept {
   const auto found = runs_.find(begin);
   const block* lowest = found != runs_.end() ? found->second.lowest : nullptr;
-  return lowest != nullptr && lowest->state == block::free ? lowest : nullptr;
+  return lowest != nullptr && lowest->is_free_in(nullptr) ? lowest : nullptr;
 }
 
 const block* heap::free_up_to(std::byte* end) const noexcept {
   const auto next = runs_.lower_bound(end);
   const block* highest = next != runs_.begin() ? std::prev(next)->second.edge->below : nullptr;
-  return highest != nullptr && highest->memory.end == end && highest->state == block::free
-             ? highest
-             : nullptr;
+  return highest != nullptr && highest->memory.end == end && highest->is_free_in(nullptr) ? highest
+                                                                                          : nullptr;
 }
 
 void heap::describe(std::vector<snapshot::segment>& runs) const {

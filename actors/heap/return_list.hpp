@@ -28,6 +28,9 @@ public:
   }
   [[nodiscard]] bool is_open() noexcept { return head_ != closed_mark(); }
 
+  /// Whether nothing has been pushed since `take_and_watch`.
+  [[nodiscard]] bool is_watched() const noexcept { return head_ == notify_mark(); }
+
   push_result push(block& dropped) noexcept {
     block* head = head_.load(std::memory_order_relaxed);
     do {
@@ -71,8 +74,9 @@ private:
 
   // Addresses that no block has.
   block* closed_mark() noexcept { return reinterpret_cast<block*>(this); }
-  block* notify_mark() noexcept {
-    return reinterpret_cast<block*>(reinterpret_cast<char*>(this) + 1);
+  static block* notify_mark() noexcept {
+    alignas(block) static std::byte place{};
+    return reinterpret_cast<block*>(&place);
   }
 
   std::atomic<block*> head_;

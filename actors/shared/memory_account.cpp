@@ -26,6 +26,12 @@ memory_stats memory_account::snapshot() const noexcept {
   return now;
 }
 
+std::size_t memory_account::kept_bytes() const noexcept {
+  std::size_t bytes = 0;
+  heaps.for_each([&](const shared_heap& heap) { bytes += heap.kept_bytes(); });
+  return bytes;
+}
+
 // Read twice, since growth between the first read and the store would otherwise be lost.
 void memory_account::reset_peak() noexcept {
   peak_bytes_.set(reserved_bytes());

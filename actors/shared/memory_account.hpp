@@ -19,6 +19,9 @@ class memory_account {
 public:
   [[nodiscard]] memory_stats snapshot() const noexcept;
 
+  /// What is live or in a carve-out, and so stays out of others' reach until the program acts.
+  [[nodiscard]] std::size_t kept_bytes() const noexcept;
+
   append_only_list<shared_heap> heaps;
 
   // The limit and what counts against it. Only the device actor changes them, so they are exact

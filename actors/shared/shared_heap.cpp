@@ -135,6 +135,11 @@ void shared_heap::watch_returns() noexcept {
   returns_.take_and_watch([this](block& returned) { take_returned(returned); });
 }
 
+// Whoever takes a block from the list has ended the watch first, so the figures cannot mislead.
+bool shared_heap::has_nothing_to_spare() const noexcept {
+  return (word_ & ~borrowed) == reserved_only && taken_bytes() == held_bytes() && is_watched();
+}
+
 void shared_heap::publish_recalled() noexcept {
   // Only the device actor changes the word from this value, so the heap is ours.
   if ((word_.load(std::memory_order_acquire) & ~reserved_only) == recalled) {
@@ -158,7 +163,7 @@ void shared_heap::hand_out(block& allocated, block_purpose purpose) {
   if (purpose == block_purpose::pointer)
     by_pointer_.emplace(allocated.memory.begin, &allocated);
   else if (purpose == block_purpose::work)
-    of(allocated).work_bytes_ += allocated.memory.size();
+    of(allocated).work_bytes_.add(allocated.memory.size());
 }
 
 block* shared_heap::claim(void* pointer) noexcept {
@@ -168,7 +173,7 @@ block* shared_heap::claim(void* pointer) noexcept {
 
 std::size_t shared_heap::close() noexcept {
   returns_.close([this](block& returned) { take_returned(returned); });
-  used_bytes_ = 0;
+  used_bytes_ = taken_bytes_ = 0;
   set_aside_bytes.set(0);
   return heap_.used_blocks() - by_pointer_.size();
 }
@@ -201,7 +206,7 @@ void shared_heap::put_back() noexcept {
 void shared_heap::take_back(block& reusable) noexcept {
   assert(word_ != 0); // Someone holds it.
   if (reusable.purpose == block_purpose::work)
-    work_bytes_ -= reusable.memory.size();
+    work_bytes_.subtract(reusable.memory.size());
   if (recorder != nullptr)
     recorder->add(event::returned{this, reusable.memory.begin});
   reusable.pending.clear();
@@ -221,6 +226,7 @@ void shared_heap::take_returns() noexcept {
 
 void shared_heap::publish() noexcept {
   used_bytes_.store(heap_.used_bytes(), std::memory_order_relaxed);
+  taken_bytes_.store(heap_.taken_bytes(), std::memory_order_relaxed);
   allocations_.store(heap_.allocations(), std::memory_order_relaxed);
 }
 

@@ -74,14 +74,21 @@ public:
   bool hand_back(block& reusable) noexcept;
 
   // What its holder last published. These are exact only for the holder.
-  [[nodiscard]] std::size_t used_bytes() const noexcept {
-    return used_bytes_;
-  } ///< Live or dropped.
   [[nodiscard]] std::uint64_t allocations() const noexcept { return allocations_; }
   [[nodiscard]] std::size_t dropped_bytes() const noexcept { return dropped_bytes_; }
   [[nodiscard]] std::size_t live_bytes() const noexcept {
     const std::size_t used = used_bytes_;
     return used - std::min(used, dropped_bytes());
+  }
+
+  /// The bytes that will come back without any help from the user.
+  [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_.get(); }
+
+  /// What is live, dropped or in a partition, and the same without what is dropped.
+  [[nodiscard]] std::size_t taken_bytes() const noexcept { return taken_bytes_; }
+  [[nodiscard]] std::size_t kept_bytes() const noexcept {
+    const std::size_t taken = taken_bytes_;
+    return taken - std::min(taken, dropped_bytes());
   }
 
   figure<std::size_t> set_aside_bytes; ///< All that it has, while graphs may replay on it.
@@ -93,6 +100,13 @@ public:
 
   /// Has the next block that comes back send `memory_freed`. @pre The heap is recalled and back.
   void watch_returns() noexcept;
+
+  /// Whether none has come back since.
+  [[nodiscard]] bool is_watched() const noexcept { return returns_.is_watched(); }
+
+  /// Whether it is lent only to carve-outs, which had all its free memory then, and no other block
+  /// has come back since. A recall would gain nothing, and would stop their allocations.
+  [[nodiscard]] bool has_nothing_to_spare() const noexcept;
 
   /// Publishes the heap's figures, if it is recalled and back.
   void publish_recalled() noexcept;
@@ -112,9 +126,6 @@ public:
 
   /// Notes what a block that was requested here is for. @pre Its own heap is held too.
   void hand_out(block& allocated, block_purpose purpose);
-
-  /// The bytes that will come back without any help from the user.
-  [[nodiscard]] std::size_t work_bytes() const noexcept { return work_bytes_; }
 
   [[nodiscard]] const tenant_map& tenants() const noexcept { return heap_.tenants(); }
 
@@ -144,11 +155,12 @@ private:
   // Threads that do not hold the heap write to the list, so it has a cache line of its own.
   alignas(64) return_list returns_;
   alignas(64) std::atomic<std::size_t> used_bytes_{0};
+  std::atomic<std::size_t> taken_bytes_{0};
   std::atomic<std::uint64_t> allocations_{0};
   std::atomic<std::size_t> dropped_bytes_{0};
   std::atomic<unsigned> word_;
   heap heap_;
-  std::size_t work_bytes_ = 0;
+  figure<std::size_t> work_bytes_;
   bool set_aside_ = false;
   std::unordered_map<void*, block*> by_pointer_;
 };

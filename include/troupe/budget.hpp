@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/future.hpp"
+#include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
 #include "troupe/stats.hpp"
 
@@ -15,6 +16,11 @@ struct budget_options {
   /// Whether memory that another budget wrote is cleared before this one gets it. Turn it off only
   /// for a tenant that may see the others' data. What this one writes is still cleared for them.
   bool clears_memory = true;
+
+  /// Memory that is set aside for this budget until its last handle has gone, and that no other may
+  /// take. Requests within it wait behind no other budget's. A share is of the device's limit. What
+  /// others hold of it now is set aside as they drop it.
+  memory_size guaranteed = 0;
 };
 
 /// A named limit on what one tenant holds of a device's memory. All tenants share the cache, but
@@ -36,11 +42,32 @@ public:
   /// The current statistics. Never waits.
   [[nodiscard]] budget_stats stats() const;
 
-  /// Waits as `stream::async_allocate` does, until `bytes` can be set aside in this budget and on
-  /// the device. Completes with a reservation: a budget of that size, whose allocations go ahead of
-  /// every waiting request. What it has not spent comes back when its last copy and its tasks have
-  /// gone. Throws `invalid_argument` if this is a reservation, or if `options` names a budget.
+  /// Replaces the limit, and cuts a larger guaranteed share down to it. A percentage is read as by
+  /// `device::make_budget`. Live buffers and open reservations stay, and waiting requests that can
+  /// no longer fit fail. May wait for the driver. Throws `invalid_argument` for a reservation.
+  void set_limit(memory_size limit) const;
+
+  /// Replaces the guaranteed share too. Throws as `device::make_budget` does, and then changes
+  /// nothing.
+  void set_limit(memory_size limit, memory_size guaranteed) const;
+
+  /// Waits as `stream::async_allocate` does, until this budget has room for `bytes` and the device
+  /// can set one range of that size aside. Completes with a reservation: a budget that owns the
+  /// range, and whose allocations go ahead of every waiting request. What it has not spent comes
+  /// back when its last copy and its tasks have gone. Throws `invalid_argument` if this is a
+  /// reservation, or if `options` names a budget.
   [[nodiscard]] future<budget> reserve(std::size_t bytes, const wait_options& options = {}) const;
+
+  /// Changes the size of a reservation. Shrinking is done when this returns, and stops at the bytes
+  /// in use. Growing waits as `reserve` does, but ahead of new requests of its priority, which is
+  /// the reservation's unless `options` gives another than zero. If it fails, the size stays.
+  ///
+  /// When every reservation that could make room is itself waiting to grow, the one with the lowest
+  /// priority, and then the youngest, fails with `preempted`. The others wait until its owner has
+  /// dropped it and its buffers, or has shrunk it.
+  ///
+  /// Throws `invalid_argument` if this is no reservation, or if `options` names a budget.
+  future<void> resize(std::size_t bytes, const wait_options& options = {}) const;
 
 private:
   friend detail::handle_access;
@@ -48,6 +75,19 @@ private:
   [[nodiscard]] detail::budget_state& state() const;
 
   std::shared_ptr<detail::budget_state> state_;
+};
+
+/// What `device::pressure` completes with.
+struct memory_pressure {
+  /// How much would have to be dropped for the request to fit. Where the free memory is fragmented,
+  /// or the driver has no more, that is the whole request.
+  std::size_t bytes_short = 0;
+
+  /// The request's, or for a reservation the one that made it. Empty if it has none.
+  troupe::budget budget{};
+
+  /// Whether that budget is what is full. If not, the device is, and anyone's memory would help.
+  bool over_budget = false;
 };
 
 } // namespace troupe

@@ -3,6 +3,7 @@
 #include "troupe/memory_size.hpp"
 #include "troupe/place.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -51,6 +52,10 @@ struct TROUPE_API config {
   /// The most requests that may wait for memory in one budget, or with none on one device, from 1
   /// to 16,777,216. TROUPE_MAX_WAITERS.
   std::size_t max_waiters = 131072;
+
+  /// A waiting request holds later ones back while that brings it nearer to its memory, and lets
+  /// them pass once it has come no nearer for so long. From 1 ms to a day. TROUPE_HOLD_BACK_MS.
+  std::chrono::milliseconds hold_back_time{250};
 
   /// Whether callers may allocate and free on their own thread, and run on an idle stream, rather
   /// than message an actor. TROUPE_SHORTCUT.

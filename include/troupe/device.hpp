@@ -99,7 +99,8 @@ public:
 
   /// Makes a budget. A percentage is of this device's limit, which also caps the budget. Several
   /// budgets may add up to more than that limit. `name` appears in errors; if it is over 256 bytes,
-  /// this throws `invalid_argument`.
+  /// this throws `invalid_argument`. So does a guaranteed share above `limit`, and one that does
+  /// not fit beside the others' throws `out_of_memory`. With one, it may wait for the driver.
   [[nodiscard]] budget make_budget(std::string_view name, memory_size limit,
                                    budget_options options = {}) const;
 
@@ -156,7 +157,7 @@ public:
   /// limit goes back to the driver, and waiters that can no longer fit fail. Live buffers stay, and
   /// the heaps do not grow while they hold more than the limit. Budgets keep their sizes, and new
   /// ones go by the highest limit so far. May wait for the driver. Throws `would_block` if an open
-  /// reservation might not fit any more.
+  /// reservation or a guaranteed share might not fit any more.
   void set_limit(memory_size limit) const;
 
   /// Lets the program's own kernels and plain copies on either device reach all the other's memory,
@@ -179,6 +180,12 @@ public:
   /// the recorder is on. Blocks while it writes, but never waits for queued work. Throws a plain
   /// `std::system_error` if it cannot write, and then leaves any older file as it was.
   void save_snapshot(const std::string& path) const;
+
+  /// Completes when a request waits, or is refused, for want of this device's own memory or of room
+  /// in a budget, so that the program can drop caches of its own. One that is waiting already
+  /// counts unless it has been reported as short by the same amount. Call it again for the next
+  /// time.
+  [[nodiscard]] future<memory_pressure> pressure() const;
 
   /// Completes with the first cause when the device is lost. Fails if it shuts down instead.
   [[nodiscard]] future<error> lost() const;

@@ -26,6 +26,7 @@ enum class errc : std::uint8_t {
   not_supported,     ///< This device cannot do that.
   no_such_device,    ///< The device, or its driver, is absent.
   driver_failed,     ///< The driver refused a call for some other reason.
+  preempted,         ///< The reservation cannot grow, and must go so that others can.
 };
 
 TROUPE_API const std::error_category& error_category() noexcept;

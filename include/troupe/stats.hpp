@@ -16,7 +16,8 @@ struct memory_stats {
   std::size_t cached_bytes = 0;        ///< Free for later allocations.
   std::size_t pending_blocks = 0;      ///< How many blocks are pending.
   std::size_t graph_bytes = 0;         ///< Free, but set aside in graph pools for their replays.
-  std::size_t promised_bytes = 0;      ///< What reservations have set aside and not spent.
+  std::size_t promised_bytes = 0;      ///< Cached, but set aside by reservations and not spent.
+  std::size_t guaranteed_bytes = 0;    ///< The budgets' guaranteed shares, used or not.
   std::size_t waiters = 0;             ///< Requests that are waiting for memory or for a budget.
 
   /// Calls to the driver that take or return memory or addresses. CUDA needs four to map some
@@ -63,6 +64,7 @@ struct budget_stats {
   std::size_t used_bytes = 0; ///< Blocks at their rounded sizes, and reservations in full.
   std::size_t peak_used_bytes = 0;
   std::size_t waiters = 0;
+  std::size_t guaranteed_bytes = 0;
 };
 
 /// What `memory_plan::stats` returns.

@@ -76,6 +76,14 @@ std::size_t parse_bound(std::string_view value) {
   return *count;
 }
 
+std::chrono::milliseconds parse_milliseconds(std::string_view value) {
+  constexpr std::chrono::milliseconds longest = std::chrono::days{1};
+  const auto count = detail::to_number<std::int64_t>(value);
+  if (!count || *count < 1 || *count > longest.count())
+    refuse(value, fmt::format("a number of milliseconds from 1 to {}", longest.count()));
+  return std::chrono::milliseconds{*count};
+}
+
 /// Nothing could be allocated under a smaller one, so its unit has been forgotten.
 memory_size checked_limit(memory_size limit) {
   if (const std::size_t bytes = limit.bytes_of(largest_device); bytes < least_page)
@@ -152,6 +160,7 @@ constexpr auto variables = std::to_array<variable>({
     {"TROUPE_MAX_BACKLOG", assign<&config::max_backlog, parse_bound>},
     {"TROUPE_MAX_STAGING", assign<&config::max_staging, memory_size::parse>},
     {"TROUPE_MAX_WAITERS", assign<&config::max_waiters, parse_bound>},
+    {"TROUPE_HOLD_BACK_MS", assign<&config::hold_back_time, parse_milliseconds>},
     {"TROUPE_SHORTCUT", assign<&config::shortcut, parse_switch>},
     {"TROUPE_VIRTUAL_MEMORY", assign<&config::virtual_memory, parse_switch>},
     {"TROUPE_CACHING", assign<&config::caching, parse_switch>},
@@ -223,6 +232,8 @@ void detail::validate(const config& settings) {
     blame("config::devices", [&] { place::parse(name); });
   blame("config::max_backlog", [&] { parse_bound(std::to_string(settings.max_backlog)); });
   blame("config::max_waiters", [&] { parse_bound(std::to_string(settings.max_waiters)); });
+  blame("config::hold_back_time",
+        [&] { parse_milliseconds(std::to_string(settings.hold_back_time.count())); });
   blame("config::limit", [&] { checked_limit(settings.limit); });
   blame("config::pinned_limit", [&] { checked_pinned_limit(settings.pinned_limit); });
   blame("config::limits", [&] {

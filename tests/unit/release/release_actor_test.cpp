@@ -12,7 +12,7 @@ TEST_F(release_actor_test, it_hears_nothing_of_a_block_whose_commands_have_finis
   stream.step();
   drop(used);
   EXPECT_TRUE(release_mail.empty());
-  EXPECT_EQ(stream.state.buffers->used_bytes(), 0U);
+  EXPECT_EQ(stream.state.buffers->taken_bytes(), 0U);
 }
 
 TEST_F(release_actor_test, it_holds_a_block_until_every_stream_has_finished_with_it) {

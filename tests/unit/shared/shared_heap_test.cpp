@@ -27,7 +27,7 @@ TEST(shared_heap_test, a_lent_heap_serves_callers_until_it_is_short) {
   EXPECT_NE(on.slot.try_allocate(2048, block_purpose::buffer), nullptr);
   EXPECT_NE(on.slot.try_allocate(2000, block_purpose::buffer), nullptr);
   EXPECT_EQ(on.slot.try_allocate(1, block_purpose::buffer), nullptr);
-  EXPECT_EQ(on.slot.used_bytes(), 4096U);
+  EXPECT_EQ(on.slot.taken_bytes(), 4096U);
 }
 
 TEST(shared_heap_test, a_recalled_heap_refuses_callers_but_still_gets_their_blocks) {
