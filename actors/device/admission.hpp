@@ -1,11 +1,16 @@
 #pragma once
 
+#include "actors/device/carve_outs.hpp"
+#include "actors/device/grant_log.hpp"
 #include "actors/device/heap_set.hpp"
+#include "actors/device/holder_table.hpp"
 #include "actors/device/shortage.hpp"
 #include "actors/device/wait_queue.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -18,9 +23,9 @@ namespace troupe::detail {
 
 /// Decides who gets a heap set's memory, and when. The device actor's.
 ///
-/// The heap set is under pressure while a request waits for it, or while reservations count on
-/// memory that is in the cache. Nobody may then help themselves from its heaps, except to spend a
-/// reservation.
+/// The heap set is under pressure while a request waits for it, or while a carve-out is short.
+/// Callers may then help themselves only to their carve-outs, and each other block that comes back
+/// is announced.
 class admission {
 public:
   admission(device_state& device, heap_set& memory);
@@ -31,15 +36,21 @@ public:
   // Each of these may give `serve_waiters` something to do.
 
   std::optional<heap_set::delay> serve(change_limit& wanted);
+  std::optional<heap_set::delay> serve(change_budget& wanted);
   void add(std::unique_ptr<waiter> newcomer);
-  void withdraw(std::uint64_t number) { queue_.remove(number); }
-  void memory_changed() noexcept { stuck_.reset(); }
-  void refunded(const budget_state* budget) { queue_.resume(budget); }
-  void reservation_ended(const std::shared_ptr<budget_state>& reservation) noexcept;
+  void add(watch_pressure wanted);
+  void withdraw(std::uint64_t number) noexcept;
+  void caught_up(std::uint64_t number) noexcept;
+  void memory_changed() noexcept;
+  void refunded(const budget_state* budget) noexcept { queue_.resume(budget); }
+  void grant_dropped(std::uint64_t number) noexcept {
+    queue_.resume(grants_.remove(number).budget);
+  }
+  void budget_changed(budget_state& changed);
   void alarm_rang(instant set_for) noexcept { alarms_.erase(set_for); }
 
-  /// Serves those whose turn it is, and then times out those whose time is up. Returns false if it
-  /// must be called again when a borrowed heap is back.
+  /// Serves those whose turn it is, times out those whose time is up, and ends deadlocks. Returns
+  /// false if it must be called again after the next message.
   bool serve_waiters();
 
   /// Fails the waiters, and all who come later.
@@ -48,14 +59,18 @@ public:
   /// With caching off, gives back what is idle, and arranges to hear when more is.
   void give_back_unless_caching();
 
-  /// Lends the recalled heaps, unless the heap set is under pressure.
+  /// Lends the recalled heaps, to carve-outs alone if the heap set is under pressure.
   void lend() noexcept;
 
   shortage_report& errors() noexcept { return errors_; }
 
 private:
   using blocks = std::vector<block*>;
-  using attempt = std::variant<blocks, shortage, error, heap_set::delay>;
+
+  /// Its memory is there, but a request that is still on its way may have the better claim.
+  struct overtaken {};
+
+  using attempt = std::variant<blocks, shortage, error, heap_set::delay, overtaken>;
 
   struct demand {
     shared_heap* heap; ///< Null for a reservation.
@@ -64,47 +79,104 @@ private:
     charge_target charged;
     thread_id asker = 0;
     bool from_task = false;
-    bool on_credit = false; ///< It may be paid for by memory that it will not lie on.
+    bool admitted = false;           ///< It is not the waiters' memory that it asks for.
+    const queued* waiting = nullptr; ///< If it is in the queue.
   };
+
+  /// What the last walk through the queue found of the device's memory.
+  struct findings {
+    bool is_short = false;
+    bool queued_work_helps = false;
+    std::uint64_t holder = 0; ///< The waiter that holds the rest back, if any.
+    instant held_until = instant::max();
+  };
+
+  enum class step { next, stop, retry };
+
+  // In admission.cpp: judging one request.
+
+  [[nodiscard]] std::size_t largest_request() const noexcept;
+  [[nodiscard]] std::size_t free_bytes() const noexcept;
+  [[nodiscard]] std::optional<shortage> never_fits(std::size_t bytes,
+                                                   const budget_state* budget) const;
+  [[nodiscard]] std::optional<shortage> would_overtake(const budget_state* budget,
+                                                       std::size_t bytes);
+  attempt take(const demand& wanted);
+  attempt take_blocks(const demand& wanted);
+  bool would_jump_queue(const demand& wanted) noexcept;
+  [[nodiscard]] bool may_be_overtaken(const demand& wanted) const noexcept;
+  void put_back(const blocks& taken);
+  std::uint64_t log_grant(const budget_state* budget, std::size_t bytes, bool entitled) noexcept;
+
+  // In admission_waiters.cpp: the waiters' turns.
+
+  void enqueue(queued newcomer) noexcept;
+  std::unique_ptr<waiter> remove(std::uint64_t number) noexcept;
+  bool serve_in_turn();
+  step try_waiter(queued& next, bool entitled);
+  void wait_for_budget(queued& next);
+  void wait_for_device(queued& next);
+  std::optional<instant> holds_back(queued& next, const budget_state* scope,
+                                    hold_back::outlook seen);
+  bool watch_memory(bool afresh = false);
+  [[nodiscard]] bool nothing_will_be_freed() const noexcept;
+  void grant(waiter& served, const blocks& taken, bool entitled);
+  void retry_driver() noexcept;
+  void set_alarm();
+
+  // In admission_budgets.cpp: limits, guaranteed shares and reservations.
+
+  void refuse_hopeless(const budget_state* scope);
+  void set_guarantee(budget_state& budget, std::size_t bytes) noexcept;
+  void resize_share(const budget_state& budget) noexcept;
+  bool measure_growth(waiter& request);
+  void grant_range(waiter& served, const blocks& taken, bool entitled);
+  void resize_holder(holder& own, std::size_t bytes) noexcept;
+  void measure_growths(holder& own);
+  bool end_deadlock();
+  bool preempt_in(const budget_state* scope);
+
+  // In admission_shortages.cpp: saying what is short.
 
   static std::string title_of(const budget_state& budget);
   static shortage budget_is_full(const budget_state& budget);
   [[nodiscard]] std::string behind(const waiter& head) const;
-
-  [[nodiscard]] std::size_t largest_request() const noexcept;
-  [[nodiscard]] std::optional<shortage> never_fits(const demand& wanted) const;
-  [[nodiscard]] std::optional<shortage> would_overtake(const budget_state* budget) const;
-  [[nodiscard]] std::optional<shortage>
-  breaks_promises(std::size_t more_bytes, std::size_t busy_bytes, bool reserved = false) const;
-  [[nodiscard]] bool has_room_for_reservations(std::size_t more_bytes) const noexcept;
-  [[nodiscard]] bool nothing_will_be_freed() const noexcept;
-
-  attempt take(const demand& wanted);
-  attempt take_blocks(const demand& wanted);
-  void put_back(const blocks& taken);
-
-  bool serve_in_turn();
-  bool watch_memory();
-  void grant(waiter& served, const blocks& taken);
   void refuse(const waiter& refused, const shortage& why, const std::string& usage_text);
-  void time_out_waiters();
-  [[nodiscard]] std::string obstacle_to(const waiter& late) const;
+  [[nodiscard]] std::size_t bytes_short(std::size_t bytes, const budget_state* budget,
+                                        const shortage& why) const noexcept;
+  void report_pressure(std::size_t bytes_short, const budget_state* budget, bool over_budget);
+  void note_stuck(queued& stuck, const shortage& why);
+  [[nodiscard]] std::optional<shortage> obstacle_to(const queued& stuck) const;
+  [[nodiscard]] bool is_stalled(const queued& stuck, const shortage& why) const;
+  void warn_of(queued& stalled, const shortage& why, instant now);
+  void look_for_stall();
+  bool time_out_waiters();
 
   device_state& device_;
   heap_set& memory_;
   memory_account& account_;
   shortage_report errors_;
   wait_queue queue_;
+  grant_log grants_;
+  carve_outs carve_outs_{device_, memory_};
+  holder_table holders_;
+  std::size_t guaranteed_bytes_ = 0;
 
-  std::optional<std::uint64_t>
-      stuck_;                         // The next waiter, if nothing has changed since it was tried.
-  bool stuck_by_count_ = false;       // No block that a reservation returns can help it.
-  std::size_t newcomers_ = 0;         // Waiters that still block the shortcut.
-  std::size_t reservation_bytes_ = 0; // Of the open ones, spent or not.
-  std::set<std::shared_ptr<budget_state>> reservations_;
+  findings found_;
+  std::uint64_t changes_ = 1; // To the memory that is free.
+  bool watching_ = false;     // For the next of those.
+  std::size_t newcomers_ = 0; // Waiters that still block the shortcut.
   std::unordered_map<const timeline*, std::uint64_t> watched_;
-  std::set<instant> alarms_;
+  std::map<std::uint64_t, promise<memory_pressure>> pressure_watchers_;
   std::optional<error> closed_;
+
+  std::set<instant> alarms_;
+  instant retry_at_ = instant::max(); // While the driver is what refuses.
+  std::chrono::milliseconds retry_after_{};
+  instant preempt_at_ = instant::max();
+  std::uint64_t suspect_ = 0; // A waiter that may be stalled, and when to look.
+  instant suspect_at_ = instant::max();
+  instant quiet_until_{}; // No warning comes sooner.
 };
 
 } // namespace troupe::detail

@@ -1,11 +1,18 @@
-// The requests that wait: their turns, what wakes them, and their deadlines.
+// The requests that wait: their turns, and what wakes them.
 
 #include "actors/device/admission.hpp"
+#include "actors/shared/charge.hpp"
 
 #include <algorithm>
 
 namespace troupe::detail {
 namespace {
+
+using namespace std::chrono_literals;
+
+/// Between tries, while the driver is what refuses.
+constexpr auto first_back_off = 1ms;
+constexpr auto longest_back_off = 250ms;
 
 bool fits_its_budget(const waiter& request) noexcept {
   return can_afford({request.budget.get()}, request.total_bytes);
@@ -15,26 +22,69 @@ bool fits_its_budget(const waiter& request) noexcept {
 
 void admission::add(std::unique_ptr<waiter> newcomer) {
   ++newcomers_;
+  account_.waiter_arrived(*newcomer);
   const error* why = closed_ ? &*closed_ : device_.lost.get();
-  if (why != nullptr)
+  if (why != nullptr) {
     newcomer->answer->fail(*why);
-  else if (const auto hopeless = never_fits(
-               {newcomer->heap, newcomer->sizes, newcomer->total_bytes, {newcomer->budget.get()}}))
+  } else if (const auto hopeless = never_fits(newcomer->whole_bytes(), newcomer->budget.get())) {
     refuse(*newcomer, *hopeless, errors_.usage_text());
-  else if (!newcomer->answer->decided()) // Its withdrawal may have come first.
-    queue_.add(std::move(newcomer));
+  } else if (!newcomer->answer->decided() && // Its withdrawal may have come first.
+             (!newcomer->is_growth() || measure_growth(*newcomer))) {
+    const hold_back hold{newcomer->number, device_.runtime.settings.hold_back_time};
+    enqueue({std::move(newcomer), hold});
+  }
+}
+
+void admission::enqueue(queued newcomer) noexcept {
+  const waiter& request = *newcomer.request;
+  if (request.budget)
+    request.budget->carve_out->has_waiters.set(true);
+  holders_.add_growth(request);
+  queue_.add(std::move(newcomer));
+}
+
+std::unique_ptr<waiter> admission::remove(std::uint64_t number) noexcept {
+  std::unique_ptr<waiter> leaver = queue_.remove(number);
+  if (leaver == nullptr)
+    return nullptr;
+  holders_.remove_growth(*leaver);
+  if (leaver->budget && !queue_.has(leaver->budget.get()))
+    leaver->budget->carve_out->has_waiters.set(false);
+  return leaver;
+}
+
+void admission::withdraw(std::uint64_t number) noexcept {
+  remove(number);
+  pressure_watchers_.erase(number);
+}
+
+void admission::caught_up(std::uint64_t number) noexcept {
+  if (queued* waiting = queue_.find(number)) {
+    waiting->catch_up = queued::caught_up;
+    queue_.resume(waiting->request->budget.get());
+  }
+}
+
+void admission::memory_changed() noexcept {
+  ++changes_;
+  watching_ = false;
+  queue_.resume_demoted();
+  carve_outs_.memory_changed();
 }
 
 bool admission::serve_waiters() {
-  // Admitted work may have filled the budget of the one that is stuck, which must then step aside.
-  if (const waiter* next = queue_.next(); next != nullptr && !fits_its_budget(*next))
-    stuck_.reset();
-  do {
-    if (!serve_in_turn())
-      return false;
-    time_out_waiters();
-  } while (queue_.next() != nullptr && queue_.next()->number != stuck_);
-
+  preempt_at_ = instant::max();
+  if (queue_.empty() && carve_outs_.is_settled() && !carve_outs_.is_short()) {
+    found_ = {};
+    retry_after_ = {};
+  } else {
+    do {
+      if (!serve_in_turn())
+        return false;
+    } while (end_deadlock() || time_out_waiters());
+    look_for_stall();
+    set_alarm();
+  }
   if (newcomers_ != 0)
     account_.waiters_seen(std::exchange(newcomers_, 0));
   return true;
@@ -43,53 +93,180 @@ bool admission::serve_waiters() {
 void admission::close(const error& why) {
   if (!closed_)
     closed_ = why;
-  while (const waiter* each = queue_.most_impatient())
-    queue_.remove(each->number)->answer->fail(*closed_);
+  while (const queued* each = queue_.most_impatient())
+    remove(each->request->number)->answer->fail(*closed_);
+  for (auto& [number, answer] : pressure_watchers_)
+    answer.fail(*closed_);
+  pressure_watchers_.clear();
 }
 
+// It passes from each waiter that does not fit to the next smaller one, until one holds the rest
+// back. Those that are entitled to a carve-out come first, and are never held back.
 bool admission::serve_in_turn() {
-  // A request that is served at its first try is spared the recall of every heap.
-  bool watching = false;
-  while (waiter* next = queue_.next()) {
-    if (next->number == stuck_)
+  const instant now = instant::clock::now();
+  queue_.resume_due(now);
+  const bool retry_is_due = retry_at_ <= now;
+  if (retry_is_due)
+    retry_at_ = instant::max();
+  if (retry_is_due || (watching_ && memory_.saw_return()))
+    memory_changed();
+
+  std::size_t below_bytes = 0;
+  for (std::uint64_t walked_at = 0;;) {
+    if (!carve_outs_.settle() || (carve_outs_.is_short() && !watch_memory()))
+      return false;
+    if (!carve_outs_.is_settled())
+      continue;
+    if (carve_outs_.take_driver_refusal())
+      retry_driver();
+    if (std::exchange(walked_at, changes_) != changes_) {
+      found_ = {};
+      below_bytes = SIZE_MAX;
+    }
+    found_.is_short = found_.is_short || carve_outs_.is_short() || queue_.has_demoted();
+
+    const auto [next, entitled] = queue_.first_below(below_bytes);
+    if (next == nullptr || (found_.holder != 0 && !entitled))
       return true;
-    if (account_.has_waiters() && !watching && !(watching = watch_memory()))
+    const waiter& request = *next->request;
+    if (!fits_its_budget(request)) {
+      wait_for_budget(*next);
+    } else if (entitled && !request.budget->is_entitled_to(request.total_bytes)) {
+      queue_.resume(request.budget.get());
+    } else if (const step after = try_waiter(*next, entitled); after == step::retry) {
       return false;
-
-    budget_state* budget = next->budget.get();
-    const attempt result =
-        take({next->heap, next->sizes, next->total_bytes, {budget}, next->asker});
-    const auto* why_not = std::get_if<shortage>(&result);
-    const auto* wait = std::get_if<heap_set::delay>(&result);
-
-    if (const auto* taken = std::get_if<blocks>(&result)) {
-      grant(*queue_.remove(next->number), *taken);
-    } else if (const auto* why = std::get_if<error>(&result)) {
-      queue_.remove(next->number)->answer->fail(*why);
-    } else if (wait != nullptr && *wait == heap_set::delay::borrower) {
-      return false;
-    } else if (why_not != nullptr && why_not->code == errc::over_budget) {
-      budget->notify_of_refund();
-      if (!fits_its_budget(*next))
-        queue_.step_aside(budget);
-    } else if (!watching) {
-      if (!(watching = watch_memory()))
-        return false;
-    } else if (why_not != nullptr && why_not->code == errc::out_of_memory &&
-               (next->admitted || nothing_will_be_freed())) {
-      refuse(*queue_.remove(next->number), *why_not, errors_.usage_text());
-    } else {
-      stuck_ = next->number;
-      next->obstacle = why_not != nullptr ? errors_.explain(*why_not) : "";
+    } else if (after == step::stop && entitled) {
+      note_stuck(*next, next->obstacle);
+      queue_.demote(request);
+    } else if (after == step::stop) {
+      wait_for_device(*next);
+      below_bytes = request.total_bytes;
     }
   }
-  return true;
+}
+
+/// Gives `stop` if it must wait for the device's memory, which is then being watched.
+admission::step admission::try_waiter(queued& next, bool entitled) {
+  const waiter& request = *next.request;
+  budget_state* budget = request.budget.get();
+
+  // A request that is served at its first try is spared the recall of every heap. A heap that only
+  // a carve-out uses is not watched until a try has recalled it.
+  if (account_.has_waiters() && !watch_memory())
+    return step::retry;
+  bool watched = watching_ && !carve_outs_.has(budget);
+  while (next.tried_at != changes_ && next.catch_up != queued::asked) {
+    attempt result = take({request.heap,
+                           request.sizes,
+                           request.total_bytes,
+                           {budget},
+                           request.asker,
+                           false,
+                           entitled && budget->is_reservation(),
+                           &next});
+    const auto* wait = std::get_if<heap_set::delay>(&result);
+    if (wait != nullptr && *wait == heap_set::delay::borrower)
+      return step::retry;
+    if (const auto* taken = std::get_if<blocks>(&result)) {
+      grant(*remove(request.number), *taken, entitled);
+      return step::next;
+    }
+    if (const auto* why = std::get_if<error>(&result)) {
+      remove(request.number)->answer->fail(*why);
+      return step::next;
+    }
+    if (std::holds_alternative<overtaken>(result)) {
+      next.catch_up = queued::asked;
+      device_.release.send(catch_up{memory_.kind(), request.number});
+      break;
+    }
+
+    next.catch_up = queued::unasked;
+    next.obstacle = wait != nullptr ? shortage{errc::would_block, "segments are being freed"}
+                                    : std::move(std::get<shortage>(result));
+    if (next.obstacle.code == errc::over_budget)
+      return step::next;
+    if (!std::exchange(watched, true)) {
+      const std::uint64_t before = changes_;
+      if (!watch_memory(/*afresh=*/true))
+        return step::retry;
+      if (changes_ != before) // Those ahead of it must be tried again.
+        return step::next;
+      if (!carve_outs_.settle())
+        return step::retry;
+    } else if (next.obstacle.cause == shortage::by_driver &&
+               !(entitled && budget->is_reservation())) {
+      retry_driver();
+      next.tried_at = changes_;
+    } else if (next.obstacle.code == errc::out_of_memory &&
+               ((entitled && budget->is_reservation()) || nothing_will_be_freed())) {
+      const shortage why = std::move(next.obstacle);
+      refuse(*remove(request.number), why, errors_.usage_text());
+      return step::next;
+    } else {
+      next.tried_at = changes_;
+    }
+  }
+  if (!watching_)
+    return watch_memory() ? step::next : step::retry;
+  if (next.catch_up == queued::asked && entitled) {
+    queue_.hold_behind(request, instant::max());
+    return step::next;
+  }
+  return step::stop;
+}
+
+void admission::wait_for_budget(queued& next) {
+  const waiter& request = *next.request;
+  budget_state& budget = *request.budget;
+  budget.notify_of_refund();
+  const std::size_t returning = budget.returning_bytes.get();
+  const std::size_t soon = budget.room_bytes() + returning;
+  if (fits_its_budget(request))
+    return;
+  note_stuck(next, {errc::over_budget});
+  const std::size_t short_bytes = request.total_bytes - std::min(request.total_bytes, soon);
+  if (const auto until = holds_back(next, &budget, {short_bytes, 0, returning != 0}))
+    queue_.hold_behind(request, *until);
+  else
+    queue_.pass_over(request);
+}
+
+void admission::wait_for_device(queued& next) {
+  const waiter& request = *next.request;
+  found_.is_short = true;
+  if (next.catch_up == queued::asked) {
+    found_.holder = request.number;
+    return;
+  }
+  note_stuck(next, next.obstacle);
+  const bool work_helps = next.obstacle.code == errc::would_block;
+  found_.queued_work_helps = found_.queued_work_helps || work_helps;
+  const std::size_t short_bytes = request.total_bytes - std::min(request.total_bytes, free_bytes());
+  if (const auto until = holds_back(
+          next, nullptr, {short_bytes, 0, work_helps || account_.has_pending_blocks()})) {
+    found_.holder = request.number;
+    found_.held_until = *until;
+  }
+}
+
+// Reservations that are all waiting to grow will not end unless some get what they wait for.
+std::optional<instant> admission::holds_back(queued& next, const budget_state* scope,
+                                             hold_back::outlook seen) {
+  if (!holders_.all_wait_in(scope))
+    seen.overtaken_by = grants_.bytes_since(next.hold.since(), scope);
+  return next.hold.judge(seen, instant::clock::now(), device_.next_request_number());
 }
 
 /// Arranges for a `memory_freed` when a block comes back, or when a command finishes that may be
 /// using free memory. What happened before, the next attempt sees.
-bool admission::watch_memory() {
-  return memory_.recall_and_watch([this](timeline& timeline, std::uint64_t number) {
+bool admission::watch_memory(bool afresh) {
+  if (watching_ && !afresh)
+    return true;
+  if (watching_ && memory_.saw_return())
+    memory_changed();
+  carve_outs_.memory_changed();
+  return watching_ = memory_.recall_and_watch([this](timeline& timeline, std::uint64_t number) {
     if (std::exchange(watched_[&timeline], number) != number)
       timeline.finished.when(number, [&actor = device_.actor, kind = memory_.kind()] {
         actor.send(memory_freed{kind});
@@ -98,16 +275,16 @@ bool admission::watch_memory() {
 }
 
 bool admission::nothing_will_be_freed() const noexcept {
-  return reservation_bytes_ == 0 && memory_.is_empty();
+  return memory_.is_empty() && carve_outs_.is_settled() && !carve_outs_.is_short();
 }
 
-void admission::grant(waiter& served, const blocks& taken) {
-  if (served.heap == nullptr) {
-    reservations_.insert(served.reservation);
-    reservation_bytes_ += served.total_bytes;
-    account_.promised_bytes.add(static_cast<std::ptrdiff_t>(served.total_bytes));
-  } else if (auto* recorder = served.heap->recorder) {
-    for (const block* each : taken)
+void admission::grant(waiter& served, const blocks& taken, bool entitled) {
+  retry_after_ = {};
+  if (served.heap == nullptr)
+    return grant_range(served, taken, entitled);
+  for (block* each : taken) {
+    each->grant = log_grant(served.budget.get(), each->memory.size(), entitled);
+    if (auto* recorder = served.heap->recorder)
       recorder->allocated(*each, served.asker);
   }
   memory_.publish();
@@ -115,45 +292,21 @@ void admission::grant(waiter& served, const blocks& taken) {
   served.answer = nullptr; // The grant may complete it later, once the blocks have been cleared.
 }
 
-void admission::refuse(const waiter& refused, const shortage& why, const std::string& usage_text) {
-  const std::size_t bytes = refused.sizes.size() == 1 ? refused.sizes[0] : refused.total_bytes;
-  if (auto* recorder = refused.heap != nullptr ? refused.heap->recorder : nullptr)
-    recorder->add(event::refused{refused.heap, bytes, why.code, refused.budget.get()}, {},
-                  refused.asker);
-  refused.answer->fail(
-      errors_.refusal(refused.heap != nullptr ? "allocate" : "reserve", bytes, why, usage_text));
-}
-
-std::string admission::obstacle_to(const waiter& late) const {
-  const budget_state* budget = late.budget.get();
-  if (!fits_its_budget(late))
-    return "waiting for " + title_of(*budget);
-  const waiter* head = queue_.first_of(budget) != &late ? queue_.first_of(budget) : queue_.next();
-  if (head != nullptr && head != &late)
-    return "while " + behind(*head);
-  return late.obstacle.empty() ? "waiting for memory" : "waiting for memory: " + late.obstacle;
-}
-
-void admission::time_out_waiters() {
-  const waiter* first = queue_.most_impatient();
-  if (first == nullptr || first->deadline == instant::max())
+void admission::retry_driver() noexcept {
+  if (retry_at_ != instant::max())
     return;
+  retry_after_ = std::clamp(2 * retry_after_, first_back_off, longest_back_off);
+  retry_at_ = instant::clock::now() + retry_after_;
+}
 
-  const instant now = instant::clock::now();
-  std::string usage_text;
-  for (; first != nullptr && first->deadline <= now; first = queue_.most_impatient()) {
-    if (usage_text.empty())
-      usage_text = errors_.usage_text();
-    const shortage why{errc::timed_out, "it timed out " + obstacle_to(*first)};
-    refuse(*queue_.remove(first->number), why, usage_text);
-  }
-
-  // An alarm cannot be called off, so one is set only if none will ring in time.
-  if (first != nullptr && first->deadline != instant::max() &&
-      (alarms_.empty() || first->deadline < *alarms_.begin())) {
-    alarms_.insert(first->deadline);
-    device_.actor.send(alarm{memory_.kind(), first->deadline}, first->deadline - now);
-  }
+// An alarm cannot be called off, so one is set only if none will ring in time.
+void admission::set_alarm() {
+  const instant due =
+      std::min({queue_.next_due(), found_.held_until, retry_at_, preempt_at_, suspect_at_});
+  if (due == instant::max() || (!alarms_.empty() && *alarms_.begin() <= due))
+    return;
+  alarms_.insert(due);
+  device_.actor.send(alarm{memory_.kind(), due}, due - instant::clock::now());
 }
 
 } // namespace troupe::detail

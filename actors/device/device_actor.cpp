@@ -50,10 +50,6 @@ void device_actor::handle(budget_refunded news) {
   main_admission_.refunded(news.budget);
 }
 
-void device_actor::handle(const reservation_ended& ended) {
-  main_admission_.reservation_ended(ended.reservation);
-}
-
 void device_actor::handle(watch_health wanted) {
   health_watchers_.emplace(wanted.number, std::move(wanted.answer));
   answer_health_watchers();

@@ -30,9 +30,9 @@ private:
     promise<std::size_t> answer;
   };
 
-  using request =
-      std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush, take_snapshot,
-                   wrap_range, change_limit, open_graph_pool, close_graph_pool, close_memory>;
+  using request = std::variant<allocate_block, trim_heaps, finish_trim, free_pointer, flush,
+                               take_snapshot, wrap_range, change_limit, change_budget,
+                               open_graph_pool, close_graph_pool, close_memory>;
 
   /// The request is done with, unless it must wait.
   using verdict = std::optional<heap_set::delay>;
@@ -45,7 +45,10 @@ private:
   static void handle(fence_is_due due) { due.stream->pay_due_fence(); }
   void handle(budget_made made);
   void handle(budget_refunded news);
-  void handle(const reservation_ended& ended);
+  void handle(const budget_changed& news) { main_admission_.budget_changed(*news.budget); }
+  void handle(grant_dropped news) { admission_for(news.kind).grant_dropped(news.number); }
+  void handle(catch_up done) { admission_for(done.kind).caught_up(done.number); }
+  void handle(watch_pressure wanted) { main_admission_.add(std::move(wanted)); }
   void handle(watch_health wanted);
   void handle(device_faulted);
   void handle(heap_returned) {}
@@ -69,6 +72,7 @@ private:
   verdict serve(take_snapshot& wanted);
   verdict serve(wrap_range& wanted);
   verdict serve(change_limit& wanted) { return main_admission_.serve(wanted); }
+  verdict serve(change_budget& wanted) { return main_admission_.serve(wanted); }
   verdict serve(open_graph_pool& wanted);
   verdict serve(close_graph_pool& closed);
   verdict serve(close_memory& closing);

@@ -66,6 +66,8 @@ std::string shortage_report::usage_text() const {
     text += ", in graph pools " + format_bytes(now.graph_bytes);
   if (now.promised_bytes != 0)
     text += ", promised to reservations " + format_bytes(now.promised_bytes);
+  if (now.guaranteed_bytes != 0)
+    text += ", guaranteed to budgets " + format_bytes(now.guaranteed_bytes);
   if (kind_ == memory_kind::pinned)
     return text;
 
@@ -81,15 +83,17 @@ std::string shortage_report::explain(const shortage& why) const {
   if (why.cause != shortage::fragmented)
     return why.reason;
   const memory_stats now = device_.account(kind_).snapshot();
-  if (now.live_bytes == 0 && now.graph_bytes == 0)
+  const std::size_t kept = device_.account(kind_).kept_bytes();
+  if (kept == 0 && now.graph_bytes == 0)
     return why.reason + ", and its blocks need more of them than the limit allows";
-  if (now.live_bytes == 0)
+  if (kept == 0)
     return why.reason + ", and those that graph pools leave are too few";
-  const std::size_t held = std::min(now.live_bytes + now.graph_bytes, now.limit_bytes);
-  return fmt::format("the {} that are free are fragmented: {}, and live buffers {}",
-                     format_bytes(now.limit_bytes - held), why.reason,
-                     now.graph_bytes != 0 ? "and graph pools hold all or part of too many"
-                                          : "hold all or part of too many");
+  const std::size_t held = std::min(kept + now.graph_bytes, now.limit_bytes);
+  return fmt::format(
+      "the {} that are free are fragmented: {}, and live buffers{}{} hold all or part of too many",
+      format_bytes(now.limit_bytes - held), why.reason,
+      kept > now.live_bytes ? " and what is set aside" : "",
+      now.graph_bytes != 0 ? " and graph pools" : "");
 }
 
 error shortage_report::refusal(const char* verb, std::size_t bytes, const shortage& why,

@@ -18,7 +18,7 @@ struct shortage {
   };
 
   errc code;
-  std::string reason;
+  std::string reason{};
   cause_type cause = other;
 };
 
@@ -39,7 +39,7 @@ public:
   /// The reason in full. @pre The request's own blocks are back in their heaps.
   [[nodiscard]] std::string explain(const shortage& why) const;
 
-  /// `verb` is what was asked for: "allocate" or "reserve".
+  /// `verb` is what was asked for, such as "allocate" or "reserve".
   [[nodiscard]] error refusal(const char* verb, std::size_t bytes, const shortage& why,
                               const std::string& usage_text) const;
 

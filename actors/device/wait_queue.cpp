@@ -1,70 +1,143 @@
 #include "actors/device/wait_queue.hpp"
 
+#include <cassert>
+
 namespace troupe::detail {
 
-void wait_queue::add(std::unique_ptr<waiter> newcomer) {
-  const rank own{*newcomer};
-  const waiter& added = *newcomer;
-  nofail([&] { by_number_[own.number] = std::move(newcomer); });
-  nofail([&] {
-    std::set<rank>& queue = queues_[added.budget.get()];
-    if (queue.empty() || own < *queue.begin()) {
-      if (!queue.empty())
-        heads_.erase(*queue.begin());
-      heads_.insert(own);
-    }
-    queue.insert(own);
-    deadlines_.emplace(added.deadline, own.number);
+void wait_queue::add(queued newcomer) noexcept {
+  const waiter& added = *newcomer.request;
+  queued& entry = nofail([&]() -> queued& {
+    return by_number_.try_emplace(added.number, queued{nullptr, newcomer.hold}).first->second;
   });
+  entry = std::move(newcomer);
+  budget_queue& queue = nofail([&]() -> budget_queue& { return queues_[added.budget.get()]; });
+  queue.budget = added.budget.get();
+  nofail([&] {
+    queue.by_size.insert({added.total_bytes, added.number}, {rank_of(added), &entry});
+  });
+  nofail([&] { deadlines_.emplace(added.deadline, added.number); });
+  resume(queue.budget);
 }
 
-std::unique_ptr<waiter> wait_queue::remove(std::uint64_t number) {
+std::unique_ptr<waiter> wait_queue::remove(std::uint64_t number) noexcept {
   auto entry = by_number_.extract(number);
   if (!entry)
     return nullptr;
-  const waiter& leaver = *entry.mapped();
-  const rank own{leaver};
-  std::set<rank>& queue = queues_.at(leaver.budget.get());
-  const bool was_head = number == queue.begin()->number;
-  queue.erase(own);
-  heads_.erase(own);
-  deadlines_.erase({leaver.deadline, number});
-  if (queue.empty())
-    queues_.erase(leaver.budget.get());
-  else if (was_head)
-    nofail([&] { heads_.insert(*queue.begin()); });
-  return std::move(entry.mapped());
+  std::unique_ptr<waiter> leaver = std::move(entry.mapped().request);
+  const auto queue = queues_.find(leaver->budget.get());
+  queue->second.by_size.erase({leaver->total_bytes, number});
+  deadlines_.erase({leaver->deadline, number});
+  resume(queue->first);
+  if (queue->second.by_size.empty())
+    queues_.erase(queue);
+  return leaver;
 }
 
-waiter* wait_queue::next() const noexcept {
-  return heads_.empty() ? nullptr : by_number_.at(heads_.begin()->number).get();
+queued* wait_queue::find(std::uint64_t number) noexcept {
+  const auto found = by_number_.find(number);
+  return found != by_number_.end() ? &found->second : nullptr;
 }
 
-const waiter* wait_queue::first_of(const budget_state* budget) const noexcept {
+wait_queue::turn wait_queue::first_below(std::size_t bytes) const noexcept {
+  ranked best;
+  for (const auto& [head, queue] : heads_) {
+    if (!head.first)
+      return {queue->first_below(SIZE_MAX).entry, true};
+    if (best.entry != nullptr && best.order < head.second)
+      break;
+    best = earlier{}(best, queue->first_below(bytes));
+  }
+  return {best.entry, false};
+}
+
+void wait_queue::pass_over(const waiter& stuck) noexcept {
+  budget_queue& queue = queues_.at(stuck.budget.get());
+  queue.below_bytes = stuck.total_bytes;
+  choose_head(queue);
+}
+
+void wait_queue::hold_behind(const waiter& stuck, instant until) noexcept {
+  budget_queue& queue = queues_.at(stuck.budget.get());
+  assert(queue.holder == nullptr);
+  queue.below_bytes = 0;
+  queue.holder = &stuck;
+  queue.held_until = until;
+  nofail([&] { held_.emplace(until, queue.budget); });
+  choose_head(queue);
+}
+
+void wait_queue::demote(const waiter& stuck) noexcept {
+  nofail([&] { demoted_.insert(stuck.budget.get()); });
+  if (stuck.budget->is_reservation())
+    pass_over(stuck);
+  else
+    choose_head(queues_.at(stuck.budget.get()));
+}
+
+bool wait_queue::is_passing_over(const budget_state* budget) const noexcept {
   const auto queue = queues_.find(budget);
-  return queue == queues_.end() ? nullptr : by_number_.at(queue->second.begin()->number).get();
+  return queue != queues_.end() && queue->second.below_bytes != SIZE_MAX;
 }
 
-void wait_queue::step_aside(const budget_state* budget) {
-  if (const waiter* head = first_of(budget))
-    heads_.erase(rank{*head});
+const waiter* wait_queue::holder_of(const budget_state* budget) const noexcept {
+  const auto queue = queues_.find(budget);
+  return queue != queues_.end() ? queue->second.holder : nullptr;
 }
 
-void wait_queue::resume(const budget_state* budget) {
-  if (const waiter* head = first_of(budget))
-    heads_.emplace(*head);
+void wait_queue::resume(const budget_state* budget) noexcept {
+  const auto found = queues_.find(budget);
+  if (found == queues_.end())
+    return;
+  budget_queue& queue = found->second;
+  if (std::exchange(queue.holder, nullptr) != nullptr)
+    held_.erase({queue.held_until, budget});
+  queue.below_bytes = SIZE_MAX;
+  demoted_.erase(budget);
+  choose_head(queue);
 }
 
-const waiter* wait_queue::most_impatient() const noexcept {
-  return deadlines_.empty() ? nullptr : by_number_.at(deadlines_.begin()->second).get();
+void wait_queue::resume_demoted() noexcept {
+  while (!demoted_.empty())
+    resume(*demoted_.begin());
 }
 
-std::vector<std::uint64_t> wait_queue::larger_than(std::size_t bytes) const {
-  std::vector<std::uint64_t> found;
-  for (const auto& [number, each] : by_number_)
-    if (each->total_bytes > bytes)
-      found.push_back(number);
-  return found;
+void wait_queue::resume_due(instant now) noexcept {
+  while (!held_.empty() && held_.begin()->first <= now)
+    resume(held_.begin()->second);
+}
+
+void wait_queue::resume_all() noexcept {
+  for (const auto& each : queues_)
+    resume(each.first);
+}
+
+queued* wait_queue::most_impatient() noexcept {
+  return deadlines_.empty() ? nullptr : find(deadlines_.begin()->second);
+}
+
+instant wait_queue::next_due() const noexcept {
+  return std::min(deadlines_.empty() ? instant::max() : deadlines_.begin()->first,
+                  held_.empty() ? instant::max() : held_.begin()->first);
+}
+
+void wait_queue::choose_head(budget_queue& queue) noexcept {
+  const ranked first = queue.first_below(SIZE_MAX);
+  std::optional<std::pair<bool, rank>> head;
+  if (budget_state* budget = queue.budget; first.entry != nullptr) {
+    // A refund may bring the head within its guaranteed share.
+    if (budget != nullptr && budget->guaranteed_bytes.get() != 0)
+      budget->notify_of_refund();
+    const bool entitled = budget != nullptr &&
+                          budget->is_entitled_to(first.entry->request->total_bytes) &&
+                          (budget->is_reservation() || !demoted_.contains(budget));
+    head.emplace(!entitled, first.order);
+  }
+  if (head == queue.head)
+    return;
+  if (queue.head)
+    heads_.erase(*queue.head);
+  if ((queue.head = head))
+    nofail([&] { heads_.emplace(*head, &queue); });
 }
 
 } // namespace troupe::detail

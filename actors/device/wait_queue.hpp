@@ -1,64 +1,145 @@
 #pragma once
 
+#include "actors/device/hold_back.hpp"
+#include "actors/device/shortage.hpp"
+#include "actors/device/summary_tree.hpp"
 #include "actors/protocol/waiter.hpp"
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 namespace troupe::detail {
 
-/// Says whose turn it is. Each budget has a queue, as do the requests with none, and the best of
-/// the queues' heads is next. A queue whose budget is full steps aside. Single-threaded, and every
-/// step takes logarithmic time. A waiter is in all of its indexes or in none, so that a failure
-/// elsewhere leaves each one to be found and answered.
+/// A waiter, with what the device actor has found out about it.
+struct queued {
+  /// Whether the requests that were on their way when its memory came free have been taken in.
+  enum catch_up_type : std::uint8_t { unasked, asked, caught_up };
+
+  std::unique_ptr<waiter> request;
+  hold_back hold;
+  std::uint64_t tried_at =
+      0;               ///< The count of changes to memory when the device last had too little.
+  shortage obstacle{}; ///< What was in its way then.
+  catch_up_type catch_up = unasked;
+  std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
+  bool warned_of = false;
+};
+
+/// Says whose turn it is: by priority, then a reservation's growth before a new request, and then
+/// in order. Each budget has a queue, as do the requests with none. A queue whose head is entitled
+/// to its budget's carve-out comes before all that.
+///
+/// Only a smaller request can pass one that does not fit, so a queue is kept by size as well as by
+/// turn, and however many wait, a step takes logarithmic time. A waiter is in all the indexes or in
+/// none, so that a failure elsewhere leaves each one to be found and answered. Single-threaded.
 class wait_queue {
 public:
-  void add(std::unique_ptr<waiter> newcomer);
+  struct turn {
+    queued* next = nullptr;
+    bool entitled = false;
+  };
+
+  // Adding or removing a waiter resumes its queue.
+
+  void add(queued newcomer) noexcept;
 
   /// Null if it is not in the queue.
-  std::unique_ptr<waiter> remove(std::uint64_t number);
+  std::unique_ptr<waiter> remove(std::uint64_t number) noexcept;
 
-  /// The next to be served, or null if every queue has stepped aside.
-  [[nodiscard]] waiter* next() const noexcept;
+  [[nodiscard]] queued* find(std::uint64_t number) noexcept;
+  [[nodiscard]] bool empty() const noexcept { return by_number_.empty(); }
+  [[nodiscard]] bool has(const budget_state* budget) const noexcept {
+    return queues_.contains(budget);
+  }
 
-  /// The head of a budget's queue, or null.
-  [[nodiscard]] const waiter* first_of(const budget_state* budget) const noexcept;
+  /// The first that is entitled, or else the first of those that ask for less than `bytes`. That
+  /// looks into each queue whose head is earlier and no smaller.
+  [[nodiscard]] turn first_below(std::size_t bytes) const noexcept;
 
-  /// Leaves a budget's queue out until `resume`, or until another request heads it.
-  void step_aside(const budget_state* budget);
-  void resume(const budget_state* budget);
+  // Each of these changes a waiter's queue until it is resumed.
+
+  /// Only smaller requests of that queue have a turn.
+  void pass_over(const waiter& stuck) noexcept;
+
+  /// None has. It is resumed at that time at the latest.
+  void hold_behind(const waiter& stuck, instant until) noexcept;
+
+  /// Its carve-out cannot serve it. A guaranteed share's queue then waits as any other does.
+  void demote(const waiter& stuck) noexcept;
+
+  [[nodiscard]] bool is_passing_over(const budget_state* budget) const noexcept;
+  [[nodiscard]] const waiter* holder_of(const budget_state* budget) const noexcept;
+  [[nodiscard]] bool has_demoted() const noexcept { return !demoted_.empty(); }
+
+  void resume(const budget_state* budget) noexcept;
+  void resume_demoted() noexcept;
+  void resume_due(instant now) noexcept;
+  void resume_all() noexcept;
 
   /// The one that times out first, or null if the queue is empty.
-  [[nodiscard]] const waiter* most_impatient() const noexcept;
+  [[nodiscard]] queued* most_impatient() noexcept;
 
-  /// The numbers of those that ask for more than `bytes`. It looks at every request.
-  [[nodiscard]] std::vector<std::uint64_t> larger_than(std::size_t bytes) const;
+  /// The first time at which a waiter times out or a queue is due to be resumed.
+  [[nodiscard]] instant next_due() const noexcept;
+
+  /// The numbers of those that `wanted` accepts. It looks at every request.
+  template <class Fn>
+  [[nodiscard]] std::vector<std::uint64_t> select(Fn wanted) const {
+    std::vector<std::uint64_t> found;
+    for (const auto& [number, each] : by_number_)
+      if (wanted(*each.request))
+        found.push_back(number);
+    return found;
+  }
 
 private:
   /// The least is served first.
-  struct rank {
-    explicit rank(const waiter& of) noexcept
-        : unadmitted(!of.admitted), patience(-std::int64_t{of.priority}), number(of.number) {}
+  using rank = std::tuple<std::int64_t, bool, std::uint64_t>;
+  static rank rank_of(const waiter& request) noexcept {
+    return {-std::int64_t{request.priority}, !request.is_growth(), request.number};
+  }
 
-    friend bool operator<(const rank& left, const rank& right) noexcept {
-      return std::tie(left.unadmitted, left.patience, left.number) <
-             std::tie(right.unadmitted, right.patience, right.number);
-    }
-
-    bool unadmitted;
-    std::int64_t patience;
-    std::uint64_t number;
+  struct ranked {
+    rank order{};
+    queued* entry = nullptr;
   };
 
-  std::unordered_map<std::uint64_t, std::unique_ptr<waiter>> by_number_;
-  std::unordered_map<const budget_state*, std::set<rank>> queues_; // None is empty.
-  std::set<rank> heads_;
+  struct earlier {
+    ranked operator()(const ranked& one, const ranked& other) const noexcept {
+      return one.entry == nullptr || (other.entry != nullptr && other.order < one.order) ? other
+                                                                                         : one;
+    }
+  };
+
+  struct budget_queue {
+    [[nodiscard]] ranked first_below(std::size_t bytes) const noexcept {
+      return by_size.combine_below({std::min(bytes, below_bytes), 0});
+    }
+
+    budget_state* budget = nullptr;
+    summary_tree<std::pair<std::size_t, std::uint64_t>, ranked, earlier> by_size;
+    std::size_t below_bytes = SIZE_MAX;
+    const waiter* holder = nullptr;
+    instant held_until;
+    std::optional<std::pair<bool, rank>> head; ///< Its key in `heads_`.
+  };
+
+  void choose_head(budget_queue& queue) noexcept;
+
+  std::unordered_map<std::uint64_t, queued> by_number_;
+  std::unordered_map<const budget_state*, budget_queue> queues_; // None is empty.
+  std::map<std::pair<bool, rank>, const budget_queue*> heads_;   // The entitled first.
   std::set<std::pair<instant, std::uint64_t>> deadlines_;
+  std::set<std::pair<instant, const budget_state*>> held_;
+  std::unordered_set<const budget_state*> demoted_;
 };
 
 } // namespace troupe::detail

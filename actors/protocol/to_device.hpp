@@ -9,10 +9,12 @@
 #include "actors/protocol/command.hpp"
 #include "actors/protocol/waiter.hpp"
 #include "devices/driver.hpp"
+#include "troupe/budget.hpp"
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -36,7 +38,7 @@ struct allocation_options {
   std::size_t padding = 0; ///< The part of the bytes that the caller added, and will not use.
 };
 
-// The first three go by way of the release actor.
+// The first four go by way of the release actor.
 
 struct allocate_block {
   shared_heap* heap;
@@ -50,6 +52,12 @@ struct allocate_block {
 struct wait_for_memory {
   memory_kind kind;
   std::unique_ptr<waiter> request;
+};
+
+/// From the device actor to itself, behind the waiters that are on their way.
+struct catch_up {
+  memory_kind kind;
+  std::uint64_t number; ///< Of the waiter that must not be served before they have come.
 };
 
 struct trim_heaps {
@@ -66,7 +74,7 @@ struct free_pointer {
   std::shared_ptr<detail::task_credit> credit{}; ///< Of the task that frees it, if that has one.
 };
 
-/// The future of that waiter, or of that `watch_health`, was cancelled.
+/// The future of that waiter, `watch_health` or `watch_pressure` was cancelled.
 struct withdraw {
   memory_kind kind;
   std::uint64_t number;
@@ -78,7 +86,7 @@ struct memory_freed {
   memory_kind kind;
 };
 
-/// To itself, at a waiter's deadline.
+/// To itself, when the waiters must be looked at.
 struct alarm {
   memory_kind kind;
   instant set_for;
@@ -97,8 +105,27 @@ struct budget_refunded {
   const budget_state* budget; ///< Only to look up, since it may be gone.
 };
 
-struct reservation_ended {
-  std::shared_ptr<budget_state> reservation;
+/// It has closed, or it is a reservation and has shrunk.
+struct budget_changed {
+  std::shared_ptr<budget_state> budget;
+};
+
+struct change_budget {
+  std::shared_ptr<budget_state> budget;
+  std::size_t limit_bytes;
+  std::optional<std::size_t> guaranteed_bytes;
+  promise<void> answer;
+};
+
+/// A block that has a `grant` has been dropped.
+struct grant_dropped {
+  memory_kind kind;
+  std::uint64_t number;
+};
+
+struct watch_pressure {
+  std::uint64_t number;
+  promise<memory_pressure> answer;
 };
 
 struct watch_health {
@@ -195,11 +222,11 @@ struct close_memory {
 };
 
 using device_message =
-    std::variant<allocate_block, wait_for_memory, trim_heaps, free_pointer, withdraw, memory_freed,
-                 alarm, fence_is_due, budget_made, budget_refunded, reservation_ended, watch_health,
-                 device_faulted, flush, take_snapshot, share_memory, wrap_range, unwrap_range,
-                 change_limit, pause_adopted, resume_adopted, open_graph_pool, close_graph_pool,
-                 heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,
-                 close_streams, close_memory>;
+    std::variant<allocate_block, wait_for_memory, catch_up, trim_heaps, free_pointer, withdraw,
+                 memory_freed, alarm, fence_is_due, budget_made, budget_refunded, budget_changed,
+                 change_budget, grant_dropped, watch_pressure, watch_health, device_faulted, flush,
+                 take_snapshot, share_memory, wrap_range, unwrap_range, change_limit, pause_adopted,
+                 resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
+                 open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
 
 } // namespace troupe::detail

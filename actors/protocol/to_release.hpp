@@ -24,7 +24,8 @@ struct end_drain {
   promise<void> answer;
 };
 
-using release_message = std::variant<blocks_dropped, finished_up_to, drain_blocks, end_drain,
-                                     allocate_block, wait_for_memory, trim_heaps, close_memory>;
+using release_message =
+    std::variant<blocks_dropped, finished_up_to, drain_blocks, end_drain, allocate_block,
+                 wait_for_memory, catch_up, trim_heaps, close_memory>;
 
 } // namespace troupe::detail

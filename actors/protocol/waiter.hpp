@@ -12,7 +12,6 @@
 #include <optional>
 #include <span>
 #include <stop_token>
-#include <string>
 #include <vector>
 
 namespace troupe::detail {
@@ -35,22 +34,29 @@ struct waiter {
       counted_in->record_destroyed();
   }
 
+  [[nodiscard]] bool is_growth() const noexcept { return grown_bytes != 0; }
+
+  /// What its budget and its device must be able to hold at once.
+  [[nodiscard]] std::size_t whole_bytes() const noexcept {
+    return is_growth() ? grown_bytes : total_bytes;
+  }
+
   std::uint64_t number = 0; ///< In the order of asking.
   int priority = 0;
-  bool admitted = false; ///< It spends a reservation, and so passes the other waiters.
   thread_id asker = this_thread_id();
   instant deadline = instant::max();
+  bool is_tried_once = false;
 
   shared_heap* heap = nullptr;    ///< Null for a reservation.
-  std::vector<std::size_t> sizes; ///< Of the blocks.
-  std::size_t total_bytes = 0;    ///< Of the blocks once they are rounded, or of the reservation.
+  std::vector<std::size_t> sizes; ///< Of the blocks, or of the range that a reservation is to get.
+  std::size_t total_bytes = 0;    ///< Of those, once they are rounded.
   std::shared_ptr<budget_state> budget;
   std::shared_ptr<budget_state> reservation; ///< What it is for, if not for blocks.
+  std::size_t grown_bytes = 0;               ///< Its new size, if it is open already.
   queue_length* counted_in = nullptr;
-  std::string obstacle; ///< Why the device could not serve it at its last try, if that is known.
 
   std::shared_ptr<future_core> answer;
-  callable<std::span<block* const>> grant; ///< Completes `answer` with what was asked for.
+  callable<std::span<block* const>> grant; ///< Completes `answer`, unless it is a growth.
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 

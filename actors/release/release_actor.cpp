@@ -63,6 +63,7 @@ void release_actor::handle(allocate_block wanted) {
 
 void release_actor::handle(wait_for_memory wanted) {
   if (wanted.request->answer->decided()) {
+    device_.account(wanted.kind).waiter_arrived(*wanted.request);
     device_.account(wanted.kind).waiters_seen(1);
     return;
   }

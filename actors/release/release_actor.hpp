@@ -27,6 +27,7 @@ private:
   void handle(end_drain drained);
   void handle(allocate_block wanted);
   void handle(wait_for_memory wanted);
+  void handle(catch_up behind) { device_.actor.send(behind); }
   void handle(trim_heaps wanted);
   void handle(close_memory closing);
 

@@ -77,8 +77,8 @@ std::size_t task_credit::take_over(block& charged) noexcept {
 
 bool can_afford(charge_target target, std::size_t bytes) noexcept {
   const auto [budget, credit] = target;
-  return budget == nullptr || bytes <= budget->limit_bytes - budget->used_bytes() +
-                                           (credit != nullptr ? credit->available() : 0);
+  return budget == nullptr ||
+         bytes <= budget->room_bytes() + (credit != nullptr ? credit->available() : 0);
 }
 
 bool try_charge(charge_target target, std::span<block* const> allocated) noexcept {

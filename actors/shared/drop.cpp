@@ -101,6 +101,15 @@ void note_dropped_by_maker(block& dropped) noexcept {
     recording.add(event::dropped{heap, doomed.memory.begin, doomed.requested_bytes, last_user});
 }
 
+// The device actor hears last, so that by then it can see the memory that the grant has left.
+[[gnu::noinline]] void drop_granted(block& dropped) noexcept {
+  device_state& device = dropped.owner->device;
+  const grant_dropped news{dropped.owner->kind, std::exchange(dropped.grant, 0)};
+  const auto alive = device.runtime.shared_from_this();
+  drop(dropped);
+  device.actor.send(news);
+}
+
 } // namespace
 
 bool fence_host_uses(block& dropped) noexcept {
@@ -121,14 +130,12 @@ bool fence_host_uses(block& dropped) noexcept {
 
 void drop(block& dropped) noexcept {
   assert(dropped.host_uses.empty());
+  if (dropped.grant != 0)
+    return drop_granted(dropped);
   if (auto* recorder = shared_heap::of(dropped).recorder)
     record_drop(*recorder, dropped);
-  if (dropped.budget) {
-    if (dropped.budget->is_reservation() && dropped.users.empty() &&
-        shared_heap::of(dropped).try_free_reserved(dropped))
-      return;
+  if (dropped.budget)
     dropped.budget->live_bytes.subtract(dropped.memory.size());
-  }
   if (!dropped.users.empty()) {
     if (dropped.born_in != 0)
       note_dropped_by_maker(dropped);
@@ -145,7 +152,7 @@ void drop(block& dropped) noexcept {
     }
   }
   if (dropped.budget)
-    refund(dropped);
+    return shared_heap::of(dropped).refund_and_free(dropped);
   shared_heap::of(dropped).free(dropped);
 }
 

@@ -15,6 +15,7 @@ memory_stats memory_account::snapshot() const noexcept {
                    .pending_blocks = pending_blocks_,
                    .promised_bytes =
                        static_cast<std::size_t>(std::max<std::ptrdiff_t>(promised_bytes.get(), 0)),
+                   .guaranteed_bytes = published.guaranteed_bytes.get(),
                    .waiters = published.waiters.get(),
                    .driver_calls = published.driver_calls.get()};
   heaps.for_each([&](const shared_heap& heap) {

@@ -49,10 +49,22 @@ public:
   // recalled the heaps if it must wait. So no later allocation overtakes it. A lost device blocks
   // the shortcut for good. Admitted work does not heed this.
 
-  void waiter_sent() noexcept { ++shortcut_blockers_; }
+  void waiter_sent(const waiter& request) noexcept {
+    ++shortcut_blockers_;
+    bytes_sent_with(request).add(std::min(request.total_bytes, max_limit));
+  }
+  void waiter_arrived(const waiter& request) noexcept {
+    bytes_sent_with(request).subtract(std::min(request.total_bytes, max_limit));
+  }
   void waiters_seen(std::size_t count) noexcept { shortcut_blockers_ -= count; }
   void device_lost() noexcept { ++shortcut_blockers_; }
   [[nodiscard]] bool shortcut_is_blocked() const noexcept { return shortcut_blockers_ != 0; }
+
+  /// What is asked for by the waiters that have been sent, have not arrived, and might go ahead of
+  /// one of that priority.
+  [[nodiscard]] std::size_t bytes_on_their_way(int priority) const noexcept {
+    return urgent_bytes_sent_.get() + (priority < 0 ? other_bytes_sent_.get() : 0);
+  }
 
   /// Whether a waiter needs more than is free. The device actor says so, and then wakes the release
   /// actor, which keeps no finished block meanwhile.
@@ -73,6 +85,10 @@ public:
   [[nodiscard]] bool has_pending_blocks() const noexcept { return pending_blocks_ != 0; }
 
 private:
+  figure<std::size_t>& bytes_sent_with(const waiter& request) noexcept {
+    return request.priority > 0 || request.is_growth() ? urgent_bytes_sent_ : other_bytes_sent_;
+  }
+
   figure<std::size_t> limit_bytes_;
   figure<std::size_t> highest_limit_bytes_;
   std::atomic<std::size_t> shortcut_blockers_{0};
@@ -83,11 +99,14 @@ private:
   figure<std::size_t> peak_bytes_;
   std::atomic<std::size_t> pending_bytes_{0};
   std::atomic<std::size_t> pending_blocks_{0};
+  figure<std::size_t> urgent_bytes_sent_;
+  figure<std::size_t> other_bytes_sent_;
 
 public:
   struct {
     figure<std::uint64_t> driver_calls;
     figure<std::size_t> waiters;
+    figure<std::size_t> guaranteed_bytes;
   } published;
 
   /// What reservations have not spent. It is below zero for a moment if two updates cross.

@@ -29,8 +29,8 @@ void relax() noexcept {
 
 class shared_heap::loan {
 public:
-  explicit loan(shared_heap& slot, bool for_reservation = false) noexcept
-      : slot_(slot.try_borrow(for_reservation) ? &slot : nullptr) {}
+  explicit loan(shared_heap& slot, bool for_carve_out = false) noexcept
+      : slot_(slot.try_borrow(for_carve_out) ? &slot : nullptr) {}
   loan(const loan&) = delete;
   loan& operator=(const loan&) = delete;
 
@@ -55,20 +55,18 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
                                                   charge_target charged, std::size_t padding) {
   if (bytes > free_bins::max_bytes)
     return nullptr;
-  const loan held{*this, charged.budget != nullptr && charged.budget->is_reservation() &&
-                             charged.credit == nullptr};
+  const budget_state* budget = charged.budget;
+  const std::size_t size = round_up(bytes, granule);
+  const bool entitled =
+      budget != nullptr && size != 0 && pool == nullptr && budget->is_entitled_to(size);
+  const loan held{*this, entitled};
   if (!held)
     return nullptr;
   take_returns();
-  block* allocated = heap_.allocate(round_up(bytes, granule));
+  block* allocated =
+      budget == nullptr ? heap_.allocate(size) : try_allocate_charged(size, charged, entitled);
   if (allocated == nullptr)
     return nullptr;
-
-  // Charged during the loan, so that a device actor with every heap sees both changes or neither.
-  if (charged.budget != nullptr && !try_charge(charged, {&allocated, 1})) {
-    heap_.free(*allocated);
-    return nullptr;
-  }
   allocated->requested_bytes = bytes - padding;
   hand_out(*allocated, purpose);
   if (recorder != nullptr)
@@ -76,31 +74,52 @@ shared_heap::shared_heap(device_state& device, memory_kind kind, reuse_rule rule
   return allocated;
 }
 
-[[gnu::flatten]] void shared_heap::free(block& reusable) noexcept {
-  if (const loan held{*this})
-    return take_back(reusable);
+// Charged during the loan, so that a device actor with every heap sees both changes or neither.
+// Past its guaranteed share a budget takes from the cache, but its carve-out must count the block.
+block* shared_heap::try_allocate_charged(std::size_t bytes, charge_target charged, bool entitled) {
+  const budget_state& budget = *charged.budget;
+  const bool counted =
+      entitled || (budget.guaranteed_bytes.get() != 0 && bytes != 0 && pool == nullptr);
+  partition* own = counted ? heap_.partition_of(*budget.carve_out) : nullptr;
+  if (counted && own == nullptr)
+    return nullptr;
+  block* allocated = entitled ? heap_.allocate(*own, bytes) : heap_.allocate(bytes);
+  if (allocated == nullptr)
+    return nullptr;
+  if (!try_charge(charged, {&allocated, 1})) {
+    heap_.free(*allocated);
+    return nullptr;
+  }
+  if (counted && !entitled)
+    heap_.set_aside(*allocated, *own);
+  return allocated;
+}
 
+[[gnu::flatten]] void shared_heap::free(block& reusable) noexcept {
+  const partition* own = reusable.partition;
+  if (const loan held{*this, own != nullptr};
+      held && (own == nullptr || !own->whole->returns_matter() ||
+               (word_.load(std::memory_order_relaxed) & carve_outs_only) == 0))
+    return take_back(reusable);
+  free_by_list(reusable);
+}
+
+// The refund comes first, or the memory could go to a later waiter of another budget. One that the
+// refund wakes must then see that the memory is on its way.
+void shared_heap::refund_and_free(block& reusable) noexcept {
+  if (reusable.budget->will_notify())
+    return free_by_list(reusable);
+  refund(reusable);
+  free(reusable);
+}
+
+[[gnu::noinline]] void shared_heap::free_by_list(block& reusable) noexcept {
   // Once the block is in the list, nothing else makes a shutdown keep the state for us.
   const auto alive = device.runtime.shared_from_this();
   note_leaving(reusable.memory.size());
+  refund(reusable);
   if (!hand_back(reusable))
     device.runtime.orphan_dropped();
-}
-
-// The device actor hears of a reservation's end after it has closed, and then recalls the heap. So
-// it sees this block either as live in the reservation or as free, and no waiter needs word of it.
-[[gnu::flatten]] bool shared_heap::try_free_reserved(block& reusable) noexcept {
-  const std::size_t bytes = reusable.memory.size();
-  std::shared_ptr<budget_state> reservation;
-  const auto alive = device.runtime.shared_from_this();
-  if (const loan held{*this, /*for_reservation=*/true}; held && !reusable.budget->is_closed()) {
-    reservation = std::move(reusable.budget);
-    reservation->live_bytes.subtract(bytes);
-    take_back(reusable);
-  }
-  if (reservation)
-    reservation->refund(bytes);
-  return reservation != nullptr;
 }
 
 bool shared_heap::hand_back(block& reusable) noexcept {
@@ -116,7 +135,7 @@ void shared_heap::release(block& dropped) noexcept {
 }
 
 bool shared_heap::try_claim(void* pointer, block*& found) noexcept {
-  const loan held{*this, /*for_reservation=*/true}; // Whoever asks, since it moves no memory.
+  const loan held{*this, /*for_carve_out=*/true}; // Whoever asks, since it moves no memory.
   if (held)
     found = claim(pointer);
   return static_cast<bool>(held);
@@ -131,18 +150,19 @@ heap* shared_heap::recall() noexcept {
 }
 
 void shared_heap::watch_returns() noexcept {
-  assert((word_ & ~reserved_only) == recalled);
+  assert((word_ & ~carve_outs_only) == recalled);
   returns_.take_and_watch([this](block& returned) { take_returned(returned); });
 }
 
 // Whoever takes a block from the list has ended the watch first, so the figures cannot mislead.
 bool shared_heap::has_nothing_to_spare() const noexcept {
-  return (word_ & ~borrowed) == reserved_only && taken_bytes() == held_bytes() && is_watched();
+  return timeline != nullptr && (word_ & ~borrowed) == carve_outs_only &&
+         taken_bytes() == held_bytes() && is_watched();
 }
 
 void shared_heap::publish_recalled() noexcept {
   // Only the device actor changes the word from this value, so the heap is ours.
-  if ((word_.load(std::memory_order_acquire) & ~reserved_only) == recalled) {
+  if ((word_.load(std::memory_order_acquire) & ~carve_outs_only) == recalled) {
     publish();
     set_aside_bytes.set(set_aside_ ? heap_.held_bytes() : 0);
   }
@@ -150,10 +170,10 @@ void shared_heap::publish_recalled() noexcept {
 
 void shared_heap::lend(borrowers to) noexcept {
   publish_recalled();
-  if (!lends_heaps(device) || to == borrowers::nobody)
+  if (!lends_heaps(device))
     return;
-  if (to == borrowers::reservations)
-    word_.fetch_or(reserved_only, std::memory_order_relaxed);
+  if (to == borrowers::carve_outs)
+    word_.fetch_or(carve_outs_only, std::memory_order_relaxed);
   word_.fetch_and(to == borrowers::anyone ? borrowed : ~recalled, std::memory_order_release);
 }
 
@@ -178,8 +198,8 @@ std::size_t shared_heap::close() noexcept {
   return heap_.used_blocks() - by_pointer_.size();
 }
 
-bool shared_heap::try_borrow(bool for_reservation) noexcept {
-  const unsigned barred = for_reservation ? recalled : recalled | reserved_only;
+bool shared_heap::try_borrow(bool for_carve_out) noexcept {
+  const unsigned barred = for_carve_out ? recalled : recalled | carve_outs_only;
   for (int left = tries; left > 0; --left, relax()) {
     unsigned word = word_.load(std::memory_order_relaxed);
     if ((word & barred) != 0)

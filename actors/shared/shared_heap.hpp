@@ -18,9 +18,8 @@ class recorder;
 /// Who may borrow a heap.
 enum class borrowers {
   anyone,
-  reservations, ///< Only to spend one, or to return its blocks. Neither changes what others can
-                ///< get.
-  nobody,
+  carve_outs, ///< Only to take a block of one, or to return it. Neither changes what others can
+              ///< get.
 };
 
 /// The one shortcut past the mailboxes: try, and otherwise delegate.
@@ -32,7 +31,7 @@ enum class borrowers {
 /// borrower then sends word when it has put the heap back.
 ///
 /// The slot is one word with three bits. A caller may only set `borrowed`, while that and
-/// `recalled` are clear, and only the device actor changes `recalled` and `reserved_only`. So at
+/// `recalled` are clear, and only the device actor changes `recalled` and `carve_outs_only`. So at
 /// most one thread holds the heap, and it sees all that the last holder wrote. A block that is
 /// freed while the heap is held joins a list, which the next holder empties.
 class shared_heap final : public block_owner {
@@ -59,9 +58,8 @@ public:
   /// Cannot fail, and never waits. @pre `try_make_reusable` has agreed.
   void free(block& reusable) noexcept;
 
-  /// Frees and refunds a block that has no users, if the heap can be borrowed and the block's
-  /// reservation is still open. Otherwise returns false.
-  bool try_free_reserved(block& reusable) noexcept;
+  /// The same for a block that is charged.
+  void refund_and_free(block& reusable) noexcept;
 
   /// Looks up and forgets a block that was allocated by pointer; `found` is null for a stranger.
   /// Returns false if the heap could not be borrowed.
@@ -98,14 +96,21 @@ public:
   /// Stops lending the heap. Returns null if it is borrowed; `heap_returned` will follow.
   heap* recall() noexcept;
 
+  /// @pre The heap is recalled and back.
+  heap& recalled_heap() noexcept {
+    assert((word_ & ~carve_outs_only) == recalled);
+    return heap_;
+  }
+
   /// Has the next block that comes back send `memory_freed`. @pre The heap is recalled and back.
   void watch_returns() noexcept;
 
   /// Whether none has come back since.
   [[nodiscard]] bool is_watched() const noexcept { return returns_.is_watched(); }
 
-  /// Whether it is lent only to carve-outs, which had all its free memory then, and no other block
-  /// has come back since. A recall would gain nothing, and would stop their allocations.
+  /// Whether it is a stream's, is lent only to carve-outs, which had all its free memory then, and
+  /// no other block has come back since. A recall would gain nothing, and would stop their
+  /// allocations.
   [[nodiscard]] bool has_nothing_to_spare() const noexcept;
 
   /// Publishes the heap's figures, if it is recalled and back.
@@ -144,9 +149,11 @@ private:
 
   static constexpr unsigned borrowed = 1;
   static constexpr unsigned recalled = 2;
-  static constexpr unsigned reserved_only = 4;
+  static constexpr unsigned carve_outs_only = 4;
 
-  bool try_borrow(bool for_reservation) noexcept;
+  block* try_allocate_charged(std::size_t bytes, charge_target charged, bool entitled);
+  void free_by_list(block& reusable) noexcept;
+  bool try_borrow(bool for_carve_out) noexcept;
   void put_back() noexcept;
   void take_returned(block& returned) noexcept;
   void take_returns() noexcept;

@@ -64,12 +64,13 @@ public:
   ///
   /// When every reservation that could make room is itself waiting to grow, the one with the lowest
   /// priority, and then the youngest, fails with `preempted`. The others wait until its owner has
-  /// dropped it and its buffers, or has shrunk it.
+  /// dropped or shrunk it.
   ///
   /// Throws `invalid_argument` if this is no reservation, or if `options` names a budget.
   future<void> resize(std::size_t bytes, const wait_options& options = {}) const;
 
 private:
+  friend detail::budget_state;
   friend detail::handle_access;
 
   [[nodiscard]] detail::budget_state& state() const;

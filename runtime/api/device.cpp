@@ -33,6 +33,19 @@ stream_state& default_stream_of(device_state& device) {
   return chosen;
 }
 
+/// Asks the device actor for news, in a way that can be withdrawn.
+template <class Request, class News>
+future<News> watch(const std::shared_ptr<device_state>& device) {
+  const auto result = device->runtime.make_future_state<News>();
+  const std::uint64_t number = device->next_request_number();
+  result->before_answering([device, number](bool cancelled) {
+    if (cancelled)
+      device->actor.send(detail::withdraw{detail::memory_kind::main, number});
+  });
+  device->actor.send(Request{number, detail::promise<News>{result}});
+  return future<News>{result};
+}
+
 } // namespace
 
 place device::place() const {
@@ -178,18 +191,17 @@ device_health device::health() const {
 
 future<error> device::lost() const {
   device_state& own = state();
+  const error* why = own.lost.get();
+  if (why == nullptr)
+    return watch<detail::watch_health, error>(state_);
   const auto result = own.runtime.make_future_state<error>();
-  if (const error* why = own.lost.get()) {
-    result->deliver(*why);
-  } else {
-    const std::uint64_t number = own.next_request_number();
-    result->before_answering([shared = state_, number](bool cancelled) {
-      if (cancelled)
-        shared->actor.send(detail::withdraw{detail::memory_kind::main, number});
-    });
-    own.actor.send(detail::watch_health{number, detail::promise<error>{result}});
-  }
+  result->deliver(*why);
   return future<error>{result};
+}
+
+future<memory_pressure> device::pressure() const {
+  (void)state();
+  return watch<detail::watch_pressure, memory_pressure>(state_);
 }
 
 device_state& device::state() const {

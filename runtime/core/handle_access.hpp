@@ -55,12 +55,6 @@ struct handle_access {
     return made;
   }
 
-  static budget make_budget(std::shared_ptr<budget_state> state) noexcept {
-    budget made;
-    made.state_ = std::move(state);
-    return made;
-  }
-
   static graph make_graph(std::shared_ptr<const graph_state> state) noexcept {
     graph made;
     made.state_ = std::move(state);

@@ -139,8 +139,11 @@ allocation_options for_work_of(task_state& task) {
 
 block* try_shortcut(shared_heap& heap, std::size_t bytes, const allocation_options& options) {
   const budget_state* budget = options.charged.budget;
-  const bool others_go_first = heap.device.account(heap.kind).shortcut_is_blocked() ||
-                               (budget != nullptr && budget->waiters.unanswered() != 0);
+  const bool others_go_first =
+      (heap.device.account(heap.kind).shortcut_is_blocked() &&
+       (budget == nullptr || !budget->is_entitled_to(block_size_for(bytes)) ||
+        heap.device.lost.get() != nullptr)) ||
+      (budget != nullptr && budget->waiters.unanswered() != 0);
   if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
       options.freed_through != nullptr)
     return nullptr;

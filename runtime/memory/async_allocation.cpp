@@ -124,7 +124,7 @@ detail::budget_state* detail::budget_on(const device_state& device, const budget
 
 void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
                             const wait_options& options) {
-  assert(request->answer && request->grant);
+  assert(request->answer && (request->grant || request->is_growth()));
   memory_account& account = device.account(kind);
   future_core& answer = *request->answer;
 
@@ -143,8 +143,8 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
   account.published.waiters.add(1);
 
   request->number = device.next_request_number();
-  request->admitted = request->budget && request->budget->is_reservation();
   request->priority = options.priority;
+  request->is_tried_once = options.timeout <= std::chrono::nanoseconds::zero();
   if (options.timeout < longest_timeout)
     request->deadline = instant::clock::now() + std::max(options.timeout, {});
 
@@ -165,7 +165,7 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
     request->on_stop.emplace(*options.stop, [shared = request->answer] { shared->cancel(); });
 
   // Always by way of the release actor, so that requests arrive in the order that they were made.
-  account.waiter_sent();
+  account.waiter_sent(*request);
   device.release.send(wait_for_memory{kind, std::move(request)});
 }
 

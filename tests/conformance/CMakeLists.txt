@@ -3,6 +3,7 @@ add_library(troupe_conformance OBJECT
   allocation_test.cpp
   budget_test.cpp
   failure_test.cpp
+  fairness_test.cpp
   fast_memory_test.cpp
   host_code_test.cpp
   lifetime_test.cpp
@@ -10,6 +11,7 @@ add_library(troupe_conformance OBJECT
   ordering_test.cpp
   pressure_test.cpp
   random_test.cpp
+  reservation_test.cpp
   sharing_test.cpp
   shedding_test.cpp
   shutdown_test.cpp

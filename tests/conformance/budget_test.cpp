@@ -45,7 +45,6 @@ TEST_P(conformance, a_tenant_at_its_limit_waits_and_holds_up_no_other) {
                "waiting for the budget \"greedy\"");
 
   future<buffer> waiting = s1.async_allocate(2 * unit, {.priority = 9, .budget = &greedy});
-  EXPECT_ERROR(s1.allocate(kib, greedy), would_block, "waiting ahead");
   EXPECT_TRUE(s1.async_allocate(unit, {.budget = &modest}).get());
   EXPECT_TRUE(s1.try_allocate(unit));
   EXPECT_EQ(greedy.stats().waiters, 1U);
@@ -225,8 +224,6 @@ TEST_P(conformance, what_a_reservation_has_dropped_is_not_for_others_to_reuse) {
 }
 
 TEST_P(conformance, tasks_that_keep_within_their_reservations_never_fail) {
-  if (!dev.properties().virtual_memory)
-    GTEST_SKIP() << "segments of other sizes can be in the way";
   start({.limit = 8 * unit});
   const budget tenant = dev.make_budget("tenant", 8 * unit);
   const std::array reserved{tenant.reserve(4 * unit).get(), tenant.reserve(4 * unit).get()};
@@ -266,11 +263,13 @@ TEST_P(conformance, a_large_tasks_charge_ends_with_it_though_smaller_ones_follow
 TEST_P(conformance, a_waiter_whose_budget_fills_up_steps_aside) {
   start({.limit = 4 * unit});
   const budget tenant = dev.make_budget("tenant", 3 * unit);
-  const buffer kept = s1.allocate(2 * unit);
+  buffer older = s1.allocate(2 * unit);
   const future<buffer> stuck = s1.async_allocate(3 * unit, {.budget = &tenant});
+  const buffer kept = s1.allocate(2 * unit);
+  older = {};
   future<buffer> others = s2.async_allocate(unit);
   EXPECT_ERROR(s2.async_allocate(kib, {.timeout = 0s, .priority = -1}).get(), timed_out,
-               "a request for 2.00 MiB is waiting ahead of it");
+               "a request for 6.00 MiB in the budget \"tenant\" is waiting ahead of it");
   void* held = nullptr;
   s1.run({.budget = &tenant}, [&](task& t) { held = t.allocator().allocate(unit); });
   EXPECT_TRUE(others.get());

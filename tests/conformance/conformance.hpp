@@ -21,8 +21,11 @@ protected:
   void TearDown() override;
 
   /// Starts a runtime in place of any earlier one, with two streams on the device under test.
+  /// Unless the test says when, no waiter gives way for the time that has passed.
   void start(config settings = {}) {
     stop();
+    if (settings.hold_back_time == config{}.hold_back_time)
+      settings.hold_back_time = std::chrono::hours{1};
     std::tie(settings.device, settings.virtual_memory, settings.shortcut) = GetParam();
     settings.xpu_library = xpu_library;
     dev = rt.emplace(std::move(settings)).device();

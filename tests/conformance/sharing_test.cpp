@@ -112,7 +112,7 @@ TEST_P(conformance, a_waiter_beside_a_reservation_in_use_is_woken_by_what_can_he
     (void)s1.allocate(unit, reserved);
   flush();
   EXPECT_FALSE(waiting.ready());
-  EXPECT_FALSE(s1.try_allocate(unit)); // It is cached, but that would be to overtake.
+  EXPECT_FALSE(s1.try_allocate(3 * unit)); // What the reservation has cached is its own.
   plain = {};
   EXPECT_EQ(waiting.get().size(), 4 * unit);
 }

@@ -37,10 +37,8 @@ bytes visit_scratch(const stream& on, const budget& tenant, const scratch_source
 TEST_P(conformance, a_buffer_is_cleared_when_its_memory_passes_to_another_tenant) {
   const budget a = dev.make_budget("a", mib);
   const budget b = dev.make_budget("b", mib);
-  const budget reserved = b.reserve(8 * kib).get();
-  const std::array<std::function<buffer()>, 5> ways{
+  const std::array<std::function<buffer()>, 4> ways{
       [&] { return s1.allocate(4 * kib, b); }, [&] { return s1.try_allocate(4 * kib, b).value(); },
-      [&] { return s1.allocate(4 * kib, reserved); },
       [&] { return s1.async_allocate(4 * kib, {.budget = &b}).get(); },
       [&] {
         return std::move(s1.async_allocate({4 * kib, kib}, {.budget = &b}).get()[0]);
@@ -51,6 +49,23 @@ TEST_P(conformance, a_buffer_is_cleared_when_its_memory_passes_to_another_tenant
     const buffer next = allocate();
     ASSERT_EQ(next.data(), address);
     EXPECT_EQ(contents(s2, next), bytes(4 * kib, 0));
+  }
+}
+
+TEST_P(conformance, memory_is_cleared_when_it_is_set_aside_for_another_tenant) {
+  for (const bool as_share : {false, true}) {
+    start({.limit = unit});
+    const budget a = dev.make_budget("a", unit);
+    const budget b = dev.make_budget("b", unit);
+    for (const budget& next : {a, b, a}) {
+      next.set_limit(unit, as_share ? unit : 0);
+      buffer own = s1.allocate(unit, as_share ? next : next.reserve(unit).get());
+      EXPECT_THAT(contents(s2, own), Not(Contains(secret)));
+      s1.fill(own, secret);
+      own = {};
+      settle();
+      next.set_limit(unit, 0);
+    }
   }
 }
 
@@ -72,17 +87,14 @@ TEST_P(conformance, the_clearing_comes_after_the_last_tenants_queued_work) {
 TEST_P(conformance, memory_is_cleared_only_where_the_tenant_changes) {
   const budget a = dev.make_budget("a", mib);
   const budget b = dev.make_budget("b", mib);
-  const budget reserved = a.reserve(4 * kib).get();
   {
     buffer own = s1.allocate(4 * kib, a);
     buffer neighbour = s1.allocate(4 * kib, b);
     s1.fill(own, secret);
     s1.fill(neighbour, 1).sync().get();
   }
-  for (const budget* same : {&a, &reserved, &a}) {
-    EXPECT_EQ(contents(s1, s1.allocate(4 * kib, *same)), bytes(4 * kib, secret));
-    settle();
-  }
+  EXPECT_EQ(contents(s1, s1.allocate(4 * kib, a)), bytes(4 * kib, secret));
+  settle();
   EXPECT_EQ(contents(s1, s1.allocate(4 * kib)), bytes(4 * kib, secret));
   settle();
 
@@ -90,6 +102,19 @@ TEST_P(conformance, memory_is_cleared_only_where_the_tenant_changes) {
   std::fill_n(expected.begin(), 4 * kib, secret);
   const buffer both = s1.allocate(8 * kib, a);
   EXPECT_EQ(contents(s1, both), expected);
+}
+
+TEST_P(conformance, a_reservation_is_the_same_tenant_as_its_budget) {
+  start({.limit = unit});
+  const budget a = dev.make_budget("a", unit);
+  {
+    buffer own = s1.allocate(unit, a);
+    s1.fill(own, secret);
+  }
+  settle();
+  EXPECT_EQ(contents(s1, s1.allocate(unit, a.reserve(unit).get())), bytes(unit, secret));
+  settle();
+  EXPECT_EQ(contents(s1, s1.allocate(unit, a)), bytes(unit, secret));
 }
 
 TEST_P(conformance, a_tenant_that_opts_out_is_not_cleared_but_its_own_bytes_are) {

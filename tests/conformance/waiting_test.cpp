@@ -57,11 +57,12 @@ TEST_P(conformance, waiters_go_by_priority_and_then_in_order) {
   EXPECT_THAT(order, ::testing::ElementsAre(4, 1, 5, 0, 3, 2));
 }
 
-TEST_P(conformance, only_admitted_work_overtakes_a_waiter) {
+TEST_P(conformance, only_admitted_work_overtakes_a_waiter_that_holds_others_back) {
   start({.limit = 4 * unit});
-  buffer kept = s1.allocate(2 * unit);
-  (void)s1.allocate(unit);
+  buffer older = s1.allocate(2 * unit);
   future<buffer> large = s2.async_allocate(4 * unit);
+  buffer kept = s1.allocate(2 * unit);
+  older = {};
   EXPECT_ERROR(s1.allocate(unit), would_block, "waiting ahead");
   EXPECT_ERROR(s1.allocator().allocate(unit), would_block, "waiting ahead");
   EXPECT_TRUE(s1.try_allocate(0));

@@ -16,7 +16,8 @@ add_executable(troupe_cuda_tests
   mappings_test.cpp
   peers_test.cpp
   rebinding_test.cpp
-  refused_free_test.cpp)
+  refused_free_test.cpp
+  shared_gpu_test.cpp)
 target_link_libraries(troupe_cuda_tests
   PRIVATE troupe_test_support troupe_standin_cudart troupe_standin_cublas GTest::gtest_main)
 troupe_add_tests(troupe_cuda_tests LABEL reads_environment)

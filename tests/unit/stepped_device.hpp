@@ -39,6 +39,7 @@ private:
   struct inlet final : receiver<Message> {
     explicit inlet(std::deque<Message>& to) : to(to) {}
     void receive(Message&& message) override { to.push_back(std::move(message)); }
+    void receive_later(Message&&, std::chrono::nanoseconds) override {} // No time passes here.
     std::deque<Message>& to;
   };
 

@@ -11,7 +11,7 @@ protected:
     block* granted = nullptr;
   };
 
-  request& wait_for(stepped_stream& stream, std::size_t bytes, int priority = 0) {
+  request& post(stepped_stream& stream, std::size_t bytes, int priority = 0) {
     request& made = requests_.emplace_back();
     auto wanted = std::make_unique<waiter>();
     wanted->number = made.number = device.next_request_number();
@@ -24,8 +24,14 @@ protected:
       made.granted = taken.front();
       made.served->succeed();
     };
-    device.main_memory.waiter_sent();
-    owner->receive(wait_for_memory{memory_kind::main, std::move(wanted)});
+    device.main_memory.waiter_sent(*wanted);
+    device.release.send(wait_for_memory{memory_kind::main, std::move(wanted)});
+    return made;
+  }
+
+  request& wait_for(stepped_stream& stream, std::size_t bytes, int priority = 0) {
+    request& made = post(stream, bytes, priority);
+    deliver_all();
     return made;
   }
 
@@ -80,7 +86,6 @@ TEST_F(device_actor_test, a_waiter_keeps_the_heaps_recalled_until_a_free_wakes_i
   deliver_all();
   EXPECT_FALSE(waiting.served->ready());
   EXPECT_FALSE(shortcut_serves(stream));
-  EXPECT_EQ(ask_for(stream, granule)->failure()->code(), errc::would_block);
 
   drop(large);
   ASSERT_TRUE(device_mail.next_is<memory_freed>());
@@ -108,10 +113,40 @@ TEST_F(device_actor_test, waiters_are_served_by_priority_and_then_in_order) {
   drop(*held);
 }
 
+TEST_F(device_actor_test, a_request_that_was_posted_before_a_free_is_taken_in_first) {
+  stepped_stream& stream = open();
+  block& held = allocate(stream, 4 * page);
+  const request& early = wait_for(stream, 3 * page);
+  const request& urgent = post(stream, 3 * page, 1);
+  drop(held);
+  while (step_device()) {
+  }
+  EXPECT_FALSE(early.served->ready());
+  deliver_all();
+  ASSERT_NE(urgent.granted, nullptr);
+  drop(*urgent.granted);
+  deliver_all();
+  ASSERT_NE(early.granted, nullptr);
+  drop(*early.granted);
+}
+
+TEST_F(device_actor_test, memory_that_is_not_yet_announced_goes_to_the_first_waiter) {
+  stepped_stream& stream = open();
+  block& held = allocate(stream, 4 * page);
+  const request& large = wait_for(stream, 4 * page);
+  drop(held);
+  const auto later = ask_for(stream, page);
+  ASSERT_NE(large.granted, nullptr);
+  EXPECT_NE(later->failure(), nullptr);
+  drop(*large.granted);
+}
+
 TEST_F(device_actor_test, a_withdrawal_lets_the_next_waiter_through) {
   stepped_stream& stream = open();
-  block& held = allocate(stream, 2 * page);
+  block& older = allocate(stream, 2 * page);
   const request& head = wait_for(stream, 3 * page);
+  block& held = allocate(stream, 2 * page);
+  drop(older);
   const request& behind = wait_for(stream, 2 * page);
   EXPECT_FALSE(behind.served->ready());
   owner->receive(withdraw{memory_kind::main, head.number});

@@ -68,14 +68,16 @@ TEST(shared_heap_test, a_watched_heap_sends_one_message_for_any_number_of_return
   EXPECT_EQ(on.slot.recall()->used_bytes(), 0U);
 }
 
-TEST(shared_heap_test, one_that_is_lent_to_reservations_serves_nobody_else) {
+TEST(shared_heap_test, one_that_is_lent_to_carve_outs_serves_nobody_else) {
   bench on{true};
   const auto tenant = std::make_shared<budget_state>(on.device, "tenant", 4096);
-  const auto reservation = std::make_shared<budget_state>(tenant, 1024);
-  ASSERT_TRUE(tenant->try_charge(1024));
+  const auto reservation = std::make_shared<budget_state>(tenant, 0);
+  ASSERT_TRUE(tenant->try_charge(1024) && reservation->try_widen(1024));
   block* plain = on.slot.try_allocate(granule, block_purpose::buffer);
-  on.slot.recall();
-  on.slot.lend(borrowers::reservations);
+  heap& held = *on.slot.recall();
+  reservation->carve_out->cut_excess(1024);
+  held.set_aside(1024, held.open_partition(reservation->carve_out));
+  on.slot.lend(borrowers::carve_outs);
 
   EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer), nullptr);
   EXPECT_EQ(on.slot.try_allocate(granule, block_purpose::buffer, {tenant.get()}), nullptr);
@@ -90,9 +92,11 @@ TEST(shared_heap_test, one_that_is_lent_to_reservations_serves_nobody_else) {
 
   // These two may help a waiter, so they go by the list that the device actor watches.
   on.slot.release(*plain);
-  reservation->close();
+  reservation->carve_out->add_excess(1024);
   on.slot.release(*spent[1]);
   EXPECT_EQ(on.slot.dropped_bytes(), 2 * granule);
+  EXPECT_EQ(on.slot.recall()->taken_bytes(), 1024 - granule);
+  EXPECT_TRUE(held.is_consistent());
 }
 
 TEST(shared_heap_test, nothing_is_lent_with_the_shortcut_off) {

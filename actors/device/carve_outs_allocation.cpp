@@ -1,0 +1,146 @@
+// Finding blocks and ranges for budgets that have a carve-out.
+
+#include "actors/device/carve_outs.hpp"
+#include "actors/shared/charge.hpp"
+
+#include <algorithm>
+
+namespace troupe::detail {
+
+heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& shared,
+                                       const heap_set::request& wanted) {
+  const budget_state* budget = charged.budget;
+  if (!has(budget) || wanted.bytes == 0)
+    return allocate_outside(shared, wanted);
+  entry& own = entries_.at(budget->carve_out.get());
+  if (const bool all_back = recall(own); memory_.recall(shared) == nullptr || !all_back)
+    return heap_set::delay::borrower;
+
+  // A graph's pool keeps its memory for good, and so takes a carve-out's only if it must.
+  const bool for_graphs = shared.pool != nullptr;
+  if (block* inside = for_graphs ? nullptr : allocate_inside(own, shared, wanted.bytes))
+    return inside;
+  const bool returning = budget->is_entitled_to(wanted.bytes) && is_returning(own, charged, shared);
+  memory_.publish();
+
+  // A reservation keeps its range whole for as long as it can. A share only counts bytes.
+  bool adopts = !budget->is_reservation();
+  heap_set::attempt result = allocate_outside(shared, wanted);
+  if (auto* refusal = std::get_if<shortage>(&result)) {
+    if (returning)
+      return shortage{errc::would_block, "queued work still holds memory that may serve it"};
+    adopts = true;
+    result = exchange(own, wanted.bytes, std::move(*refusal),
+                      [&] { return allocate_outside(shared, wanted); });
+  }
+  if (block** taken = std::get_if<block*>(&result); taken != nullptr && adopts && !for_graphs) {
+    const part here = open(own, shared);
+    here.in.set_aside(**taken, here.own);
+    note_change(own);
+  }
+  return result;
+}
+
+heap_set::attempt carve_outs::take_range(budget_state& reservation, std::size_t more_bytes,
+                                         thread_id asker) {
+  const auto range_of = [&](std::size_t bytes) {
+    return allocate({reservation.parent.get()}, store(), {bytes, asker, false, true});
+  };
+  entry* own = find(reservation.carve_out.get());
+  if (own != nullptr && !recall(*own))
+    return heap_set::delay::borrower;
+  const std::size_t whole_bytes = reservation.room_bytes() + more_bytes;
+  heap_set::attempt result = range_of(whole_bytes);
+  auto* refusal = std::get_if<shortage>(&result);
+  if (refusal == nullptr || own == nullptr || whole_bytes == more_bytes)
+    return result;
+  if (reservation.used_bytes() != 0)
+    return range_of(more_bytes);
+  return exchange(*own, whole_bytes, std::move(*refusal), [&] { return range_of(whole_bytes); });
+}
+
+// A heap's first blocks come one by one, from the lower end of a range, so that streams which share
+// a carve-out leave no gaps. One that comes back for more is likely to be its main user.
+block* carve_outs::allocate_inside(entry& own, shared_heap& shared, std::size_t bytes) {
+  const part here = open(own, shared);
+  if (block* cached = here.in.allocate_any_fit(here.own, bytes))
+    return cached;
+  if (free_bytes(own) < bytes)
+    return nullptr;
+
+  const bool is_back = ++here.own.misses == 2;
+  const heap::picker lowest = [bytes](extent idle, std::size_t, const block&) {
+    return extent{idle.begin, idle.begin + bytes};
+  };
+  const bool moved = std::ranges::any_of(own.heaps, [&](shared_heap* from) {
+    const bool whole = &shared != store_ && (from == store_ || is_back);
+    return move_idle(part_of(own, *from), here, {.least_bytes = bytes, .wanted_bytes = 1},
+                     whole ? nullptr : lowest) != 0;
+  });
+  if (!moved)
+    gather(own, here);
+  return here.in.allocate_any_fit(here.own, bytes);
+}
+
+heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
+                                               const heap_set::request& wanted) {
+  heap_set::attempt result = memory_.allocate(shared, wanted);
+  if (!std::holds_alternative<shortage>(result))
+    return result;
+
+  // A block stays in its carve-out if that needs a part of it, and the rest is cut off here.
+  std::vector<entry*> oversized;
+  for (entry* each : may_have_excess_) {
+    if (each->whole->excess_bytes() <= 0)
+      continue;
+    if (!recall(*each))
+      return heap_set::delay::borrower;
+    if (free_bytes(*each) != 0)
+      oversized.push_back(each);
+  }
+  if (oversized.empty())
+    return result;
+  for (entry* each : oversized)
+    trim(*each);
+  memory_.publish();
+  return memory_.allocate(shared, wanted);
+}
+
+/// Gives up the carve-out's free memory for another try. Nobody else can take that meanwhile, since
+/// the heaps stay recalled until it has been settled.
+heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, shortage refusal,
+                                       const std::function<heap_set::attempt()>& try_again) {
+  const std::size_t offered = free_bytes(own);
+  if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered ||
+      std::exchange(own.refused_bytes, 0) == bytes)
+    return refusal;
+  if (!memory_.recall_spare())
+    return heap_set::delay::borrower;
+
+  note_change(own);
+  for (shared_heap* each : own.heaps) {
+    const part some = part_of(own, *each);
+    some.in.release(some.own, SIZE_MAX);
+  }
+  memory_.publish();
+  heap_set::attempt result = try_again();
+  if (!std::holds_alternative<block*>(result) && memory_.source().leaving_bytes() != 0)
+    own.awaited_bytes = bytes;
+  return result;
+}
+
+/// Whether queued work holds any of it that could then serve `to`. A task's own temporaries will
+/// not come back in time to help it.
+bool carve_outs::is_returning(const entry& own, charge_target charged, const shared_heap& to) {
+  std::size_t out_bytes = 0;
+  for (shared_heap* each : own.heaps) {
+    const part some = part_of(own, *each);
+    if (each != &to && some.in.busy_bytes(&some.own) != 0)
+      return true;
+    out_bytes += some.own.held_bytes - some.own.free_bytes;
+  }
+  return out_bytes > charged.budget->live_bytes.get() +
+                         (charged.credit != nullptr ? charged.credit->temporary_bytes() : 0);
+}
+
+} // namespace troupe::detail
