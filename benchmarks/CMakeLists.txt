@@ -8,6 +8,9 @@ if(TROUPE_BUILD_EXAMPLES)
   target_link_libraries(troupe-packing PRIVATE troupe_plan_core)
 endif()
 
+add_executable(troupe-overload overload.cpp)
+target_link_libraries(troupe-overload PRIVATE troupe::troupe)
+
 if(NOT TROUPE_HAS_CUDA)
   message(STATUS "troupe: not building the benchmarks, which compare with the CUDA Toolkit's CUB")
   return()

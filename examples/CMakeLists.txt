@@ -17,6 +17,7 @@ if(TROUPE_HAS_CUDA AND TARGET CUDA::cublas)
   target_link_options(troupe-pipeline PRIVATE LINKER:--enable-new-dtags LINKER:--as-needed)
 endif()
 
+add_subdirectory(batching)
 add_subdirectory(cluster)
 
 add_executable(troupe-readme readme.cpp)

@@ -65,8 +65,8 @@ bool is_watched(const block& dropped, bool charge_lasts = false) noexcept {
          (settings.before_release || settings.release_threshold.bytes_of(max_limit) != 0);
 }
 
-/// A command of another stream, that is. The charge must last just until that has finished.
-bool is_used_elsewhere(const block& dropped) noexcept {
+/// Its charge must then last just until that command has finished.
+bool is_busy_on_another_stream(const block& dropped) noexcept {
   bool found = dropped.owner->timeline == nullptr;
   dropped.users.for_each([&](command_id user) {
     found = found || (user.timeline != dropped.owner->timeline && !has_finished(user));
@@ -142,7 +142,7 @@ void drop(block& dropped) noexcept {
     dropped.writer.reset();
     dropped.by_wraps.clear();
     const bool charge_lasts = dropped.budget && !have_finished(dropped.users);
-    if (is_watched(dropped, charge_lasts) || (charge_lasts && is_used_elsewhere(dropped)) ||
+    if (is_watched(dropped, charge_lasts) || (charge_lasts && is_busy_on_another_stream(dropped)) ||
         !try_make_reusable(dropped)) {
       if (defer(dropped))
         return;

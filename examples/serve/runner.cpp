@@ -45,7 +45,7 @@ asio::awaitable<std::vector<tensors>> runner::run(const batch& work, const troup
       estimates_.learn(work.size(), reservation.stats().peak_used_bytes);
       co_return answers;
     } catch (const troupe::error& failure) {
-      // A larger reservation also helps against fragmentation, since it keeps other work out.
+      // A larger reservation also helps where the holes that the engine leaves are too small.
       const std::optional<troupe::errc> shortage = shortage_behind(failure);
       if (!shortage)
         throw;

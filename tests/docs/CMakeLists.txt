@@ -10,6 +10,12 @@ add_test(NAME the_manual_has_no_broken_link COMMAND ${check} links)
 add_test(NAME the_checks_of_the_manual_can_fail
   COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_manual_test.py)
 
+if(TARGET troupe-batching)
+  add_test(NAME the_generator_completes_every_request COMMAND troupe-batching)
+else()
+  troupe_add_skip(the_generator "examples or Asio")
+endif()
+
 if(NOT TARGET troupe-tutorial)
   troupe_add_skip(the_tutorial "examples")
   return()

@@ -1,6 +1,7 @@
 """Checks the manual against the tree.
 
-    check_manual.py code            C++ in the README and the tutorial equals its source file
+    check_manual.py code            a block equals its source file, which all C++ in the README
+                                    and the tutorial must name
     check_manual.py links           every relative link and anchor in a Markdown file exists
     check_manual.py output PROGRAM  the program prints what the tutorial says
 
@@ -34,15 +35,16 @@ def difference(page: str, shown: str, name: str, actual: str) -> str:
 
 def check_code(root: Path) -> Iterator[str]:
     sources = set()
-    for page in ("README.md", TUTORIAL):
-        for block in BLOCK.finditer((root / page).read_text("utf-8")):
+    for path in pages(root):
+        page = str(path.relative_to(root))
+        for block in BLOCK.finditer(path.read_text("utf-8")):
             if block["kind"] == "source":
                 source = root / block["name"]
                 sources.add(source)
                 actual = source.read_text("utf-8") if source.is_file() else ""
                 if block["text"] != actual:
                     yield difference(page, block["text"], block["name"], actual)
-            elif block["language"] in ("cpp", "c++"):
+            elif page in ("README.md", TUTORIAL) and block["language"] in ("cpp", "c++"):
                 yield f"{page} has C++ with no <!-- source: PATH --> above it:\n{block['text']}"
     for source in sorted(set(root.glob("examples/tutorial/*.cpp")) - sources):
         yield f"No page shows {source.relative_to(root)}"

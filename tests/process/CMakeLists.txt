@@ -13,6 +13,12 @@ if(TROUPE_HAS_CUDA)
 endif()
 troupe_add_tests(troupe_process_tests)
 
+if(TARGET troupe-overload)
+  add_test(NAME every_waiter_is_served_at_a_hundred_times_the_limit COMMAND troupe-overload 10000)
+else()
+  troupe_add_skip(overload "benchmarks")
+endif()
+
 # A sanitizer makes each run many times slower.
 set(step 1)
 if(TROUPE_SANITIZE)
