@@ -30,6 +30,11 @@ template <class Range>
 concept host_data = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
     std::is_trivially_copyable_v<std::ranges::range_value_t<Range>>;
 
+/// A `std::shared_ptr` to anything.
+template <class Pointer>
+concept shared_owner = std::convertible_to<Pointer&, std::shared_ptr<const void>> &&
+    !std::is_null_pointer_v<std::remove_cvref_t<Pointer>>;
+
 /// Options for `stream::set_fast_memory`.
 struct fast_memory_options {
   /// The part that plans leave to kernel libraries, which get it from `task::library_memory`.
@@ -201,7 +206,7 @@ public:
   mark launch(const graph& replayed) const;
 
   /// Copies host data to the start of `to`. A vector or other owner that is moved in is kept until
-  /// the copy has finished, and any other source is staged now, so the caller may change or destroy
+  /// it has been read, and any other source is staged now, so the caller may change or destroy
   /// its source at once. If the call throws, a moved source is put back. Staging is bounded by
   /// `config::max_staging`.
   template <host_data Range>
@@ -211,20 +216,39 @@ public:
                   !std::is_trivially_destructible_v<Range> && !std::ranges::view<Range>) {
       auto owner = std::make_shared<Range>(std::forward<Range>(from));
       try {
-        return upload_bytes(to, bytes_of(*owner), owner);
+        return upload_kept(to, bytes_of(*owner), owner);
       } catch (...) {
         if constexpr (std::is_move_assignable_v<Range>)
           from = std::move(*owner); // NOLINT(bugprone-use-after-move)
         throw;
       }
     } else {
-      return upload_bytes(to, bytes_of(from), nullptr);
+      return upload_copy(to, bytes_of(from));
     }
   }
 
   template <host_data Range>
   mark upload(buffer& to, Range&& from) const {
     return upload(overwrite(to), std::forward<Range>(from));
+  }
+
+  /// Uploads memory that `owner` keeps valid, such as a mapped file. This call does not touch it,
+  /// and takes the same time for any size. It must not change until the stream has read it. troupe
+  /// then lets go of `owner`, on a thread of its own, before the mark finishes. Such uploads do not
+  /// count towards `config::max_staging`. If the call throws, an owner that was moved in is left as
+  /// it was. Throws `invalid_argument` for an empty one.
+  template <class T, std::size_t Extent, shared_owner Owner>
+  mark upload(const access& to, std::span<T, Extent> from, Owner&& owner) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    mark done = upload_kept(to, std::as_bytes(from), owner);
+    if constexpr (!std::is_reference_v<Owner> && !std::is_const_v<Owner>)
+      owner.reset();
+    return done;
+  }
+
+  template <class T, std::size_t Extent, shared_owner Owner>
+  mark upload(buffer& to, std::span<T, Extent> from, Owner&& owner) const {
+    return upload(overwrite(to), from, std::forward<Owner>(owner));
   }
 
   /// Copies to the host. Fails if the command that wrote the data failed.
@@ -295,8 +319,9 @@ private:
                               const task_options& options) const;
   [[nodiscard]] future<graph> enqueue_capture(const graph_pool& pool, detail::task_body body,
                                               std::span<const access> accesses) const;
-  [[nodiscard]] mark upload_bytes(const access& to, std::span<const std::byte> from,
-                                  std::shared_ptr<void> owner) const;
+  [[nodiscard]] mark upload_copy(const access& to, std::span<const std::byte> from) const;
+  [[nodiscard]] mark upload_kept(const access& to, std::span<const std::byte> from,
+                                 std::shared_ptr<const void> owner) const;
   void download_bytes(const access& from, std::shared_ptr<detail::future_core> result,
                       detail::callable<void*&> make_room) const;
 

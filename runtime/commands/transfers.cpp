@@ -151,6 +151,31 @@ access destination(const char* operation, const access& to, std::size_t bytes) {
   return bytes < to.size_bytes() ? handle_access::in_part(to) : to;
 }
 
+/// What an upload copies from. It is part of the command's closure, which is destroyed only when
+/// the copy has finished.
+struct upload_source {
+  std::span<const std::byte> bytes; ///< They lie in `staging`, or else `owner` keeps them.
+  std::unique_ptr<staging_share> counted{};
+  std::shared_ptr<const void> owner{};
+  buffer staging{};
+};
+
+mark submit_upload(detail::stream_state& on, const access& to, upload_source from) {
+  return detail::submit(on,
+                        [&device = on.device, to = to.data(), where = side_of(to),
+                         from = std::move(from)](task& context) mutable {
+                          // From ordinary memory the driver may hold this thread until the stream
+                          // has caught up.
+                          if (!from.staging)
+                            from.staging = try_stage_copy(device, from.bytes);
+                          if (from.staging)
+                            from.owner.reset();
+                          copy_bytes(device, context, to, from.bytes.data(), from.bytes.size(),
+                                     {where, side::host}, !from.staging);
+                        },
+                        std::array{to}, {.task = {.name = "upload"}});
+}
+
 /// Where a download arrives. It is part of the command's closure, and so is destroyed when the
 /// device has finished the copy, before anyone hears of that.
 struct landing {
@@ -216,29 +241,25 @@ mark stream::fill(const access& to, std::uint8_t byte) const {
       accesses, {.name = "fill"});
 }
 
-mark stream::upload_bytes(const access& to, std::span<const std::byte> from,
-                          std::shared_ptr<void> owner) const {
-  device_state& device = state().device;
-  const std::array accesses{destination("upload", to, from.size())};
-
-  // The closure keeps the source, and is destroyed only when the copy has finished.
-  auto counted = owner ? nullptr : std::make_unique<staging_share>(state(), from.size());
-  buffer staging = owner ? buffer{} : try_stage_copy(device, from);
-  if (!owner && !staging) {
+mark stream::upload_copy(const access& to, std::span<const std::byte> from) const {
+  const access written = destination("upload", to, from.size());
+  upload_source source{.bytes = from,
+                       .counted = std::make_unique<staging_share>(state(), from.size())};
+  source.staging = try_stage_copy(state().device, source.bytes);
+  if (!source.staging) {
     const auto kept = std::make_shared<std::vector<std::byte>>(from.begin(), from.end());
-    from = *kept;
-    owner = kept;
+    source.bytes = *kept;
+    source.owner = kept;
   }
-  return detail::submit(
-      state(),
-      [&device, to = to.data(), where = side_of(to), from, staging = std::move(staging),
-       owner = std::move(owner), counted = std::move(counted)](task& context) mutable {
-        // From ordinary memory the driver may hold this thread until the stream has caught up.
-        if (!staging)
-          staging = try_stage_copy(device, from);
-        copy_bytes(device, context, to, from.data(), from.size(), {where, side::host}, !staging);
-      },
-      accesses, {.task = {.name = "upload"}});
+  return submit_upload(state(), written, std::move(source));
+}
+
+mark stream::upload_kept(const access& to, std::span<const std::byte> from,
+                         std::shared_ptr<const void> owner) const {
+  if (owner == nullptr && owner.use_count() == 0)
+    throw error{errc::invalid_argument, "upload: the owner of the source is empty"};
+  return submit_upload(state(), destination("upload", to, from.size()),
+                       {.bytes = from, .owner = std::move(owner)});
 }
 
 void stream::download_bytes(const access& from, std::shared_ptr<detail::future_core> result,

@@ -19,6 +19,7 @@ add_library(troupe_conformance OBJECT
   tenant_test.cpp
   transfer_test.cpp
   unread_failure_test.cpp
+  upload_owner_test.cpp
   waiting_test.cpp)
 target_link_libraries(troupe_conformance PUBLIC troupe_test_support)
 
