@@ -11,7 +11,8 @@ namespace troupe::detail {
 
 using native_stream = void*;
 using native_event = void*;
-using native_graph = void*; ///< Ready to launch.
+using native_capture = void*; ///< What a capture has recorded.
+using native_graph = void*;   ///< Ready to launch.
 
 namespace capability {
 
@@ -50,9 +51,12 @@ struct graphs {
 
   virtual bool is_stream_capturing(native_stream stream) = 0;
   virtual status begin_capture(native_stream stream) = 0;
+  virtual status end_capture(native_stream stream, native_capture& captured) = 0;
 
-  /// The graph is null if nothing was captured.
-  virtual status end_capture(native_stream stream, native_graph& graph) = 0;
+  /// The graph is a copy, or null if nothing was captured.
+  virtual status instantiate(native_capture captured, native_graph& graph) = 0;
+  virtual status destroy_capture(native_capture captured) = 0;
+
   virtual status launch_graph(native_stream stream, native_graph graph) = 0;
   virtual status destroy_graph(native_graph graph) = 0;
 };

@@ -60,6 +60,13 @@ status device_state::wait_between_captures() {
   return waited;
 }
 
+bool device_state::may_be_busy() const noexcept {
+  return streams.find([](const stream_state& stream) {
+    return !stream.timeline.finished.reached(stream.timeline.submitted()) ||
+           (stream.has_host_launches() && stream.handle_count() != 0);
+  }) != nullptr;
+}
+
 bool device_state::host_capture_ended() noexcept {
   std::size_t open = host_captures_;
   while (open != 0 && !host_captures_.compare_exchange_weak(open, open - 1)) {

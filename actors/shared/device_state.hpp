@@ -56,6 +56,9 @@ struct device_state {
   /// too. The reaper does it, so that it spoils no capture.
   status wait_between_captures();
 
+  /// Whether a call that waits for the device might wait for queued work, the host's too.
+  [[nodiscard]] bool may_be_busy() const noexcept;
+
   /// Numbers a request that can be withdrawn.
   std::uint64_t next_request_number() noexcept { return requests_.add(1); }
 
@@ -118,6 +121,7 @@ struct device_state {
   append_only_list<graph_pool_state> graph_pools;
   append_only_list<stream_state> streams;
 
+  figure<std::size_t> retry_trims; ///< Those of a `driver_retry` that have yet to be answered.
   gate callers{true};
   future_core callers_left;
   tenant_tag tenants; ///< Those that have had a budget on it.

@@ -1,5 +1,6 @@
 #include "actors/shared/issuer.hpp"
 
+#include "actors/shared/driver_retry.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <cassert>
@@ -173,7 +174,7 @@ void issuer::record_event(command& head) {
   if (!stream_.device.driver->traits().asynchronous)
     return;
   do {
-    if (try_record_event(head))
+    if (retry_status(stream_.device, [&] { return try_record_event(head); }))
       continue;
     // With no event to hand out, the command must be done before anyone hears that it was issued.
     if (const status drained = wait_for_work(); !drained) {
@@ -184,15 +185,14 @@ void issuer::record_event(command& head) {
   } while (sit_out_capture());
 }
 
-bool issuer::try_record_event(command& head) {
+status issuer::try_record_event(command& head) {
   const std::uint64_t number = head.result->command.number;
   event_ring& events = stream_.timeline.events;
   head.event = nullptr;
   if (!stream_.is_transient(number))
-    return static_cast<bool>(
-        events.record(*stream_.device.driver, stream_.facts.native, number, head.event));
+    return events.record(*stream_.device.driver, stream_.facts.native, number, head.event);
   events.skip(number);
-  return false;
+  return {status::unsupported};
 }
 
 status issuer::wait_for_work() {

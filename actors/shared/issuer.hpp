@@ -81,7 +81,7 @@ private:
 
   [[nodiscard]] bool is_due(std::uint64_t fence) const noexcept;
   command_ptr claim_fence(std::uint64_t number) noexcept;
-  bool try_record_event(command& head);
+  status try_record_event(command& head);
   status wait_for_work();
   bool end_turn(command_ptr issued) noexcept;
   bool end_borrowed_turn(command_ptr issued) noexcept;

@@ -103,24 +103,25 @@ public:
     return TROUPE_CALL(begin_capture, as_stream(stream), Api::relaxed);
   }
 
-  status end_capture(native_stream stream, native_graph& graph) override {
-    typename Api::capture captured = nullptr;
+  status end_capture(native_stream stream, native_capture& captured) override {
+    typename Api::capture made = nullptr;
+    const status result = TROUPE_CALL(end_capture, as_stream(stream), &made);
+    captured = made;
+    return result;
+  }
+
+  status instantiate(native_capture captured, native_graph& graph) override {
     typename Api::graph made = nullptr;
     std::size_t nodes = 0;
-    status result = TROUPE_CALL(end_capture, as_stream(stream), &captured);
-    if (!result)
-      return result;
-    try {
-      result = TROUPE_CALL(graph_nodes, captured, nullptr, &nodes);
-      if (result && nodes != 0)
-        result = TROUPE_CALL(instantiate, &made, captured, 0);
-    } catch (...) {
-      (void)TROUPE_RELEASE(destroy_capture, captured);
-      throw;
-    }
+    status result = TROUPE_CALL(graph_nodes, as_capture(captured), nullptr, &nodes);
+    if (result && nodes != 0)
+      result = TROUPE_CALL(instantiate, &made, as_capture(captured), 0);
     graph = result ? made : nullptr;
-    const status destroyed = TROUPE_RELEASE(destroy_capture, captured); // The executable is a copy.
-    return result && destroyed.code == status::lost ? destroyed : result;
+    return result;
+  }
+
+  status destroy_capture(native_capture captured) override {
+    return TROUPE_RELEASE(destroy_capture, as_capture(captured));
   }
 
   status launch_graph(native_stream stream, native_graph graph) override {
@@ -159,6 +160,7 @@ protected:
   static auto as_stream(native_stream stream) { return static_cast<typename Api::stream>(stream); }
   static auto as_event(native_event event) { return static_cast<typename Api::event>(event); }
   static auto as_graph(native_graph graph) { return static_cast<typename Api::graph>(graph); }
+  static auto as_capture(native_capture made) { return static_cast<typename Api::capture>(made); }
 
   status make_event(native_event& event, unsigned flags) {
     typename Api::event made = nullptr;

@@ -18,6 +18,9 @@ namespace troupe {
 /// which is only logged, or if `create` asked for another resource that does not move. Those that
 /// do move may be in use by then, so `destroy` must not call into another resource.
 ///
+/// If `create` or `bind` throws `out_of_memory`, `driver_failed` or `std::bad_alloc`, the device's
+/// idle cache goes back to the driver and both are tried again, twice at most.
+///
 ///     static T create(task&);
 ///     static void bind(T&, void* native_stream);
 ///     static void destroy(T&) noexcept;

@@ -2,6 +2,7 @@
 
 #include "troupe/graph.hpp"
 
+#include "actors/shared/driver_retry.hpp"
 #include "runtime/commands/inline_task.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
@@ -85,10 +86,13 @@ mark stream::launch(const graph& replayed) const {
     detail::task_state& state = handle_access::state_of(own);
     detail::device_state& device = state.stream.device;
     follow_last_replay(*kept->pool, state);
-    for (const detail::native_graph piece : kept->pieces)
-      if (const auto queued = device.driver->graphs()->launch_graph(own.native_stream(), piece);
-          !queued)
+    for (const detail::native_graph piece : kept->pieces) {
+      const detail::status queued = retry_status(device, [&] {
+        return device.driver->graphs()->launch_graph(own.native_stream(), piece);
+      });
+      if (!queued)
         throw device.fail(queued, "launching a graph");
+    }
   };
   return detail::submit(state(), replay, captured.accesses,
                         {.writes = captured.pool.get(), .task = {.name = "graph"}});

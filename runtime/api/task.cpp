@@ -1,5 +1,6 @@
 #include "troupe/task.hpp"
 
+#include "actors/shared/driver_retry.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
 #include "runtime/lifecycle/lifecycle.hpp"
@@ -44,6 +45,43 @@ detail::resource create(task& first_user, const detail::resource_kind& kind) {
   }
   asked_for = outer;
   return made;
+}
+
+void add_resource(task& first_user, const detail::resource_kind& kind) {
+  task_state& task = handle_access::state_of(first_user);
+  detail::resource made = create(first_user, kind);
+  if (task.stream.device.driver->traits().asynchronous)
+    detail::shut_down_before_exit_of(kind.type->hash_code());
+  try {
+    kind.bind(made.object.get(), first_user.native_stream());
+  } catch (...) {
+    task.stream.device.reaper.send(detail::job{[unbound = std::move(made)] {}});
+    throw;
+  }
+  task.resources.objects.push_back(std::move(made));
+  task.stream.publish(task.resources);
+}
+
+/// A library that cannot get memory for a handle does not always say so. It may report that it is
+/// not initialised, or an internal error, or nothing at all.
+bool may_lack_memory(const std::exception& why) noexcept {
+  const auto* own = dynamic_cast<const error*>(&why);
+  if (own == nullptr)
+    return dynamic_cast<const std::bad_alloc*>(&why) != nullptr;
+  return own->code() == errc::out_of_memory || own->code() == errc::driver_failed;
+}
+
+/// An attempt that fails may leave its error on the thread, which would fail the task after all.
+void add_resource_or_retry(task& first_user, const detail::resource_kind& kind) {
+  detail::device_state& device = handle_access::state_of(first_user).stream.device;
+  const bool had_error = device.driver->peek_launch_error() != 0;
+  bool is_retry = false;
+  const auto attempt = [&] {
+    if (std::exchange(is_retry, true) && !had_error)
+      (void)device.driver->take_launch_error();
+    add_resource(first_user, kind);
+  };
+  retry_throwing(device, attempt, may_lack_memory);
 }
 
 } // namespace
@@ -105,19 +143,7 @@ void* task::resource(const detail::resource_kind& kind) {
   if (void* found = state_.resources.find(*kind.type))
     return found;
 
-  const auto make = [&] {
-    detail::resource made = create(*this, kind);
-    if (state_.stream.device.driver->traits().asynchronous)
-      detail::shut_down_before_exit_of(kind.type->hash_code());
-    try {
-      kind.bind(made.object.get(), native_stream());
-    } catch (...) {
-      state_.stream.device.reaper.send(detail::job{[unbound = std::move(made)] {}});
-      throw;
-    }
-    state_.resources.objects.push_back(std::move(made));
-    state_.stream.publish(state_.resources);
-  };
+  const auto make = [&] { add_resource_or_retry(*this, kind); };
   if (state_.capture != nullptr)
     state_.capture->suspend_for(make);
   else

@@ -1,9 +1,27 @@
 #include "runtime/graphs/capture.hpp"
 
+#include "actors/shared/driver_retry.hpp"
 #include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 
 namespace troupe::detail {
+namespace {
+
+/// Destroys `captured`, whatever happens. There may be a graph even if that fails.
+status instantiate(device_state& device, native_capture captured, native_graph& graph) {
+  capability::graphs& graphs = *device.driver->graphs();
+  status result;
+  try {
+    result = retry_status(device, [&] { return graphs.instantiate(captured, graph); });
+  } catch (...) {
+    (void)graphs.destroy_capture(captured);
+    throw;
+  }
+  const status destroyed = graphs.destroy_capture(captured);
+  return result && destroyed.code == status::lost ? destroyed : result;
+}
+
+} // namespace
 
 open_capture* capture_joined_by(const stream_state& stream) {
   const task_state* task = running_task;
@@ -116,16 +134,21 @@ void open_capture::dropping(block& doomed) noexcept {
 }
 
 void open_capture::begin_piece() {
-  if (const status begun = device_.driver->graphs()->begin_capture(task_.stream.facts.native);
-      !begun)
+  const status begun = retry_status(device_, [this] {
+    return device_.driver->graphs()->begin_capture(task_.stream.facts.native);
+  });
+  if (!begun)
     throw error{failure_.emplace(device_.fail(begun, "beginning a capture"))};
   capturing_ = true;
 }
 
 void open_capture::end_piece() {
   native_graph piece = nullptr;
-  const status ended = device_.driver->graphs()->end_capture(task_.stream.facts.native, piece);
+  native_capture captured = nullptr;
+  status ended = device_.driver->graphs()->end_capture(task_.stream.facts.native, captured);
   capturing_ = !ended;
+  if (ended)
+    ended = instantiate(device_, captured, piece);
   if (!ended && !failure_)
     failure_ = device_.fail(ended, "ending a capture");
   if (piece != nullptr) {

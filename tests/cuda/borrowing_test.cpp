@@ -148,8 +148,8 @@ TEST_F(borrowing, a_run_that_changes_the_device_still_gets_its_event) {
 TEST_F(borrowing, a_run_with_no_event_to_be_had_does_not_wait_for_the_device) {
   const stream s = gpu.make_stream();
   sim::hold(s.native());
-  sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation);
-  sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation, 1);
+  for (const int after : {0, 1, 2}) // The caller's attempt, and the two of the stream's actor.
+    sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation, after);
   buffer data = s.allocate(kib);
   const mark filled = s.run([&](task& t) { launch_fill(t, data.data(), 1, kib); }, write(data));
   sim::await_calls("cudaStreamSynchronize", 1);

@@ -59,7 +59,8 @@ TEST_F(cuda_backend, a_refused_launch_fails_its_own_task_alone) {
 
 TEST_F(cuda_backend, order_holds_when_there_is_no_event_to_be_had) {
   const device gpu = open();
-  sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation);
+  for (const int after : {0, 1})
+    sim::fail_call("cudaEventCreateWithFlags", cudaErrorMemoryAllocation, after);
   const buffer data = filled(gpu.make_stream(), kib, 3);
   EXPECT_EQ(contents(gpu.make_stream(), data), bytes(kib, 3));
   EXPECT_EQ(sim::calls("cudaStreamSynchronize"), 1U);

@@ -268,7 +268,7 @@ TEST_F(graphs, a_capture_that_fails_leaves_nothing_and_the_stream_goes_on) {
   };
   EXPECT_ERROR(s1.capture({}, give_up, overwrite(out)).get(), task_failed, "no such layer");
   for (const char* call : {"cudaStreamBeginCapture", "cudaGraphInstantiateWithFlags"}) {
-    sim::fail_call(call, cudaErrorMemoryAllocation);
+    fail_every_attempt(call, cudaErrorMemoryAllocation);
     EXPECT_ERROR(capture_copy({}, in, out), task_failed, call);
   }
   const auto spoil = [](task& t) {
@@ -280,6 +280,15 @@ TEST_F(graphs, a_capture_that_fails_leaves_nothing_and_the_stream_goes_on) {
   EXPECT_EQ(contents(s1, out), bytes(kib, 0));
   settle();
   EXPECT_EQ(gpu.stats().graph_bytes, 0U);
+}
+
+TEST_F(graphs, a_call_that_the_driver_lacked_memory_for_is_tried_again) {
+  for (const char* call :
+       {"cudaStreamBeginCapture", "cudaGraphInstantiateWithFlags", "cudaGraphLaunch"})
+    sim::fail_call(call, cudaErrorMemoryAllocation);
+  s1.fill(in, 5);
+  s1.launch(capture_copy({}, in, out));
+  EXPECT_EQ(contents(s1, out), bytes(kib, 5));
 }
 
 TEST_F(graphs, a_replay_fails_with_its_input) {

@@ -18,6 +18,8 @@ struct library_calls {
       return static_cast<Status>(result.code);
     case reason::invalid_value:
       return invalid_value;
+    case reason::out_of_memory:
+      return alloc_failed;
     case reason::no_driver:
     case reason::no_device:
     case reason::forked:
@@ -57,6 +59,7 @@ struct library_calls {
   Status not_initialized;
   Status invalid_value;
   Status execution_failed;
+  Status alloc_failed;
 };
 
 } // namespace troupe::sim

@@ -105,7 +105,7 @@ TEST_F(eigen_device, follows_a_rebind) {
 }
 
 TEST_F(eigen_device, that_cannot_be_made_fails_one_task_and_is_tried_again) {
-  sim::fail_call("cudaGetDeviceProperties", cudaErrorOperatingSystem);
+  fail_every_attempt("cudaGetDeviceProperties", cudaErrorOperatingSystem);
   EXPECT_ERROR(s.run(cuda::eigen_device), driver_failed, "cudaGetDeviceProperties");
   s.run(cuda::eigen_device);
   EXPECT_EQ(s.stats().resources, 1U);

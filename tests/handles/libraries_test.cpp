@@ -180,14 +180,35 @@ TEST_P(handle, is_lent_in_the_hosts_capture_only_if_it_exists_already) {
 }
 
 TEST_P(handle, that_cannot_be_made_fails_one_task_and_is_tried_again) {
-  sim::fail_call(create, lib.no_memory);
+  fail_every_attempt(create, lib.no_memory);
   EXPECT_ERROR(lent_by(s), out_of_memory, create);
-  sim::fail_call(create, lib.broken);
+  fail_every_attempt(create, lib.broken);
   EXPECT_ERROR(s.submit(lib.lend).sync().get(), task_failed, "STATUS_INTERNAL_ERROR");
   EXPECT_EQ(s.stats().resources, 0U);
 
   lent_by(s);
   EXPECT_EQ(live(), 1U);
+}
+
+TEST_P(handle, takes_its_memory_from_the_cache_if_the_driver_has_no_other) {
+  start({.memory_bytes = 1024 * mib});
+  (void)s.allocate(1020 * mib);
+  lent_by(s);
+  EXPECT_EQ(live(), 1U);
+  EXPECT_LT(gpu.stats().reserved_bytes, 1020 * mib);
+}
+
+TEST_F(handles, a_resource_that_is_made_at_the_second_attempt_leaves_no_error_behind) {
+  struct allocates {
+    allocates() {
+      void* own = nullptr;
+      if (cudaMalloc(&own, kib) != cudaSuccess)
+        throw std::bad_alloc{};
+      cudaFree(own);
+    }
+  };
+  sim::fail_call("cudaMalloc", cudaErrorMemoryAllocation);
+  EXPECT_NO_THROW(s.submit([](task& t) { t.resource<allocates>(); }).sync().get());
 }
 
 TEST_P(handle, is_refused_on_the_cpu) {
@@ -207,11 +228,11 @@ INSTANTIATE_TEST_SUITE_P(each, bound_handle, ::testing::ValuesIn(libraries_with_
                          [](const auto& run) { return run.param.name; });
 
 TEST_P(bound_handle, that_cannot_be_bound_is_destroyed) {
-  sim::fail_call(lib.prefix + "SetStream", lib.broken);
+  fail_every_attempt(lib.prefix + "SetStream", lib.broken);
   EXPECT_ERROR(lent_by(s), driver_failed, "SetStream");
-  sim::await_calls(destroy, 1);
+  sim::await_calls(destroy, 3);
   lent_by(s);
-  EXPECT_EQ(sim::calls(create), 2U);
+  EXPECT_EQ(sim::calls(create), 4U);
 }
 
 #ifdef TROUPE_HAS_CUDNN

@@ -61,15 +61,15 @@ TEST_F(hip_handles, eigen_has_the_gpus_properties_and_the_streams_memory) {
 
 TEST_F(hip_handles, a_librarys_failure_keeps_its_kind_and_names_the_call) {
   s.run([](task& t) {
-    sim::fail_call("rocblas_create_handle", rocblas_status_memory_error);
+    fail_every_attempt("rocblas_create_handle", rocblas_status_memory_error);
     EXPECT_ERROR(hip::blas(t), out_of_memory, "rocblas_create_handle: rocblas_status_memory_error");
     sim::fail_call("hipblasLtCreate", HIPBLAS_STATUS_NOT_SUPPORTED);
     EXPECT_ERROR(hip::blas_lt(t), not_supported, "hipblasLtCreate: hipBLASLt status 7");
-    sim::fail_call("miopenCreate", miopenStatusAllocFailed);
+    fail_every_attempt("miopenCreate", miopenStatusAllocFailed);
     EXPECT_ERROR(hip::dnn(t), out_of_memory, "miopenCreate: miopenStatusAllocFailed");
-    sim::fail_call("hipsolverCreate", HIPSOLVER_STATUS_NOT_INITIALIZED);
+    fail_every_attempt("hipsolverCreate", HIPSOLVER_STATUS_NOT_INITIALIZED);
     EXPECT_ERROR(hip::solver(t), driver_failed, "hipsolverCreate: hipSOLVER status 1");
-    sim::fail_call("hipsparseCreate", HIPSPARSE_STATUS_ALLOC_FAILED);
+    fail_every_attempt("hipsparseCreate", HIPSPARSE_STATUS_ALLOC_FAILED);
     EXPECT_ERROR(hip::sparse(t), out_of_memory, "hipsparseCreate: hipSPARSE status 2");
     expect_every_handle_on_its_stream(t);
   });

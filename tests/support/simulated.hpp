@@ -13,6 +13,12 @@ inline void reset_simulator(const sim::settings& machine = {}) {
   std::cout << "TROUPE_SIM_SEED=" << sim::seed() << std::endl;
 }
 
+/// Fails a call that a task makes for a resource or a graph, each time that troupe tries it.
+inline void fail_every_attempt(std::string_view function, int code) {
+  for (const int after : {0, 1, 2})
+    sim::fail_call(function, code, after);
+}
+
 /// After a shutdown: nothing was misused, and nothing is still held.
 inline void expect_simulator_clean() {
   EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());

@@ -106,7 +106,7 @@ TEST_F(xpu_backend, a_context_has_no_l3_once_another_program_holds_it_all) {
 
 TEST_F(xpu_backend, a_context_that_cannot_be_made_fails_only_its_task) {
   const stream queue = open(generation::kl2).make_stream();
-  sim::fail_call("xpu_malloc", sim::xpu::out_of_memory);
+  fail_every_attempt("xpu_malloc", sim::xpu::out_of_memory);
   EXPECT_ERROR(context_seen{queue}, driver_failed, "create_context");
   EXPECT_NE(context_seen{queue}.context, nullptr);
   EXPECT_ERROR(context_seen{rt->device("cpu").make_stream()}, not_supported, "runs on cpu");

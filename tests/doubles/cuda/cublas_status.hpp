@@ -11,7 +11,7 @@ namespace troupe::sim {
 
 constexpr library_calls<cublasStatus_t, cuda_call> blas_calls(library kind) {
   return {kind, CUBLAS_STATUS_NOT_INITIALIZED, CUBLAS_STATUS_INVALID_VALUE,
-          CUBLAS_STATUS_EXECUTION_FAILED};
+          CUBLAS_STATUS_EXECUTION_FAILED, CUBLAS_STATUS_ALLOC_FAILED};
 }
 
 inline const char* blas_status_name(cublasStatus_t status) {

@@ -9,9 +9,11 @@ using namespace troupe::sim;
 
 namespace {
 
-constexpr library_calls<cudnnStatus_t, cuda_call> api{library::dnn, CUDNN_STATUS_NOT_INITIALIZED,
-                                                      CUDNN_STATUS_BAD_PARAM,
-                                                      CUDNN_STATUS_EXECUTION_FAILED};
+// It does not say that it is out of memory, so that a test sees a library that keeps that to
+// itself.
+constexpr library_calls<cudnnStatus_t, cuda_call> api{
+    library::dnn, CUDNN_STATUS_NOT_INITIALIZED, CUDNN_STATUS_BAD_PARAM,
+    CUDNN_STATUS_EXECUTION_FAILED, CUDNN_STATUS_INTERNAL_ERROR};
 
 } // namespace
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr library_calls<cusolverStatus_t, cuda_call> api{
     library::solver, CUSOLVER_STATUS_NOT_INITIALIZED, CUSOLVER_STATUS_INVALID_VALUE,
-    CUSOLVER_STATUS_EXECUTION_FAILED};
+    CUSOLVER_STATUS_EXECUTION_FAILED, CUSOLVER_STATUS_ALLOC_FAILED};
 
 } // namespace
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr library_calls<cusparseStatus_t, cuda_call> api{
     library::sparse, CUSPARSE_STATUS_NOT_INITIALIZED, CUSPARSE_STATUS_INVALID_VALUE,
-    CUSPARSE_STATUS_EXECUTION_FAILED};
+    CUSPARSE_STATUS_EXECUTION_FAILED, CUSPARSE_STATUS_ALLOC_FAILED};
 
 } // namespace
 

@@ -17,18 +17,20 @@ template <class Status>
 using calls = library_calls<Status, hip_call>;
 
 constexpr calls<rocblas_status> blas{library::blas, rocblas_status_invalid_handle,
-                                     rocblas_status_invalid_value, rocblas_status_internal_error};
-constexpr calls<hipblasStatus_t> blas_lt{library::blas_lt, HIPBLAS_STATUS_NOT_INITIALIZED,
-                                         HIPBLAS_STATUS_INVALID_VALUE,
-                                         HIPBLAS_STATUS_EXECUTION_FAILED};
+                                     rocblas_status_invalid_value, rocblas_status_internal_error,
+                                     rocblas_status_memory_error};
+constexpr calls<hipblasStatus_t> blas_lt{
+    library::blas_lt, HIPBLAS_STATUS_NOT_INITIALIZED, HIPBLAS_STATUS_INVALID_VALUE,
+    HIPBLAS_STATUS_EXECUTION_FAILED, HIPBLAS_STATUS_ALLOC_FAILED};
 constexpr calls<miopenStatus_t> dnn{library::dnn, miopenStatusNotInitialized,
-                                    miopenStatusInvalidValue, miopenStatusInternalError};
-constexpr calls<hipsolverStatus_t> solver{library::solver, HIPSOLVER_STATUS_NOT_INITIALIZED,
-                                          HIPSOLVER_STATUS_INVALID_VALUE,
-                                          HIPSOLVER_STATUS_EXECUTION_FAILED};
-constexpr calls<hipsparseStatus_t> sparse{library::sparse, HIPSPARSE_STATUS_NOT_INITIALIZED,
-                                          HIPSPARSE_STATUS_INVALID_VALUE,
-                                          HIPSPARSE_STATUS_EXECUTION_FAILED};
+                                    miopenStatusInvalidValue, miopenStatusInternalError,
+                                    miopenStatusAllocFailed};
+constexpr calls<hipsolverStatus_t> solver{
+    library::solver, HIPSOLVER_STATUS_NOT_INITIALIZED, HIPSOLVER_STATUS_INVALID_VALUE,
+    HIPSOLVER_STATUS_EXECUTION_FAILED, HIPSOLVER_STATUS_ALLOC_FAILED};
+constexpr calls<hipsparseStatus_t> sparse{
+    library::sparse, HIPSPARSE_STATUS_NOT_INITIALIZED, HIPSPARSE_STATUS_INVALID_VALUE,
+    HIPSPARSE_STATUS_EXECUTION_FAILED, HIPSPARSE_STATUS_ALLOC_FAILED};
 
 } // namespace
 

@@ -86,6 +86,7 @@ void* call::instantiate(void* graph) {
   if (made.device != device)
     refuse(fmt::format("the graph is on device {}, but device {} is current", made.device, device));
   unsafe_in_capture();
+  world_.memory.charge(device, world_.settings.takes.graph_bytes);
   made.executable = true;
   void* handle = machine_.next_handle();
   world_.graphs[handle] = std::move(made);
@@ -94,9 +95,11 @@ void* call::instantiate(void* graph) {
 
 void call::destroy_graph(void* graph, bool executable) {
   give_back([&] {
-    live_graph(graph, executable);
-    if (executable)
+    const int device = live_graph(graph, executable).device;
+    if (executable) {
       unsafe_in_capture();
+      world_.memory.refund(device, world_.settings.takes.graph_bytes);
+    }
     world_.graphs.erase(graph);
   });
 }

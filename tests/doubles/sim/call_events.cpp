@@ -10,6 +10,7 @@ namespace troupe::sim {
 
 void* call::create_event(bool sleeps) {
   const int device = working_device();
+  world_.memory.charge(device, world_.settings.takes.event_bytes);
   void* handle = machine_.next_handle();
   world_.events[handle] = {device, sleeps};
   return handle;
@@ -17,7 +18,7 @@ void* call::create_event(bool sleeps) {
 
 void call::destroy_event(void* event) {
   give_back([&] {
-    live_event(event);
+    world_.memory.refund(live_event(event).device, world_.settings.takes.event_bytes);
     world_.events.erase(event);
   });
 }

@@ -25,6 +25,7 @@ void* call::create_handle(library kind) {
     if (capture->thread == thread_.id)
       capture->violate("a handle is created on a thread that has begun a capture");
   unsafe_in_capture();
+  world_.memory.charge(device, world_.settings.takes.handle_bytes);
   world_.dnn_loaded |= kind == library::dnn;
   void* handle = machine_.next_handle();
   world_.libraries[handle] = {kind, device};
@@ -33,7 +34,9 @@ void* call::create_handle(library kind) {
 
 void call::destroy_handle(library kind, void* handle) {
   give_back([&] {
-    await_devices({live_handle(kind, handle).device});
+    const int device = live_handle(kind, handle).device;
+    await_devices({device});
+    world_.memory.refund(device, world_.settings.takes.handle_bytes);
     world_.libraries.erase(handle);
   });
 }

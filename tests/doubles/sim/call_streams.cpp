@@ -18,6 +18,7 @@ bool is_legacy(const stream_state& stream) {
 
 void* call::create_stream(stream_options options) {
   const int device = working_device();
+  world_.memory.charge(device, world_.settings.takes.stream_bytes);
   if (world_.spare_stream_handles.empty())
     world_.spare_stream_handles.push_back(machine_.next_handle());
   stream_state& stream = machine_.add_stream(world_.spare_stream_handles.back(), device);
@@ -40,6 +41,7 @@ void call::destroy_stream(void* stream) {
       if (capture->streams.front() == &state)
         close_capture(*capture);
     }
+    world_.memory.refund(state.device, world_.settings.takes.stream_bytes);
     state.destroyed = true;
     world_.spare_stream_handles.push_back(stream);
   });

@@ -29,6 +29,14 @@ struct cache_settings {
   std::size_t window_bytes = std::size_t{128} << 20U; ///< The largest window of a stream.
 };
 
+/// The device memory that each of these takes from the driver, for as long as it lasts.
+struct footprints {
+  std::size_t handle_bytes = std::size_t{8} << 20U; ///< Of any library.
+  std::size_t stream_bytes = 0;
+  std::size_t event_bytes = 0;
+  std::size_t graph_bytes = 0; ///< An executable.
+};
+
 /// The simulated machine. A process starts with the variables in capitals laid over the defaults.
 /// CUDA_VISIBLE_DEVICES, read then and at each `reset`, hides and renumbers devices.
 struct settings {
@@ -44,6 +52,7 @@ struct settings {
   bool serial_host_functions = true; ///< Whether one that blocks holds up those of all streams.
   bool lazy_loading = false; ///< Whether a library's kernel first waits for all of its device.
   cache_settings cache{};
+  footprints takes{};
 
   /// Pages for RDMA and for export. If `refused`, the attributes promise them in vain.
   enum { offered, absent, refused } shareable_pages = offered;

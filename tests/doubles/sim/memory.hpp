@@ -51,6 +51,10 @@ public:
   [[nodiscard]] segment segment_at(memory_kind kind, address begin) const;
   void free(memory_kind kind, address begin);
 
+  /// Counts device memory that the program has no address for.
+  void charge(int device, std::size_t bytes);
+  void refund(int device, std::size_t bytes) { account(device).device_bytes -= bytes; }
+
   address reserve(int device, std::size_t bytes, std::size_t alignment);
   void unreserve(range where);
   page_handle create_pages(int device, std::size_t bytes, bool shareable);
@@ -97,7 +101,6 @@ private:
   };
 
   usage& account(int device) { return accounts_.at(static_cast<std::size_t>(device)); }
-  void charge(int device, std::size_t bytes);
   address take_addresses(std::size_t bytes, std::size_t alignment);
   pages& held_pages(page_handle handle);
   void reclaim_if_unused(page_handle handle);
