@@ -14,7 +14,9 @@ session::session(flags given) : flags_(given) {
 void session::configure(troupe::config base) {
   if (runtime_)
     refuse("the runtime has started; configure it once, before asking for a device");
-  runtime_.emplace(settings_over(std::move(base)));
+  troupe::config settings = settings_over(std::move(base));
+  hold_back_time_ = settings.hold_back_time;
+  runtime_.emplace(std::move(settings));
 }
 
 const troupe::runtime& session::runtime() {

@@ -3,6 +3,7 @@
 #include "examples/script/backlog.hpp"
 #include "troupe/troupe.hpp"
 
+#include <chrono>
 #include <map>
 #include <optional>
 
@@ -36,6 +37,9 @@ public:
 
   [[nodiscard]] bool has_waiters() const;
 
+  /// How long troupe may itself keep a request waiting, behind another or before it preempts it.
+  [[nodiscard]] std::chrono::milliseconds hold_back_time() const { return hold_back_time_; }
+
   /// Returns once each device's actors have seen all that was sent to them before.
   void flush() const;
 
@@ -47,6 +51,7 @@ private:
 
   flags flags_;
   std::optional<troupe::runtime> runtime_;
+  std::chrono::milliseconds hold_back_time_{};
   std::map<troupe::place, troupe::device> opened_;
   script::backlog backlog_;
 };

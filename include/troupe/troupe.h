@@ -32,7 +32,12 @@ typedef enum troupe_status {
   TROUPE_DEVICE_LOST = 5,
   TROUPE_SHUT_DOWN = 6,
   TROUPE_FAILED = 7, /**< For any other reason. */
-  TROUPE_OVER_BUDGET = 8
+  TROUPE_OVER_BUDGET = 8,
+  TROUPE_WOULD_BLOCK = 9, /**< Waiting requests or open reservations are in the way. */
+  TROUPE_QUEUE_FULL = 10,
+  TROUPE_TIMED_OUT = 11,
+  TROUPE_CANCELLED = 12,
+  TROUPE_PREEMPTED = 13 /**< The reservation cannot grow, and must go so that others can. */
 } troupe_status;
 
 /** Lasts as long as the process. */
@@ -47,18 +52,45 @@ typedef struct troupe_stats {
   size_t pending_bytes;       /**< Freed, and waiting for a stream that was recorded. */
   size_t cached_bytes;        /**< Free for later allocations. */
   size_t pending_blocks;
-  uint64_t driver_calls; /**< Requests to take or give back memory. It only rises. */
-  int virtual_memory;    /**< Whether the heaps map pages rather than hold segments. */
+  uint64_t driver_calls;   /**< Requests to take or give back memory. It only rises. */
+  int virtual_memory;      /**< Whether the heaps map pages rather than hold segments. */
+  size_t promised_bytes;   /**< Cached, but set aside by reservations and not spent. */
+  size_t guaranteed_bytes; /**< The budgets' guaranteed shares, used or not. */
+  size_t waiters;          /**< Requests that are waiting for memory or for a budget. */
 } troupe_stats;
 
-/** A named limit on what one tenant holds of one device's memory. */
+/** A named limit on what one tenant holds of one device's memory. A reservation is one too. */
 typedef struct troupe_budget troupe_budget;
 
 typedef struct troupe_budget_stats {
   size_t limit_bytes;
   size_t used_bytes;
   size_t peak_used_bytes;
+  size_t waiters;
+  size_t guaranteed_bytes;
 } troupe_budget_stats;
+
+/** All zero gives what troupe_make_budget does. */
+typedef struct troupe_budget_options {
+  /** Set aside for this budget until it is dropped. Requests within it wait behind no other's. */
+  size_t guaranteed_bytes;
+} troupe_budget_options;
+
+/** All zero waits for as long as it takes. */
+typedef struct troupe_wait_options {
+  int priority; /**< Higher ones are served first, and equal ones in order. */
+  int has_timeout;
+  int64_t timeout_ns; /**< Then it fails with TROUPE_TIMED_OUT. With zero, it is tried once. */
+} troupe_wait_options;
+
+/** A request that completes once, with a status. Give it back with troupe_drop_future. */
+typedef struct troupe_future troupe_future;
+
+typedef struct troupe_memory_pressure {
+  size_t bytes_short;      /**< How much would have to be freed for the request to fit. */
+  const char* budget_name; /**< The request's, or null. It lasts as long as the future. */
+  int over_budget;         /**< Whether that budget is what is full, and not the device. */
+} troupe_memory_pressure;
 
 /** All zero gives what troupe_allocate does. */
 typedef struct troupe_allocation_options {
@@ -111,7 +143,8 @@ troupe_status troupe_shutdown(void);
 
 /** Memory for work on `stream`, aligned to 256 bytes. Null for zero bytes, and on failure. If
  * queued work holds the memory that it needs, it waits for the device. A stream that is capturing
- * is refused, with TROUPE_NOT_SUPPORTED. */
+ * is refused, with TROUPE_NOT_SUPPORTED. It does not queue behind a troupe_reserve or a
+ * troupe_resize that is waiting, and gives TROUPE_WOULD_BLOCK instead. */
 troupe_status troupe_allocate(troupe_device* device, size_t bytes, void* stream, void** pointer);
 
 /** The same with options, which may be null. A full budget gives TROUPE_OVER_BUDGET. */
@@ -162,7 +195,8 @@ troupe_status troupe_grant_peer(troupe_device* device, troupe_device* peer);
 troupe_status troupe_trim(troupe_device* device, size_t* bytes);
 
 /** Replaces the limit. Memory above a lower one that is known to be idle goes back to the driver.
- * Live allocations stay, and no more is reserved while they hold more than the limit. */
+ * Live allocations stay, and no more is reserved while they hold more than the limit. Gives
+ * TROUPE_WOULD_BLOCK if a reservation or a guaranteed share might not fit any more. */
 troupe_status troupe_set_limit(troupe_device* device, size_t bytes);
 
 /** The current statistics. Never waits. */
@@ -183,11 +217,66 @@ troupe_status troupe_parse_size(const char* text, size_t whole, size_t* bytes);
 troupe_status troupe_make_budget(troupe_device* device, const char* name, size_t bytes,
                                  troupe_budget** budget);
 
-/** Its allocations stay good. No other call may be using it. Null is ignored. */
+/** The same with options, which may be null. A guaranteed share that does not fit beside the others
+ * gives TROUPE_OUT_OF_MEMORY. */
+troupe_status troupe_make_budget_with(troupe_device* device, const char* name, size_t bytes,
+                                      const troupe_budget_options* options, size_t options_bytes,
+                                      troupe_budget** budget);
+
+/** Replaces the limit, and the guaranteed share unless `guaranteed_bytes` is null. Live allocations
+ * and reservations stay, and waiting requests that can no longer fit fail. */
+troupe_status troupe_set_budget_limit(const troupe_budget* budget, size_t bytes,
+                                      const size_t* guaranteed_bytes);
+
+/** Its allocations stay good, and what a reservation has not spent comes back. No other call may be
+ * using it. Null is ignored. */
 void troupe_drop_budget(troupe_budget* budget);
 
 troupe_status troupe_get_budget_stats(const troupe_budget* budget, troupe_budget_stats* stats,
                                       size_t stats_bytes);
+
+/** Asks for `bytes` to be set aside in the budget and on the device, and returns without waiting.
+ * troupe_get_reservation gives the result: a budget whose allocations go ahead of every waiting
+ * request, and which nobody else's can defeat. `options` may be null. */
+troupe_status troupe_reserve(const troupe_budget* budget, size_t bytes,
+                             const troupe_wait_options* options, size_t options_bytes,
+                             troupe_future** future);
+
+/** Changes the size of a reservation. Shrinking is done at once, and stops at the bytes in use.
+ * Growing goes ahead of new requests of its priority. When all the reservations that could make
+ * room are waiting to grow, one fails with TROUPE_PREEMPTED: free its allocations and drop it. If
+ * `future` is null, this waits and gives the outcome itself. */
+troupe_status troupe_resize(const troupe_budget* reservation, size_t bytes,
+                            const troupe_wait_options* options, size_t options_bytes,
+                            troupe_future** future);
+
+/** The future completes when a request waits, or is refused, for want of memory or of room in a
+ * budget, so that the program can free caches of its own. Call it again for the next time. */
+troupe_status troupe_pressure(troupe_device* device, troupe_future** future);
+
+/** Returns 1 if it has completed, and otherwise 0. Never waits. */
+int troupe_future_ready(const troupe_future* future);
+
+/** Blocks until it has completed, and gives its outcome. */
+troupe_status troupe_future_wait(const troupe_future* future);
+
+/** Completes it with TROUPE_CANCELLED and returns 1, unless it was complete. */
+int troupe_future_cancel(const troupe_future* future);
+
+/** Has `ready` called once on a thread of troupe's when the future completes, or is dropped first.
+ * It is for waking an event loop, and must not block. A future takes one such function. */
+troupe_status troupe_future_on_ready(troupe_future* future, void (*ready)(void* context),
+                                     void* context);
+
+/** Each waits as troupe_future_wait does, and takes the result, which a future gives once. No other
+ * call may be using the future. Drop the reservation with troupe_drop_budget. */
+troupe_status troupe_get_reservation(troupe_future* future, troupe_budget** reservation);
+troupe_status troupe_get_pressure(troupe_future* future, troupe_memory_pressure* pressure,
+                                  size_t pressure_bytes);
+
+/** Withdraws a request that is waiting, and drops a reservation that was not taken. No other call
+ * may be using it. Null is ignored. */
+void troupe_drop_future(troupe_future* future);
 
 /** For PyTorch's CUDAPluggableAllocator: its two functions, and those for set_record_stream_fn and
  * set_reset_fn. `device` is a CUDA index. PyTorch checks no result, so all but the free throw a

@@ -41,12 +41,13 @@ void troupe_torch_set_tenant(tenant* charged) {
   tenant::current = charged;
 }
 
-const char* troupe_torch_tenant_stats(tenant* asked, int device, troupe_budget_stats* stats) {
+const char* troupe_torch_tenant_stats(tenant* asked, int device, troupe_budget_stats* stats,
+                                      std::size_t stats_bytes) {
   return message_of_failure([&] {
     const troupe_torch::gpu& on =
         allocator::instance().gpu_at(static_cast<c10::DeviceIndex>(device));
     troupe_torch::check(
-        troupe_get_budget_stats(asked->budget_on(on.index, on.device), stats, sizeof *stats));
+        troupe_get_budget_stats(asked->budget_on(on.index, on.device), stats, stats_bytes));
   });
 }
 }

@@ -1,18 +1,12 @@
-// The functions of troupe.h, apart from PyTorch's four.
+// The functions of troupe.h for devices, streams and allocations.
 
 #include "troupe/troupe.h"
 
+#include "runtime/c_api/arguments.hpp"
 #include "runtime/c_api/process_runtime.hpp"
 #include "runtime/c_api/status.hpp"
 
 #include <spdlog/fmt/fmt.h>
-
-#include <algorithm>
-#include <cstring>
-
-struct troupe_budget {
-  troupe::budget handle;
-};
 
 namespace troupe::detail {
 namespace {
@@ -21,23 +15,9 @@ static_assert(int{TROUPE_BLOCK_LIVE} == int{block_info::live} &&
               int{TROUPE_BLOCK_PENDING} == int{block_info::pending} &&
               int{TROUPE_BLOCK_CACHED} == int{block_info::cached});
 
-template <class T>
-T& require(T* given, const char* name) {
-  if (given == nullptr)
-    throw error{errc::invalid_argument, fmt::format("the argument \"{}\" is null", name)};
-  return *given;
-}
-
 error not_live(const troupe_device& on, void* pointer) {
   return {errc::invalid_argument,
           fmt::format("{} is not a live allocation on {}", pointer, to_string(on.where))};
-}
-
-/// Fills a struct that the caller knows in an older or a newer size.
-template <class Struct>
-void copy_out(const Struct& all, Struct& to, std::size_t bytes) noexcept {
-  std::memset(&to, 0, bytes);
-  std::memcpy(&to, &all, std::min(bytes, sizeof all));
 }
 
 } // namespace
@@ -67,9 +47,7 @@ troupe_status troupe_allocate_with(troupe_device* device, size_t bytes, void* st
                                    void** pointer) {
   return guarded([&] {
     require(pointer, "pointer") = nullptr;
-    troupe_allocation_options given{};
-    if (options != nullptr)
-      std::memcpy(&given, options, std::min(options_bytes, sizeof given));
+    const troupe_allocation_options given = copy_in(options, options_bytes);
     *pointer = require(device, "device")
                    .allocate(bytes, stream, given.alignment,
                              given.budget != nullptr ? &given.budget->handle : nullptr,
@@ -150,7 +128,8 @@ troupe_status troupe_get_stats(troupe_device* device, troupe_stats* stats, size_
     const device_stats now = require(device, "device").handle().stats();
     copy_out({now.limit_bytes, now.reserved_bytes, now.peak_reserved_bytes, now.live_bytes,
               now.pending_bytes, now.cached_bytes, now.pending_blocks, now.driver_calls,
-              device->handle().properties().virtual_memory ? 1 : 0},
+              device->handle().properties().virtual_memory ? 1 : 0, now.promised_bytes,
+              now.guaranteed_bytes, now.waiters},
              require(stats, "stats"), stats_bytes);
   });
 }
@@ -175,27 +154,5 @@ troupe_status troupe_walk_blocks(troupe_device* device, troupe_block_visitor vis
 troupe_status troupe_parse_size(const char* text, size_t whole, size_t* bytes) {
   return guarded([&] {
     require(bytes, "bytes") = memory_size::parse(&require(text, "text")).bytes_of(whole);
-  });
-}
-
-troupe_status troupe_make_budget(troupe_device* device, const char* name, size_t bytes,
-                                 troupe_budget** budget) {
-  return guarded([&] {
-    require(budget, "budget") = nullptr;
-    *budget = new troupe_budget{
-        require(device, "device").handle().make_budget(&require(name, "name"), bytes)};
-  });
-}
-
-void troupe_drop_budget(troupe_budget* budget) {
-  delete budget;
-}
-
-troupe_status troupe_get_budget_stats(const troupe_budget* budget, troupe_budget_stats* stats,
-                                      size_t stats_bytes) {
-  return guarded([&] {
-    const budget_stats now = require(budget, "budget").handle.stats();
-    copy_out({now.limit_bytes, now.used_bytes, now.peak_used_bytes}, require(stats, "stats"),
-             stats_bytes);
   });
 }

@@ -60,11 +60,15 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
     refuse_capture(native, "allocate");
   const stream& on = adopted(native, transient);
 
+  const bool reserved = charged != nullptr && handle_access::state_of(*charged).is_reservation();
+  bool outwaited = false;
   for (int waits = 0;; ++waits) {
     try {
       return try_allocate(bytes, on, std::max(alignment, granule), charged);
     } catch (const error& why) {
-      if (why.code() != errc::would_block)
+      // No amount of waiting for the device gets it past the requests that are ahead of it.
+      if (why.code() != errc::would_block ||
+          (outwaited && !reserved && device_.stats().waiters != 0))
         throw;
       if (handle_access::state_of(device_).host_is_capturing())
         throw error{errc::out_of_memory,
@@ -77,6 +81,7 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
       continue;
     }
     outwait_work("wait for memory");
+    outwaited = true;
     if (waits != 0) // It completes once the reaper has freed the segments that are on their way.
       device_.trim().get();
   }

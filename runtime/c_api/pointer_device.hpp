@@ -17,8 +17,8 @@ public:
 
   [[nodiscard]] const device& handle() const noexcept { return device_; }
 
-  /// Waits for queued work rather than throw `would_block`. An `alignment` of zero is the usual
-  /// one.
+  /// Waits for queued work, and throws `would_block` only behind waiting requests. An `alignment`
+  /// of zero is the usual one.
   [[nodiscard]] void* allocate(std::size_t bytes, void* native, std::size_t alignment,
                                const budget* charged, bool transient = false);
 

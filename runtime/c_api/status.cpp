@@ -28,6 +28,16 @@ troupe_status status_of(const error& why) noexcept {
     return TROUPE_DEVICE_LOST;
   case errc::shut_down:
     return TROUPE_SHUT_DOWN;
+  case errc::would_block:
+    return TROUPE_WOULD_BLOCK;
+  case errc::queue_full:
+    return TROUPE_QUEUE_FULL;
+  case errc::timed_out:
+    return TROUPE_TIMED_OUT;
+  case errc::cancelled:
+    return TROUPE_CANCELLED;
+  case errc::preempted:
+    return TROUPE_PREEMPTED;
   default:
     return TROUPE_FAILED;
   }

@@ -69,30 +69,40 @@ device_report served_device::report() const {
           .live_bytes = now.live_bytes,
           .free_bytes = free_bytes(now),
           .waiters = now.waiters,
-          .streams = streams.size()};
+          .streams = streams.size(),
+          .guaranteed_bytes = now.guaranteed_bytes};
 }
 
 client::client(served_device& served)
-    : served_(served), budget_(served.owner.make_budget("client", served.options.client_limit)) {}
+    : served_(served),
+      budget_(served.owner.make_budget("client", served.options.client_limit,
+                                       {.guaranteed = served.options.client_guaranteed})) {}
+
+client::~client() {
+  gone_.request_stop();
+  reservation_ended_.request_stop();
+}
 
 future<std::vector<buffer>> client::start(const msg::allocate& request) {
   check_count(request.sizes.size());
   const std::vector<std::size_t> sizes(request.sizes.begin(), request.sizes.end());
   return choose_stream().async_allocate(sizes, {.timeout = request.timeout,
                                                 .priority = request.priority,
-                                                .budget = &budget_,
+                                                .budget = &charged(),
                                                 .stop = &stop_});
 }
 
 bool client::must_wait(const msg::allocate& request) const {
   const device_stats all = served_.owner.stats();
-  const budget_stats own = budget_.stats();
+  const budget_stats own = charged().stats();
   const std::size_t bytes = std::reduce(request.sizes.begin(), request.sizes.end());
-  return all.waiters + own.waiters != 0 || bytes > free_bytes(all) ||
-         own.used_bytes + bytes > own.limit_bytes;
+  const bool device_is_short = all.waiters != 0 || bytes > free_bytes(all);
+  return own.waiters != 0 || own.used_bytes + bytes > own.limit_bytes ||
+         (device_is_short && !reservation_);
 }
 
-std::vector<buffer_id> client::finish(std::vector<buffer> allocated, bool late) {
+std::vector<buffer_id> client::finish(future<std::vector<buffer>> granted, bool late) {
+  std::vector<buffer> allocated = granted.get();
   check_room_for(allocated.size());
 
   // The memory may hold what another client left there.
@@ -140,7 +150,7 @@ future<void> client::start(const msg::run& request) {
                             fmt::join(task_names(served_.options), ", "))};
   check_piece("an argument", request.argument.size());
   last_command_ = task->second({.stream = choose_stream(),
-                                .options = {.budget = &budget_, .stop = &stop_},
+                                .options = {.budget = &charged(), .stop = &stop_},
                                 .buffers = find(request.buffers),
                                 .argument = request.argument});
   return last_command_.sync();
@@ -151,7 +161,8 @@ future<std::vector<char>> client::start(const msg::download& request) {
   return choose_stream().download(read<char>(find(request.from), {request.offset, request.size}));
 }
 
-std::string client::finish(const std::vector<char>& downloaded, bool /*late*/) {
+std::string client::finish(future<std::vector<char>> copied, bool /*late*/) {
+  const std::vector<char> downloaded = copied.get();
   return {downloaded.begin(), downloaded.end()};
 }
 
@@ -165,6 +176,52 @@ future<void> client::start(const msg::release& request) {
     lapsed_bytes_.erase(id.value);
   }
   return mark{}.sync();
+}
+
+future<budget> client::start(const msg::reserve& request) {
+  if (reservation_ || is_reserving_)
+    throw error{errc::invalid_argument,
+                "this client has a reservation already, or is waiting for one"};
+  reservation_ended_ = {};
+  const std::stop_token ended = reservation_ended_.get_token();
+  future<budget> granted = budget_.reserve(
+      request.bytes, {.timeout = request.timeout, .priority = request.priority, .stop = &ended});
+  is_reserving_ = true;
+  return granted;
+}
+
+void client::finish(future<budget> granted, bool /*late*/) {
+  is_reserving_ = false;
+  budget made = granted.get();
+  if (reservation_ended_.stop_requested())
+    throw error{errc::cancelled, "the reservation was ended before it was answered"};
+  reservation_ = std::move(made);
+}
+
+future<void> client::start(const msg::resize& request) {
+  if (request.bytes == 0) {
+    end_reservation();
+    return mark{}.sync();
+  }
+  if (!reservation_)
+    throw error{errc::invalid_argument, "this client has no reservation to resize"};
+  const std::stop_token ended = reservation_ended_.get_token();
+  return reservation_.resize(
+      request.bytes, {.timeout = request.timeout, .priority = request.priority, .stop = &ended});
+}
+
+void client::end_reservation() {
+  reservation_ended_.request_stop();
+  reservation_ = {};
+}
+
+future<memory_pressure> client::start(msg::pressure /*request*/) const {
+  return served_.owner.pressure();
+}
+
+pressure_report client::finish(future<memory_pressure> word, bool /*late*/) const {
+  const memory_pressure now = word.get();
+  return {now.bytes_short, now.over_budget, now.budget == budget_};
 }
 
 void client::check_room_for(std::size_t buffers) const {
@@ -184,7 +241,7 @@ void client::claim(buffer_id id) {
 void client::revive(buffer_id id, std::size_t bytes) try {
   check_room_for(1);
   const stream& clearing = choose_stream();
-  buffer again = clearing.allocate(bytes, budget_);
+  buffer again = clearing.allocate(bytes, charged());
   last_command_ = clearing.fill(again, 0);
   buffers_.emplace(id.value, std::move(again));
   lapsed_bytes_.erase(id.value);

@@ -43,20 +43,26 @@ public:
   explicit client(served_device& served);
   client(const client&) = delete;
   client& operator=(const client&) = delete;
-  ~client() { gone_.request_stop(); }
+  ~client();
 
   [[nodiscard]] future<std::vector<buffer>> start(const msg::allocate& request);
   [[nodiscard]] future<void> start(msg::upload request);
   [[nodiscard]] future<void> start(const msg::run& request);
   [[nodiscard]] future<std::vector<char>> start(const msg::download& request);
   [[nodiscard]] future<void> start(const msg::release& request);
+  [[nodiscard]] future<budget> start(const msg::reserve& request);
+  [[nodiscard]] future<void> start(const msg::resize& request);
+  [[nodiscard]] future<memory_pressure> start(msg::pressure request) const;
 
   /// Whether the figures show that it cannot be granted at once.
   [[nodiscard]] bool must_wait(const msg::allocate& request) const;
 
-  // Each makes the answer from what `start` gave.
-  [[nodiscard]] std::vector<buffer_id> finish(std::vector<buffer> allocated, bool late);
-  [[nodiscard]] static std::string finish(const std::vector<char>& downloaded, bool /*late*/);
+  // Each makes the answer from what `start` gave, once that is ready.
+  [[nodiscard]] std::vector<buffer_id> finish(future<std::vector<buffer>> granted, bool late);
+  [[nodiscard]] static std::string finish(future<std::vector<char>> copied, bool /*late*/);
+  [[nodiscard]] pressure_report finish(future<memory_pressure> word, bool /*late*/) const;
+  void finish(future<budget> granted, bool /*late*/);
+  static void finish(future<void> done, bool /*late*/) { done.get(); }
 
   /// Lets the buffers lapse whose time is up. Returns whether any others are unclaimed.
   bool expire_unclaimed();
@@ -68,6 +74,10 @@ private:
     clock::time_point answered;
   };
 
+  [[nodiscard]] const budget& charged() const noexcept {
+    return reservation_ ? reservation_ : budget_;
+  }
+  void end_reservation();
   void check_room_for(std::size_t buffers) const;
   void claim(buffer_id id);
   void revive(buffer_id id, std::size_t bytes);
@@ -79,6 +89,9 @@ private:
   const budget budget_;
   std::stop_source gone_;
   const std::stop_token stop_ = gone_.get_token();
+  budget reservation_;
+  bool is_reserving_ = false;          // Its `reserve` has yet to be answered.
+  std::stop_source reservation_ended_; // Cancels that, and any `resize` that is waiting.
   std::unordered_map<std::uint64_t, buffer> buffers_;
   std::map<std::uint64_t, unclaimed_grant> unclaimed_; // By last id, and so by age.
   std::map<std::uint64_t, std::size_t> lapsed_bytes_;  // By id. The latest `max_buffers`.

@@ -29,6 +29,15 @@ caf::error current_error() {
   }
 }
 
+/// Whether the request gives memory back. The way out is never refused.
+template <class Request>
+bool is_way_out(const Request& request) noexcept {
+  if constexpr (std::is_same_v<Request, msg::resize>)
+    return request.bytes == 0;
+  else
+    return std::is_same_v<Request, msg::release>;
+}
+
 class device_server final : public device_actor::base {
 public:
   device_server(caf::actor_config& settings, std::shared_ptr<detail::served_device> served)
@@ -44,6 +53,9 @@ public:
         [this](msg::run& request) { return serve<void>(request); },
         [this](msg::download& request) { return serve<std::string>(request); },
         [this](msg::release& request) { return serve<void>(request); },
+        [this](msg::reserve& request) { return serve<void>(request); },
+        [this](msg::resize& request) { return serve<void>(request); },
+        [this](msg::pressure& request) { return serve<pressure_report>(request); },
         [this](msg::report) {
           expire_unclaimed();
           return report();
@@ -69,7 +81,8 @@ private:
   struct question {
     caf::response_promise promise;
     bool runs_a_task;
-    steady::time_point late_from; ///< Its sender may have given up by then.
+    steady::time_point late_from;   ///< Its sender may have given up by then.
+    future<memory_pressure> word{}; ///< It may never come, so it must go when its client does.
   };
 
   struct session {
@@ -79,24 +92,28 @@ private:
     std::map<std::uint64_t, question> unanswered;
   };
 
-  /// As `deliver` would, but that would keep this actor for as long as the device is well.
-  void end_with_device() {
+  /// As `deliver` would, but the future stays where it is, and does not keep this actor.
+  template <class T, class Fn>
+  void when_ready(future<T>& pending, Fn fn) {
     const caf::message_id response = new_request_id(caf::message_priority::normal).response_id();
-    device_end_ = served_->owner.lost();
-    device_end_.on_ready([weak = address(), response] {
+    pending.on_ready([weak = address(), response] {
       if (const auto self = caf::actor_cast<caf::strong_actor_ptr>(weak))
         compat::respond(self, response);
     });
-    add_multiplexed_response_handler(
-        response, caf::behavior{[this] {
-          quit(to_caf(device_end_.error() != nullptr ? *device_end_.error() : device_end_.get()));
-        }});
+    add_multiplexed_response_handler(response, caf::behavior{std::move(fn)});
+  }
+
+  void end_with_device() {
+    device_end_ = served_->owner.lost();
+    when_ready(device_end_, [this] {
+      quit(to_caf(device_end_.error() != nullptr ? *device_end_.error() : device_end_.get()));
+    });
   }
 
   template <class Reply, class Request>
   caf::result<Reply> serve(Request& request) try {
     session& asking = senders_session();
-    if (asking.unanswered.size() >= max_unanswered && !std::is_same_v<Request, msg::release>)
+    if (asking.unanswered.size() >= max_unanswered && !is_way_out(request))
       throw error{errc::queue_full,
                   "a client may have " + std::to_string(max_unanswered) + " requests unanswered"};
     steady::time_point late_from = steady::now() + prompt_answer;
@@ -104,26 +121,42 @@ private:
       late_from = asking.client.must_wait(request) ? steady::time_point::min() : late_from;
     auto started = asking.client.start(std::move(request));
     const auto from = caf::actor_cast<caf::actor_addr>(current_sender());
-    asking.unanswered.emplace(++last_ticket_,
-                              question{caf::local_actor::make_response_promise(),
-                                       std::is_same_v<Request, msg::run>, late_from});
-    deliver(this, std::move(started), [this, from, ticket = last_ticket_](auto ready) {
-      if (const auto found = sessions_.find(from); found != sessions_.end())
-        if (auto asked = found->second.unanswered.extract(ticket))
-          answer(asked.mapped(), found->second.client, std::move(ready));
-    });
+    const std::uint64_t ticket = ++last_ticket_;
+    question& asked = asking.unanswered
+                          .emplace(ticket, question{caf::local_actor::make_response_promise(),
+                                                    std::is_same_v<Request, msg::run>, late_from})
+                          .first->second;
+    if constexpr (std::is_same_v<Request, msg::pressure>) {
+      asked.word = std::move(started);
+      when_ready(asked.word, [this, from, ticket] {
+        answer(from, ticket, [](question& own) { return std::move(own.word); });
+      });
+    } else {
+      deliver(this, std::move(started), [this, from, ticket](auto ready) {
+        answer(from, ticket, [&ready](question&) { return std::move(ready); });
+      });
+    }
     return caf::delegated<Reply>{};
   } catch (...) {
     return current_error();
   }
 
+  /// Does nothing if the client has gone. `result_of` gives the question's future.
+  template <class Fn>
+  void answer(const caf::actor_addr& from, std::uint64_t ticket, Fn result_of) {
+    if (const auto found = sessions_.find(from); found != sessions_.end())
+      if (auto asked = found->second.unanswered.extract(ticket))
+        answer(asked.mapped(), found->second.client, result_of(asked.mapped()));
+  }
+
   template <class T>
   void answer(question& asked, detail::client& asking, future<T> ready) try {
-    if constexpr (std::is_void_v<T>) {
-      ready.get();
+    const bool late = steady::now() >= asked.late_from;
+    if constexpr (std::is_void_v<decltype(asking.finish(std::move(ready), late))>) {
+      asking.finish(std::move(ready), late);
       compat::acknowledge(asked.promise);
     } else {
-      asked.promise.deliver(asking.finish(ready.get(), steady::now() >= asked.late_from));
+      asked.promise.deliver(asking.finish(std::move(ready), late));
       if (asking.expire_unclaimed())
         expire_later();
     }

@@ -4,7 +4,8 @@ if(TROUPE_SANITIZE MATCHES thread)
   return()
 endif()
 
-add_executable(troupe_caf_tests deliver_test.cpp device_actor_test.cpp placement_test.cpp)
+add_executable(troupe_caf_tests deliver_test.cpp device_actor_test.cpp placement_test.cpp
+  reservation_test.cpp)
 target_link_libraries(troupe_caf_tests
   PRIVATE troupe::caf troupe_test_support troupe_standin_xpu GTest::gtest_main)
 if(TROUPE_HAS_CUDA)

@@ -32,6 +32,25 @@ static void after_the_shutdown(void) {
   CHECK(troupe_free(cpu, kept) == TROUPE_OK);
 }
 
+static void grow_a_reservation(void) {
+  const size_t mib = 1 << 20;
+  const troupe_wait_options once = {.has_timeout = 1};
+  troupe_budget* tenant = NULL;
+  troupe_budget* room = NULL;
+  troupe_future* asked = NULL;
+  CHECK(troupe_make_budget(cpu, "tenant", 8 * mib, &tenant) == TROUPE_OK);
+  CHECK(troupe_reserve(tenant, mib, NULL, 0, NULL) == TROUPE_INVALID_ARGUMENT);
+  CHECK(troupe_reserve(tenant, mib, &once, sizeof once, &asked) == TROUPE_OK);
+  CHECK(troupe_get_reservation(asked, &room) == TROUPE_OK);
+  CHECK(troupe_resize(room, 8 * mib, &once, sizeof once, NULL) == TROUPE_OK);
+  CHECK(troupe_resize(room, 9 * mib, NULL, 0, NULL) == TROUPE_OVER_BUDGET);
+  CHECK(troupe_future_wait(NULL) == TROUPE_INVALID_ARGUMENT && !troupe_future_ready(NULL));
+  troupe_drop_future(asked);
+  troupe_drop_future(NULL);
+  troupe_drop_budget(room);
+  troupe_drop_budget(tenant);
+}
+
 int main(void) {
   const size_t mib = 1 << 20;
   troupe_device* again = NULL;
@@ -67,6 +86,7 @@ int main(void) {
   CHECK(troupe_free(cpu, NULL) == TROUPE_OK);
   CHECK(troupe_allocate(NULL, 1, NULL, &block) == TROUPE_INVALID_ARGUMENT && error_says("device"));
   CHECK(troupe_allocate(cpu, 1, NULL, NULL) == TROUPE_INVALID_ARGUMENT && error_says("pointer"));
+  grow_a_reservation();
   CHECK(troupe_allocate(cpu, 1, NULL, &kept) == TROUPE_OK);
   return 0;
 }

@@ -1,7 +1,7 @@
 -- A wait that only the script could end is an error, and one that is merely slow is not.
 
 local expect = dofile("expect.lua")
-troupe.configure { limit = "16MiB" }
+troupe.configure { limit = "16MiB", hold_back_time = 0.7 }
 local cpu = troupe.device("cpu")
 local held, reader, follower = cpu:make_stream(), cpu:make_stream(), cpu:make_stream()
 local x, y = held:allocate(4), held:allocate(4)
@@ -33,10 +33,16 @@ for _, timeout in ipairs { 1e10, math.huge } do
   deadlock("memory that only the script can free", request)
 end
 
--- A request that will time out is in the way, for longer than it takes to report a deadlock.
-local ahead <close> = reader:async_allocate("12MiB", { timeout = 1 })
+-- A request will time out, later than a deadlock would be reported.
 local hold <close> = held:hold()
-expect.equal(reader:async_allocate("1MiB"):get():size(), 1 << 20)
+local hopeless = reader:async_allocate("12MiB", { timeout = 2.5 })
+expect.error("timed_out", "", hopeless.get, hopeless)
+
+do -- A reservation that is alone in waiting to grow is preempted as late.
+  local room <close> = cpu:make_budget("tenant", "100%"):reserve("1MiB"):get()
+  local grown = room:resize("12MiB")
+  expect.error("preempted", "", grown.get, grown)
+end
 hog:drop()
 
 -- So is work that is not behind the hold, though it reads what held work reads.

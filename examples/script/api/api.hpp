@@ -54,6 +54,8 @@ void define_device(lua_State* lua);
 void define_future(lua_State* lua);
 void define_stream(lua_State* lua);
 
+int push_budget(lua_State* lua, troupe::budget made);
+
 /// Pushes a new buffer. One from a stream may have to wait for that stream's work on its memory.
 int push_buffer(lua_State* lua, troupe::buffer allocated,
                 std::optional<backlog::resource> from = {});

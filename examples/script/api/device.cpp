@@ -17,6 +17,7 @@ void push_memory_stats(lua_State* lua, const troupe::memory_stats& stats) {
                        {"cached_bytes", stats.cached_bytes},
                        {"pending_blocks", stats.pending_blocks},
                        {"promised_bytes", stats.promised_bytes},
+                       {"guaranteed_bytes", stats.guaranteed_bytes},
                        {"waiters", stats.waiters},
                        {"driver_calls", stats.driver_calls},
                    });
@@ -45,7 +46,28 @@ int device_make_budget(lua_State* lua) {
   const auto owner = self<device>(lua);
   const std::string_view name = argument{lua, 2, "the name"}.text();
   const troupe::memory_size limit = argument{lua, 3, "the limit"}.limit();
-  return push(lua, std::make_shared<budget>(budget{owner->handle.make_budget(name, limit)}));
+  lua_settop(lua, 4);
+  const argument options{lua, 4, "the options"};
+  options.allow_options({"guaranteed"});
+  troupe::budget_options chosen;
+  if (const argument guaranteed = options.option("guaranteed"))
+    chosen.guaranteed = guaranteed.limit();
+  return push_budget(lua, owner->handle.make_budget(name, limit, chosen));
+}
+
+int push_pressure(lua_State* lua, troupe::memory_pressure word) {
+  push_counts(lua, {{"bytes_short", word.bytes_short}});
+  lua_pushboolean(lua, word.over_budget);
+  lua_setfield(lua, -2, "over_budget");
+  if (word.budget) {
+    push_budget(lua, std::move(word.budget));
+    lua_setfield(lua, -2, "budget");
+  }
+  return 1;
+}
+
+int device_pressure(lua_State* lua) {
+  return push(lua, make_awaitable(self<device>(lua)->handle.pressure(), push_pressure));
 }
 
 int device_allocate_pinned(lua_State* lua) {
@@ -82,7 +104,8 @@ void define_device(lua_State* lua) {
               {
                   {"place", device_place, 1},
                   {"make_stream", device_make_stream, 2},
-                  {"make_budget", device_make_budget, 3},
+                  {"make_budget", device_make_budget, 4},
+                  {"pressure", device_pressure, 1},
                   {"allocate_pinned", device_allocate_pinned, 2},
                   {"sync", device_sync, 1},
                   {"drain", device_drain, 1},

@@ -14,7 +14,8 @@ int troupe_configure(lua_State* lua) {
   if (!given)
     given.must_be("a table");
   given.allow_options({"device", "limit", "pinned_limit", "release_threshold", "max_backlog",
-                       "max_staging", "max_waiters", "shortcut", "virtual_memory", "caching"});
+                       "max_staging", "max_waiters", "hold_back_time", "shortcut", "virtual_memory",
+                       "caching"});
 
   troupe::config settings;
   const auto set_limit = [&](const char* key, troupe::memory_size& setting) {
@@ -37,6 +38,8 @@ int troupe_configure(lua_State* lua) {
   set_limit("max_staging", settings.max_staging);
   set_bound("max_backlog", settings.max_backlog);
   set_bound("max_waiters", settings.max_waiters);
+  if (const argument value = given.option("hold_back_time"))
+    settings.hold_back_time = std::chrono::round<std::chrono::milliseconds>(value.seconds());
   set_switch("shortcut", settings.shortcut);
   set_switch("virtual_memory", settings.virtual_memory);
   set_switch("caching", settings.caching);

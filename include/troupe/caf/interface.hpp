@@ -19,6 +19,9 @@ using device_actor = caf::typed_actor<compat::replies<msg::allocate, std::vector
                                       compat::replies<msg::run, void>,                        //
                                       compat::replies<msg::download, std::string>,            //
                                       compat::replies<msg::release, void>,                    //
+                                      compat::replies<msg::reserve, void>,                    //
+                                      compat::replies<msg::resize, void>,                     //
+                                      compat::replies<msg::pressure, pressure_report>,        //
                                       compat::replies<msg::report, device_report>>;
 
 /// What a process publishes, so that others can find its devices.
@@ -42,6 +45,10 @@ CAF_ADD_TYPE_ID(troupe, (troupe::msg::devices))
 CAF_ADD_TYPE_ID(troupe, (troupe::device_actor))
 CAF_ADD_TYPE_ID(troupe, (std::vector<troupe::device_actor>))
 CAF_ADD_TYPE_ID(troupe, (troupe::node_actor))
+CAF_ADD_TYPE_ID(troupe, (troupe::pressure_report))
+CAF_ADD_TYPE_ID(troupe, (troupe::msg::reserve))
+CAF_ADD_TYPE_ID(troupe, (troupe::msg::resize))
+CAF_ADD_TYPE_ID(troupe, (troupe::msg::pressure))
 CAF_END_TYPE_ID_BLOCK(troupe)
 
 namespace troupe {
@@ -59,7 +66,15 @@ compat::inspected<Inspector> inspect(Inspector& visit, device_report& x) {
       field{"limit_bytes", x.limit_bytes}, field{"client_limit_bytes", x.client_limit_bytes},
       field{"live_bytes", x.live_bytes}, field{"free_bytes", x.free_bytes},
       field{"waiters", x.waiters}, field{"streams", x.streams},
-      field{"unfinished_tasks", x.unfinished_tasks}, field{"clients", x.clients});
+      field{"unfinished_tasks", x.unfinished_tasks}, field{"clients", x.clients},
+      field{"guaranteed_bytes", x.guaranteed_bytes});
+}
+
+template <class Inspector>
+compat::inspected<Inspector> inspect(Inspector& visit, pressure_report& x) {
+  using compat::field;
+  return compat::inspect_fields(visit, x, field{"bytes_short", x.bytes_short},
+                                field{"over_budget", x.over_budget}, field{"is_own", x.is_own});
 }
 
 namespace msg {
@@ -96,6 +111,27 @@ compat::inspected<Inspector> inspect(Inspector& visit, download& x) {
 template <class Inspector>
 compat::inspected<Inspector> inspect(Inspector& visit, release& x) {
   return compat::inspect_fields(visit, x, compat::field{"buffers", x.buffers});
+}
+
+template <class Inspector>
+compat::inspected<Inspector> inspect(Inspector& visit, reserve& x) {
+  using compat::field;
+  return compat::inspect_fields(visit, x, field{"bytes", x.bytes},
+                                field<std::chrono::nanoseconds>{"timeout", x.timeout},
+                                field{"priority", x.priority});
+}
+
+template <class Inspector>
+compat::inspected<Inspector> inspect(Inspector& visit, resize& x) {
+  using compat::field;
+  return compat::inspect_fields(visit, x, field{"bytes", x.bytes},
+                                field<std::chrono::nanoseconds>{"timeout", x.timeout},
+                                field{"priority", x.priority});
+}
+
+template <class Inspector>
+compat::inspected<Inspector> inspect(Inspector& visit, pressure& x) {
+  return compat::inspect_fields(visit, x);
 }
 
 template <class Inspector>

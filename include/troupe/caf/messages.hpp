@@ -35,6 +35,14 @@ struct device_report {
   std::uint64_t streams = 0;
   std::uint64_t unfinished_tasks = 0; ///< Requests to run one that have not been answered.
   std::uint64_t clients = 0;
+  std::uint64_t guaranteed_bytes = 0; ///< The shares of all the device's budgets, used or not.
+};
+
+/// As `memory_pressure`, without naming another client's budget.
+struct pressure_report {
+  std::uint64_t bytes_short = 0;
+  bool over_budget = false;
+  bool is_own = false; ///< Whether the request that is short is the asking client's.
 };
 
 namespace msg {
@@ -73,6 +81,25 @@ struct download {
 struct release {
   std::vector<buffer_id> buffers{};
 };
+
+/// Waits as `budget::reserve` does. From its answer on, the sender's allocations and tasks are
+/// charged to the reservation. A client has one at a time, until it resizes that to zero, or ends.
+struct reserve {
+  std::uint64_t bytes = 0;
+  saturating_duration timeout = std::chrono::nanoseconds::max();
+  std::int32_t priority = 0;
+};
+
+/// Waits as `budget::resize` does, and so may fail with `preempted`. Zero ends the reservation, or
+/// withdraws the `reserve`, and is never refused. The client's buffers stay.
+struct resize {
+  std::uint64_t bytes = 0;
+  saturating_duration timeout = std::chrono::nanoseconds::max();
+  std::int32_t priority = 0;
+};
+
+/// Answered when `device::pressure` completes, with a `pressure_report`.
+struct pressure {};
 
 /// The answer is a `device_report`. Asking does not make the sender a client.
 struct report {};

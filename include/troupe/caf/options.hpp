@@ -49,6 +49,10 @@ struct device_actor_options {
   /// How long buffers that a client had to wait for keep their memory before it first names one of
   /// them. It may have stopped listening, which CAF does not tell the actor.
   std::chrono::nanoseconds claim_time = std::chrono::seconds{2};
+
+  /// Each client's guaranteed share. A new client is refused with `out_of_memory` while there is no
+  /// room for another.
+  memory_size client_guaranteed = 0;
 };
 
 } // namespace troupe

@@ -75,7 +75,9 @@ class budget:
         if not 0 <= index < torch.cuda.device_count():
             raise ValueError(f"there is no GPU {index}")
         figures = (ctypes.c_size_t * len(BudgetStats._fields))()
-        failure = installed_module().troupe_torch_tenant_stats(self._tenant.handle, index, figures)
+        failure = installed_module().troupe_torch_tenant_stats(
+            self._tenant.handle, index, figures, ctypes.c_size_t(ctypes.sizeof(figures))
+        )
         if failure:
             raise RuntimeError(failure.decode(errors="replace"))
         return BudgetStats(*figures)

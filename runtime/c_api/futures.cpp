@@ -1,0 +1,140 @@
+// The functions of troupe.h that start a request, and those of the future that it gives.
+
+#include "troupe/troupe.h"
+
+#include "runtime/c_api/arguments.hpp"
+#include "runtime/c_api/process_runtime.hpp"
+#include "runtime/c_api/status.hpp"
+
+#include <memory>
+#include <string>
+#include <variant>
+
+using namespace troupe;
+using namespace troupe::detail;
+
+/// Its future is emptied only by taking its value, so an empty one has succeeded.
+struct troupe_future {
+  void wait() const {
+    const auto outcome = [](const auto& each) -> const error* {
+      if (!each.valid())
+        return nullptr;
+      each.wait();
+      return each.error();
+    };
+    if (const error* why = std::visit(outcome, pending))
+      throw *why;
+  }
+
+  template <class T>
+  T take() {
+    auto* wanted = std::get_if<future<T>>(&pending);
+    if (wanted == nullptr)
+      throw error{errc::invalid_argument, "the future is of another kind of request"};
+    wait();
+    return wanted->get();
+  }
+
+  std::variant<future<void>, future<budget>, future<memory_pressure>> pending;
+  std::string budget_name{}; ///< What a `troupe_memory_pressure` points to.
+};
+
+namespace {
+
+wait_options read_options(const troupe_wait_options* options, size_t options_bytes) noexcept {
+  const troupe_wait_options given = copy_in(options, options_bytes);
+  wait_options read{.priority = given.priority};
+  if (given.has_timeout != 0)
+    read.timeout = std::chrono::nanoseconds{given.timeout_ns};
+  return read;
+}
+
+/// The handle is made first, so that no request takes effect in a call that fails.
+template <class Request>
+troupe_status start(troupe_future** future, Request request) noexcept {
+  return guarded([&] {
+    require(future, "future") = nullptr;
+    auto made = std::make_unique<troupe_future>();
+    made->pending = request();
+    *future = made.release();
+  });
+}
+
+/// Runs the body of a C function that answers yes or no, which is no for a null future.
+template <class Question>
+int ask_future(const troupe_future* future, Question question) noexcept {
+  bool answer = false;
+  (void)guarded([&] { answer = std::visit(question, require(future, "future").pending); });
+  return answer ? 1 : 0;
+}
+
+} // namespace
+
+troupe_status troupe_reserve(const troupe_budget* budget, size_t bytes,
+                             const troupe_wait_options* options, size_t options_bytes,
+                             troupe_future** future) {
+  return start(future, [&] {
+    return require(budget, "budget").handle.reserve(bytes, read_options(options, options_bytes));
+  });
+}
+
+troupe_status troupe_resize(const troupe_budget* reservation, size_t bytes,
+                            const troupe_wait_options* options, size_t options_bytes,
+                            troupe_future** future) {
+  const auto resize = [&] {
+    return require(reservation, "reservation")
+        .handle.resize(bytes, read_options(options, options_bytes));
+  };
+  return future != nullptr ? start(future, resize) : guarded([&] { resize().get(); });
+}
+
+troupe_status troupe_pressure(troupe_device* device, troupe_future** future) {
+  return start(future, [&] { return require(device, "device").handle().pressure(); });
+}
+
+int troupe_future_ready(const troupe_future* future) {
+  return ask_future(future, [](const auto& each) { return !each.valid() || each.ready(); });
+}
+
+troupe_status troupe_future_wait(const troupe_future* future) {
+  return guarded([&] { require(future, "future").wait(); });
+}
+
+int troupe_future_cancel(const troupe_future* future) {
+  return ask_future(future, [](const auto& each) { return each.valid() && each.cancel(); });
+}
+
+troupe_status troupe_future_on_ready(troupe_future* future, void (*ready)(void* context),
+                                     void* context) {
+  return guarded([&] {
+    require(ready, "ready");
+    std::visit([&](auto& each) { each.on_ready([ready, context] { ready(context); }); },
+               require(future, "future").pending);
+  });
+}
+
+troupe_status troupe_get_reservation(troupe_future* future, troupe_budget** reservation) {
+  return guarded([&] {
+    require(reservation, "reservation") = nullptr;
+    auto made = std::make_unique<troupe_budget>();
+    made->handle = require(future, "future").take<budget>();
+    *reservation = made.release();
+  });
+}
+
+troupe_status troupe_get_pressure(troupe_future* future, troupe_memory_pressure* pressure,
+                                  size_t pressure_bytes) {
+  return guarded([&] {
+    require(pressure, "pressure");
+    const auto word = require(future, "future").take<memory_pressure>();
+    if (word.budget)
+      future->budget_name = word.budget.name();
+    copy_out({word.bytes_short, word.budget ? future->budget_name.c_str() : nullptr,
+              word.over_budget ? 1 : 0},
+             *pressure, pressure_bytes);
+  });
+}
+
+void troupe_drop_future(troupe_future* future) {
+  delete future;
+}
