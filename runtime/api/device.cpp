@@ -1,5 +1,6 @@
 #include "troupe/device.hpp"
 
+#include "actors/shared/driver_retry.hpp"
 #include "base/text.hpp"
 #include "runtime/core/completion.hpp"
 #include "runtime/core/device_guard.hpp"
@@ -18,8 +19,10 @@ using detail::stream_state;
 
 /// A new stream with one counted handle.
 stream_state& open_stream(device_state& device, const stream_options& options) {
-  return *detail::ask_and_wait<detail::open_stream>(device.actor, options.priority,
-                                                    std::string{options.name});
+  return *retry_throwing(device, [&] {
+    return detail::ask_and_wait<detail::open_stream>(device.actor, options.priority,
+                                                     std::string{options.name});
+  });
 }
 
 /// Opened on first use. Not counted, so another thread may replace and close it; its heap stays.

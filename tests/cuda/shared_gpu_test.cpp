@@ -18,6 +18,7 @@ protected:
 
   static void* take_for_other(std::size_t size) {
     void* taken = nullptr;
+    EXPECT_EQ(cudaSetDevice(0), cudaSuccess);
     EXPECT_EQ(cudaMalloc(&taken, size), cudaSuccess);
     return taken;
   }

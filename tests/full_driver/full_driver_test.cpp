@@ -62,6 +62,28 @@ TEST_P(full_driver, streams_that_make_their_handles_at_once_all_get_them) {
     EXPECT_NO_THROW(each.sync().get());
 }
 
+TEST_P(full_driver, the_cache_gives_way_to_a_stream) {
+  start({.stream_bytes = 2 * mib});
+  std::vector<buffer> all = take_all();
+  EXPECT_ERROR(gpu.make_stream(), out_of_memory, "making a stream");
+  all.clear();
+  EXPECT_TRUE(gpu.make_stream());
+}
+
+TEST_P(full_driver, making_a_stream_waits_for_no_queued_work) {
+  start({.stream_bytes = 2 * mib});
+  const hold busy{s};
+  s.run([](task&) {}); // So that the device has the hold.
+  fill_cache();
+  if (!gpu.properties().virtual_memory) {
+    for (int attempt = 0; attempt < 2; ++attempt)
+      EXPECT_ERROR(gpu.make_stream(), would_block, "cached segments must be freed first");
+    busy.release();
+    gpu.sync().get();
+  }
+  EXPECT_TRUE(gpu.make_stream());
+}
+
 TEST_P(full_driver, the_cache_gives_way_to_an_event) {
   start({.event_bytes = 2 * mib});
   fill_cache();
