@@ -11,17 +11,16 @@ void address_space::add_range(extent range, std::uint8_t size_class, const heap&
   add_gap(range);
 }
 
-std::optional<address_space::growth> address_space::plan(const heap& grower, std::size_t bytes,
-                                                         std::size_t most_looks,
-                                                         open_ends ends) const {
+growth_plan address_space::plan(const heap& grower, std::size_t bytes, std::size_t most_looks,
+                                open_ends ends) const {
   assert(bytes % granule == 0 && bytes <= free_bins::max_bytes);
-  std::optional<growth> best;
+  growth_plan best{.missing_bytes = round_up(bytes, layout_.unit_bytes)};
   if (!layout_.paged)
     return best;
   const auto consider = [&](extent free, std::byte* base) {
     if (auto found = plan_around(grower, free, base, bytes);
-        found && (!best || found->missing_bytes < best->missing_bytes))
-      best = std::move(found);
+        found && (best.needs_new_region() || found->missing_bytes < best.missing_bytes))
+      best = std::move(*found);
   };
   const auto consider_gap = [&](std::byte* begin, std::byte* base) {
     const block* below = grower.free_up_to(begin);
@@ -41,10 +40,9 @@ std::optional<address_space::growth> address_space::plan(const heap& grower, std
 }
 
 /// Extends `free` upwards, and then downwards, over gaps and the heap's other free blocks.
-std::optional<address_space::growth> address_space::plan_around(const heap& grower, extent free,
-                                                                std::byte* base,
-                                                                std::size_t bytes) const {
-  growth plan{free, base};
+std::optional<growth_plan> address_space::plan_around(const heap& grower, extent free,
+                                                      std::byte* base, std::size_t bytes) const {
+  growth_plan plan{free, base};
   extent& place = plan.place;
   for (const bool upwards : {true, false}) {
     while (place.size() < bytes) {
@@ -78,8 +76,10 @@ extent address_space::open_end_at(std::byte* begin) const noexcept {
 
 void address_space::add_mapping(extent mapping, std::byte* base) noexcept {
   nofail([&] { mappings_.emplace(mapping.begin, mapping_record{mapping.end, base}); });
-  if (!layout_.paged)
+  if (is_segment(base)) {
+    ++segment_count_;
     return;
+  }
   const extent gap = gap_holding(mapping.begin, base);
   assert(gap.covers(mapping));
   remove_gap(gap);
@@ -88,9 +88,11 @@ void address_space::add_mapping(extent mapping, std::byte* base) noexcept {
 }
 
 void address_space::remove_mapping(extent mapping) noexcept {
-  const std::byte* base = mappings_.extract(mapping.begin).mapped().base;
-  if (!layout_.paged)
+  std::byte* base = mappings_.extract(mapping.begin).mapped().base;
+  if (is_segment(base)) {
+    --segment_count_;
     return;
+  }
   const extent below = gap_holding(mapping.begin - 1, base);
   const extent above = gap_holding(mapping.end, base);
   remove_gap(below);

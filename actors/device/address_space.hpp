@@ -12,20 +12,22 @@
 
 namespace troupe::detail {
 
+/// Where a request would fit, once the `missing` pages are mapped.
+struct growth_plan {
+  [[nodiscard]] bool needs_new_region() const noexcept { return base == nullptr; }
+
+  extent place{};
+  std::byte* base = nullptr;
+  std::vector<extent> missing{};
+  std::size_t missing_bytes = 0;
+};
+
 /// What one kind of a device's memory has from the driver, whichever heaps it is lent to.
 ///
 /// A mapping is what the driver gives and takes back as a whole: some pages in an address range, or
 /// a segment. Mappings and gaps tile each address range. Single-threaded.
 class address_space {
 public:
-  /// Where a request would fit, once the `missing` pages are mapped.
-  struct growth {
-    extent place;
-    std::byte* base = nullptr;
-    std::vector<extent> missing{};
-    std::size_t missing_bytes = 0;
-  };
-
   /// Whose address ranges a heap may grow at the end of, where it has no free block.
   enum class open_ends { own, any };
 
@@ -34,13 +36,18 @@ public:
   /// Its upper end is for `grower`, so that the blocks of heaps that grow at once do not alternate.
   void add_range(extent range, std::uint8_t size_class, const heap& grower) noexcept;
 
-  /// The place that needs the fewest new pages, among those by the heap's largest free blocks.
+  /// The place that needs the fewest new pages, among those by the heap's largest free blocks, or
+  /// else a new region.
   /// @pre None of those fits `bytes`.
-  [[nodiscard]] std::optional<growth> plan(const heap& grower, std::size_t bytes,
-                                           std::size_t most_looks, open_ends ends) const;
+  [[nodiscard]] growth_plan plan(const heap& grower, std::size_t bytes, std::size_t most_looks,
+                                 open_ends ends) const;
 
   /// The gap that begins there, if it runs to the end of its address range. Otherwise empty.
   [[nodiscard]] extent open_end_at(std::byte* begin) const noexcept;
+
+  /// Whether the region that begins there is a segment, and not an address range.
+  [[nodiscard]] bool is_segment(std::byte* base) const noexcept { return !ranges_.contains(base); }
+  [[nodiscard]] bool has_segments() const noexcept { return segment_count_ != 0; }
 
   /// @pre It lies in a gap, or is a segment.
   void add_mapping(extent mapping, std::byte* base) noexcept;
@@ -82,8 +89,8 @@ private:
 
   using range_entry = std::pair<std::byte* const, address_range>;
 
-  [[nodiscard]] std::optional<growth> plan_around(const heap& grower, extent free, std::byte* base,
-                                                  std::size_t bytes) const;
+  [[nodiscard]] std::optional<growth_plan> plan_around(const heap& grower, extent free,
+                                                       std::byte* base, std::size_t bytes) const;
   [[nodiscard]] extent gap_holding(std::byte* address, const std::byte* base) const noexcept;
   range_entry& range_holding(std::byte* address) noexcept;
   void add_gap(extent gap) noexcept;
@@ -92,6 +99,7 @@ private:
   heap_layout layout_;
   std::map<std::byte*, address_range> ranges_;
   std::map<std::byte*, mapping_record> mappings_;
+  std::size_t segment_count_ = 0;
   std::map<std::byte*, mapping_record> gaps_;
   std::array<std::set<std::pair<std::size_t, std::byte*>>, 2> inner_gaps_; // By class and size.
 };

@@ -122,26 +122,31 @@ private:
   std::vector<extent> evict(const std::vector<heap*>& heaps, std::size_t wanted_bytes,
                             spared keep) noexcept;
 
-  // In heap_set_misses.cpp. Those that give a block give null if they find none.
-
   struct miss;
+
+  // In heap_set_misses.cpp.
+
+  status grow(const miss& asked);
+  attempt take_growth(const miss& asked, const status& grown);
+  void move_large_mappings(const miss& asked, const growth_plan& plan);
+
+  // In heap_set_lending.cpp. Each gives null if it finds no block.
 
   block* take_loan(const miss& asked);
   block* take_from_idle_heaps(const miss& asked);
   block* take_fitting_range(const miss& asked, const std::vector<heap*>& heaps, bool of_any_class);
-  block* take_any_range(const miss& asked, const std::vector<heap*>& heaps);
-  void move_large_mappings(const miss& asked);
-  status grow(const miss& asked, bool under_pressure);
-  attempt take_growth(const miss& asked, const status& grown);
   block* take_from_any_heap(const miss& asked, std::vector<heap*>& heaps);
-  std::optional<attempt> allocate_from_large_caches(const miss& asked);
-  attempt allocate_under_pressure(const miss& asked, status grown);
-  [[nodiscard]] std::optional<shortage> is_hopeless(const miss& asked,
-                                                    std::size_t work_bytes) const;
-  status grow_in_place_of_enough(const miss& asked, const std::vector<heap*>& heaps, spared keep,
-                                 bool driver_refused);
+  block* take_any_range(const miss& asked, const std::vector<heap*>& heaps);
+
+  // In heap_set_limit.cpp.
+
+  attempt allocate_at_limit(const miss& asked, status refusal);
+  attempt allocate_as_last_resort(const miss& asked, status grown, bool reaper_would_wait);
   status grow_in_place_of_all(const miss& asked, const std::vector<heap*>& heaps, spared keep,
                               status refusal);
+  [[nodiscard]] std::optional<shortage> is_hopeless(const miss& asked,
+                                                    std::size_t work_bytes) const;
+  [[nodiscard]] std::size_t returning_work_bytes(const miss& asked) const noexcept;
 
   device_state& device_;
   memory_kind kind_;

@@ -57,38 +57,37 @@ memory_source::memory_source(device_state& device, memory_kind kind)
       layout_(choose_layout(device, kind, account_.limit_bytes())),
       with_driver_(device.where.on_host() && !layout_.paged ? several_tenants : no_tenant) {}
 
-std::optional<address_space::growth> memory_source::plan(const heap& short_heap, std::size_t bytes,
-                                                         bool thorough) const {
+growth_plan memory_source::plan(const heap& short_heap, std::size_t bytes, bool thorough) const {
   return space_.plan(short_heap, bytes, thorough ? SIZE_MAX : quick_looks,
                      address_space::open_ends::own);
 }
 
-status memory_source::grow(heap& short_heap, std::size_t bytes, growth_terms terms) {
+status memory_source::grow(heap& short_heap, std::size_t bytes, growth_plan plan,
+                           std::size_t ample_bytes) {
+  if (!within_limit(plan.missing_bytes))
+    return {status::out_of_memory};
   if (!layout_.paged)
     return add_segment(short_heap, bytes);
 
-  auto chosen = plan(short_heap, bytes, terms.thorough);
-  if (!within_limit(chosen ? chosen->missing_bytes : round_up(bytes, layout_.unit_bytes)))
-    return {status::out_of_memory};
-  if (!chosen) {
+  if (plan.needs_new_region()) {
     const status reserved = add_range(short_heap, bytes);
     if (!reserved && reserved.code != status::out_of_memory)
       return reserved;
-    chosen = space_.plan(short_heap, bytes, quick_looks,
-                         reserved ? address_space::open_ends::own : address_space::open_ends::any);
-    if (!chosen)
+    plan = space_.plan(short_heap, bytes, quick_looks,
+                       reserved ? address_space::open_ends::own : address_space::open_ends::any);
+    if (plan.needs_new_region())
       return reserved;
   }
 
-  for (const extent pages : chosen->missing) {
+  for (const extent pages : plan.missing) {
     const std::size_t ample =
-        std::min({round_up(terms.ample_bytes, layout_.unit_bytes), next_mapping_bytes(0),
+        std::min({round_up(ample_bytes, layout_.unit_bytes), next_mapping_bytes(0),
                   space_.open_end_at(pages.begin).size()});
     status mapped{status::out_of_memory};
-    if (ample > pages.size() && has_plenty(ample + chosen->missing_bytes))
-      mapped = add_pages(short_heap, {pages.begin, pages.begin + ample}, chosen->base, bytes);
+    if (ample > pages.size() && has_plenty(ample + plan.missing_bytes))
+      mapped = add_pages(short_heap, {pages.begin, pages.begin + ample}, plan.base, bytes);
     if (mapped.code == status::out_of_memory)
-      mapped = add_pages(short_heap, pages, chosen->base, bytes);
+      mapped = add_pages(short_heap, pages, plan.base, bytes);
     if (!mapped)
       return mapped;
   }
@@ -198,8 +197,6 @@ void memory_source::close() {
 
 status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
   const std::size_t size = round_up(bytes, layout_.unit_bytes);
-  if (!within_limit(size))
-    return {status::out_of_memory};
   void* address = nullptr;
   const status result = call().allocate(kind_, size, address);
   if (result) {

@@ -19,12 +19,6 @@ struct spared {
   std::size_t mappings_under = 0;
 };
 
-/// How a heap is to grow.
-struct growth_terms {
-  bool thorough = false;       ///< Look at every place, however many there are.
-  std::size_t ample_bytes = 0; ///< Map so many if there is plenty of room, though fewer would do.
-};
-
 /// Takes one kind of memory from the driver and gives it back, within the limit, and keeps count.
 /// The device actor's.
 class memory_source {
@@ -34,13 +28,13 @@ public:
   [[nodiscard]] heap_layout layout() const noexcept { return layout_; }
   [[nodiscard]] const address_space& space() const noexcept { return space_; }
 
-  /// Where `grow` would put the request, unless that is in a new region.
-  [[nodiscard]] std::optional<address_space::growth> plan(const heap& short_heap, std::size_t bytes,
-                                                          bool thorough) const;
+  /// If `thorough`, it looks at every place, however many there are.
+  [[nodiscard]] growth_plan plan(const heap& short_heap, std::size_t bytes, bool thorough) const;
 
-  /// Makes room in `short_heap` for `bytes`. Past the limit the status is `out_of_memory`, with no
-  /// native code.
-  status grow(heap& short_heap, std::size_t bytes, growth_terms terms);
+  /// Makes room in `short_heap` for `bytes`. If there is plenty of room, it maps `ample_bytes`
+  /// though fewer would do. Past the limit the status is `out_of_memory`, with no native code.
+  /// @pre Nothing has left the plan's place, and nothing has been mapped, since it was made.
+  status grow(heap& short_heap, std::size_t bytes, growth_plan plan, std::size_t ample_bytes = 0);
 
   /// Opens all memory, and all later growth, to another device. Returns whether that can reach
   /// every byte.
@@ -60,8 +54,11 @@ public:
   std::size_t give_back(std::vector<extent> evicted);
   void freed(std::size_t bytes) noexcept;
 
+  [[nodiscard]] bool uses_segments() const noexcept {
+    return !layout_.paged || space_.has_segments();
+  }
   [[nodiscard]] bool frees_by_reaper() const noexcept {
-    return !layout_.paged && device_.driver->traits().free_waits;
+    return uses_segments() && device_.driver->traits().free_waits;
   }
 
   /// The bytes that the reaper has yet to free.

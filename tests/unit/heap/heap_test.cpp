@@ -18,20 +18,20 @@ protected:
   block& allocate(std::size_t bytes) {
     if (block* cached = paged.allocate_any_fit(bytes))
       return *cached;
-    if (!plan(bytes))
+    if (plan(bytes).needs_new_region())
       space.add_range(next_region(256 * page), layout.size_class_of(bytes), paged);
     const auto chosen = plan(bytes);
-    for (const extent pages : chosen->missing) {
+    for (const extent pages : chosen.missing) {
       for (std::byte* at = pages.begin; at != pages.end; at += page)
-        space.add_mapping({at, at + page}, chosen->base);
-      paged.add({pages, chosen->base, layout.size_class_of(bytes),
-                 !space.open_end_at(pages.end).empty()});
+        space.add_mapping({at, at + page}, chosen.base);
+      paged.add(
+          {pages, chosen.base, layout.size_class_of(bytes), !space.open_end_at(pages.end).empty()});
     }
-    mapped += chosen->missing_bytes;
+    mapped += chosen.missing_bytes;
     return *paged.allocate_any_fit(bytes);
   }
 
-  std::optional<address_space::growth> plan(std::size_t bytes) const {
+  growth_plan plan(std::size_t bytes) const {
     return space.plan(paged, bytes, SIZE_MAX, address_space::open_ends::own);
   }
 
@@ -118,9 +118,9 @@ TEST_F(heap_test, growth_goes_where_it_needs_the_fewest_pages) {
   paged.free(hole);
   EXPECT_EQ(evict(page), page);
   const auto chosen = plan(4 * page);
-  EXPECT_EQ(chosen->place.begin, start);
-  EXPECT_EQ(chosen->missing_bytes, page);
-  EXPECT_EQ(evict(SIZE_MAX, chosen->place), 0U);
+  EXPECT_EQ(chosen.place.begin, start);
+  EXPECT_EQ(chosen.missing_bytes, page);
+  EXPECT_EQ(evict(SIZE_MAX, chosen.place), 0U);
 }
 
 TEST_F(heap_test, growth_also_goes_downwards) {
@@ -129,8 +129,8 @@ TEST_F(heap_test, growth_also_goes_downwards) {
   paged.free(*blocks[0]);
   EXPECT_EQ(evict(), 4 * page);
   paged.free(*blocks[1]);
-  EXPECT_EQ(plan(3 * page)->place.end, end);
-  EXPECT_EQ(plan(3 * page)->missing_bytes, page);
+  EXPECT_EQ(plan(3 * page).place.end, end);
+  EXPECT_EQ(plan(3 * page).missing_bytes, page);
 }
 
 TEST_F(heap_test, of_equal_holes_the_lowest_is_taken) {
