@@ -74,6 +74,11 @@ extent address_space::open_end_at(std::byte* begin) const noexcept {
   return {begin, std::prev(above)->second.end};
 }
 
+bool address_space::is_segment(std::byte* address) const noexcept {
+  const auto above = ranges_.upper_bound(address);
+  return above == ranges_.begin() || std::prev(above)->second.end <= address;
+}
+
 void address_space::add_mapping(extent mapping, std::byte* base) noexcept {
   nofail([&] { mappings_.emplace(mapping.begin, mapping_record{mapping.end, base}); });
   if (is_segment(base)) {

@@ -45,8 +45,8 @@ public:
   /// The gap that begins there, if it runs to the end of its address range. Otherwise empty.
   [[nodiscard]] extent open_end_at(std::byte* begin) const noexcept;
 
-  /// Whether the region that begins there is a segment, and not an address range.
-  [[nodiscard]] bool is_segment(std::byte* base) const noexcept { return !ranges_.contains(base); }
+  /// Whether the memory at that address, which it has from the driver, is in no address range.
+  [[nodiscard]] bool is_segment(std::byte* address) const noexcept;
   [[nodiscard]] bool has_segments() const noexcept { return segment_count_ != 0; }
 
   /// @pre It lies in a gap, or is a segment.

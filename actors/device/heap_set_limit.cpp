@@ -61,14 +61,14 @@ heap_set::attempt heap_set::allocate_at_limit(const miss& asked, status refusal)
   std::vector<extent> evicted = evict(*heaps, wanted, keep);
   if (const std::size_t found = bytes_in(evicted); found < wanted && !needs_all) {
     if (!(heaps = recall_spare())) {
-      source_.give_back(std::move(evicted));
+      source_.give_back(evicted);
       return delay::borrower;
     }
     for (const extent each : evict(*heaps, wanted - found, keep))
       nofail([&] { evicted.push_back(each); });
   }
   lend_since(asked.earlier_recalls);
-  source_.give_back(std::move(evicted));
+  source_.give_back(evicted);
 
   // A driver that has refused has no more until the reaper has been.
   if (!driver_refused || source_.leaving_bytes() == 0)

@@ -62,7 +62,8 @@ status heap_set::grow(const miss& asked) {
 
   std::size_t ample_bytes = 0;
   if (!asked.for_graphs() && &asked.grower != central_) {
-    ample_bytes = std::min(asking.unbroken_growth / growth_ahead_share, most_ahead);
+    if (source_.layout().paged)
+      ample_bytes = std::min(asking.unbroken_growth / growth_ahead_share, most_ahead);
     move_large_mappings(asked, plan);
   }
   const std::size_t before = asked.own.held_bytes();
@@ -93,7 +94,7 @@ void heap_set::move_large_mappings(const miss& asked, const growth_plan& plan) {
   std::vector<extent> evicted;
   source_.evict(asked.own, after - ample, {.pages = plan.place, .mappings_under = large_mapping},
                 evicted);
-  source_.give_back(std::move(evicted));
+  source_.give_back(evicted);
 }
 
 } // namespace troupe::detail

@@ -39,6 +39,12 @@ void note_staging(device_state& device, log_level level, int peer, const status&
                                       " go through the host: " + why.text());
 }
 
+void note_segments(device_state& device, const status& why) {
+  device.runtime.log.write(log_level::info,
+                           to_string(device.where) +
+                               " takes segments where it can get no addresses: " + why.text());
+}
+
 /// Reports a failure to give something back. A lost device holds nothing any more.
 bool is_gone(device_state& device, const status& result, std::string_view what) {
   device.gave_back(result, what);
@@ -51,11 +57,9 @@ extent extent_at(void* address, std::size_t bytes) noexcept {
 
 } // namespace
 
-// The host's segments come from `malloc`, which may have had anyone's data.
 memory_source::memory_source(device_state& device, memory_kind kind)
     : device_(device), kind_(kind), account_(device.account(kind)),
-      layout_(choose_layout(device, kind, account_.limit_bytes())),
-      with_driver_(device.where.on_host() && !layout_.paged ? several_tenants : no_tenant) {}
+      layout_(choose_layout(device, kind, account_.limit_bytes())) {}
 
 growth_plan memory_source::plan(const heap& short_heap, std::size_t bytes, bool thorough) const {
   return space_.plan(short_heap, bytes, thorough ? SIZE_MAX : quick_looks,
@@ -67,16 +71,19 @@ status memory_source::grow(heap& short_heap, std::size_t bytes, growth_plan plan
   if (!within_limit(plan.missing_bytes))
     return {status::out_of_memory};
   if (!layout_.paged)
-    return add_segment(short_heap, bytes);
+    return add_segment(short_heap, bytes, ample_bytes);
 
   if (plan.needs_new_region()) {
     const status reserved = add_range(short_heap, bytes);
-    if (!reserved && reserved.code != status::out_of_memory)
+    if (reserved.code == status::lost)
       return reserved;
     plan = space_.plan(short_heap, bytes, quick_looks,
                        reserved ? address_space::open_ends::own : address_space::open_ends::any);
-    if (plan.needs_new_region())
-      return reserved;
+    if (plan.needs_new_region()) {
+      if (!std::exchange(lacked_addresses_, true))
+        note_segments(device_, reserved);
+      return add_segment(short_heap, bytes, ample_bytes);
+    }
   }
 
   for (const extent pages : plan.missing) {
@@ -109,8 +116,9 @@ bool memory_source::share_with(int peer) {
 }
 
 bool memory_source::share(int peer, extent pages) {
-  const status shared =
-      layout_.paged ? call_pages().share_pages(peer, pages.begin, pages.size()) : status{};
+  if (space_.is_segment(pages.begin))
+    return true;
+  const status shared = call_pages().share_pages(peer, pages.begin, pages.size());
   if (!shared)
     note_staging(device_, log_level::warning, peer, shared);
   return static_cast<bool>(shared);
@@ -127,10 +135,11 @@ std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared ke
                            .wanted_bytes = wanted_bytes,
                            .spared = keep.pages};
   const auto whole_mappings = [&](extent idle, std::size_t still_wanted, const block& in) {
-    if (layout_.paged && device_.driver->traits().unmaps_pages && keep.mappings_under == 0)
+    const bool in_segment = space_.is_segment(in.base);
+    if (!in_segment && device_.driver->traits().unmaps_pages && keep.mappings_under == 0)
       space_.cut_out(idle, in.base, still_wanted);
     const extent whole = space_.whole_mappings(idle, still_wanted, keep.mappings_under);
-    return layout_.paged || whole.size() < keep.segments_from ? whole : extent{};
+    return in_segment && whole.size() >= keep.segments_from ? extent{} : whole;
   };
   std::size_t bytes = 0;
   for (const idle_range& each : nofail([&] { return from.take_idle(search, whole_mappings); })) {
@@ -142,25 +151,34 @@ std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared ke
   return bytes;
 }
 
-std::size_t memory_source::give_back(std::vector<extent> evicted) {
+std::size_t memory_source::give_back(const std::vector<extent>& evicted) {
   std::size_t bytes = 0;
+  std::vector<extent> segments; // For the reaper.
+  std::size_t reaped_bytes = 0;
   for (const extent each : evicted) {
-    if (frees_by_reaper())
-      space_.remove_mapping(each);
-    bytes += frees_by_reaper() ? each.size() : release_now(each);
+    if (!device_.driver->traits().free_waits || !space_.is_segment(each.begin)) {
+      bytes += release_now(each);
+      continue;
+    }
+    space_.remove_mapping(each);
+    nofail([&] { segments.push_back(each); });
+    reaped_bytes += each.size();
   }
-  if (!frees_by_reaper() || bytes == 0)
-    return bytes;
+  if (reaped_bytes != 0)
+    send_to_reaper(std::move(segments), reaped_bytes);
+  return bytes + reaped_bytes;
+}
 
+void memory_source::send_to_reaper(std::vector<extent> segments, std::size_t bytes) {
   leaving_bytes_ += bytes;
-  account_.published.driver_calls.add(evicted.size());
+  account_.published.driver_calls.add(segments.size());
 
   // While a free waits for the device, other threads can launch nothing. This wait lets them.
   device_.reaper.send(
       reap{nofail_job([&gpu = *device_.driver] { (void)gpu.wait_for_device(); }), {}});
   const auto kept =
       nofail([this] { return kept_by_job_.emplace_back(std::make_shared<std::size_t>()); });
-  auto free_all = [&device = device_, kind = kind_, segments = std::move(evicted), kept] {
+  auto free_all = [&device = device_, kind = kind_, segments = std::move(segments), kept] {
     for (const extent& segment : segments)
       if (!is_gone(device, device.driver->free(kind, segment.begin), "memory"))
         *kept += segment.size();
@@ -169,7 +187,6 @@ std::size_t memory_source::give_back(std::vector<extent> evicted) {
     actor.send(segments_freed{kind, bytes});
   };
   device_.reaper.send(reap{nofail_job(std::move(free_all)), nofail_job(report)});
-  return bytes;
 }
 
 void memory_source::freed(std::size_t bytes) noexcept {
@@ -185,26 +202,36 @@ void memory_source::unreserve_empty_ranges() {
 
 void memory_source::close() {
   using holding = lent_memory::holding;
-  const auto form = layout_.paged ? holding::mapping : holding::segment;
   for (extent each = space_.mapping_from(nullptr); !each.empty();
        each = space_.mapping_from(each.end))
-    if (!device_.loans.take_over({form, kind_, each}))
+    if (!device_.loans.take_over(
+            {space_.is_segment(each.begin) ? holding::segment : holding::mapping, kind_, each}))
       release_now(each);
   for (const extent range : space_.ranges())
     if (!device_.loans.take_over({holding::addresses, kind_, range}))
       unreserve(range);
 }
 
-status memory_source::add_segment(heap& short_heap, std::size_t bytes) {
-  const std::size_t size = round_up(bytes, layout_.unit_bytes);
+status memory_source::add_segment(heap& short_heap, std::size_t bytes, std::size_t ample_bytes) {
+  const std::size_t least = round_up(bytes, layout_.unit_bytes);
+  std::size_t size = round_up(ample_bytes, layout_.unit_bytes);
   void* address = nullptr;
-  const status result = call().allocate(kind_, size, address);
-  if (result) {
-    const extent segment = extent_at(address, size);
-    space_.add_mapping(segment, segment.begin);
-    account_.taken_from_driver(size);
-    lend_new(short_heap, {segment, segment.begin, layout_.size_class_of(bytes)});
-  }
+  status result{status::out_of_memory};
+  if (size > least && has_plenty(size))
+    result = call().allocate(kind_, size, address);
+  if (result.code == status::out_of_memory)
+    result = call().allocate(kind_, size = least, address);
+  if (!result)
+    return result;
+
+  const extent segment = extent_at(address, size);
+  space_.add_mapping(segment, segment.begin);
+  account_.taken_from_driver(size);
+  // The host's segments come from `malloc`, which may have had anyone's data.
+  lend_new(short_heap, {.memory = segment,
+                        .base = segment.begin,
+                        .size_class = layout_.size_class_of(bytes),
+                        .tenants = device_.where.on_host() ? several_tenants : no_tenant});
   return result;
 }
 
@@ -256,7 +283,7 @@ status memory_source::add_pages(heap& short_heap, extent pages, std::byte* base,
 // No driver promises to clear what it hands out again within one process.
 void memory_source::lend_new(heap& grown, idle_range memory) noexcept {
   device_.runtime.record(event::heap_resized{grown.owner(), memory.memory, true});
-  memory.tenants = with_driver_;
+  memory.tenants = either(memory.tenants, with_driver_);
   grown.add(memory);
 }
 
@@ -281,12 +308,13 @@ std::size_t memory_source::release_now(extent mappings) {
   bool refused = false;
   for (extent each = space_.mapping_from(mappings.begin); !each.empty() && mappings.covers(each);
        each = space_.mapping_from(each.end)) {
-    const status result = layout_.paged ? call_pages().unmap(each.begin, each.size())
-                                        : call().free(kind_, each.begin);
+    const bool segment = space_.is_segment(each.begin);
+    const status result =
+        segment ? call().free(kind_, each.begin) : call_pages().unmap(each.begin, each.size());
     if (!result && !std::exchange(refused, true))
       device_.gave_back(result, "memory");
     const bool gone = result || device_.lost.get() != nullptr;
-    if (gone || !layout_.paged)
+    if (gone || segment)
       space_.remove_mapping(each);
     released += gone ? each.size() : 0;
   }

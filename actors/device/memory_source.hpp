@@ -20,7 +20,7 @@ struct spared {
 };
 
 /// Takes one kind of memory from the driver and gives it back, within the limit, and keeps count.
-/// The device actor's.
+/// Where pages can get no addresses, it takes segments beside them. The device actor's.
 class memory_source {
 public:
   memory_source(device_state& device, memory_kind kind);
@@ -31,7 +31,7 @@ public:
   /// If `thorough`, it looks at every place, however many there are.
   [[nodiscard]] growth_plan plan(const heap& short_heap, std::size_t bytes, bool thorough) const;
 
-  /// Makes room in `short_heap` for `bytes`. If there is plenty of room, it maps `ample_bytes`
+  /// Makes room in `short_heap` for `bytes`. If there is plenty of room, it takes `ample_bytes`
   /// though fewer would do. Past the limit the status is `out_of_memory`, with no native code.
   /// @pre Nothing has left the plan's place, and nothing has been mapped, since it was made.
   status grow(heap& short_heap, std::size_t bytes, growth_plan plan, std::size_t ample_bytes = 0);
@@ -51,7 +51,7 @@ public:
   /// Returns the bytes. Where freeing waits for the device, the reaper does it, and the bytes stay
   /// reserved until `freed`. So do those that the driver refuses to take, for as long as it holds
   /// them.
-  std::size_t give_back(std::vector<extent> evicted);
+  std::size_t give_back(const std::vector<extent>& evicted);
   void freed(std::size_t bytes) noexcept;
 
   [[nodiscard]] bool uses_segments() const noexcept {
@@ -72,7 +72,7 @@ public:
 
 private:
   bool share(int peer, extent pages);
-  status add_segment(heap& short_heap, std::size_t bytes);
+  status add_segment(heap& short_heap, std::size_t bytes, std::size_t ample_bytes);
   status add_range(const heap& short_heap, std::size_t bytes);
   status add_pages(heap& short_heap, extent pages, std::byte* base, std::size_t for_bytes);
   void lend_new(heap& grown, idle_range memory) noexcept;
@@ -82,6 +82,7 @@ private:
 
   /// Returns the bytes that the driver took.
   std::size_t release_now(extent mappings);
+  void send_to_reaper(std::vector<extent> segments, std::size_t bytes);
   void unreserve(extent range);
 
   /// Each counts a call.
@@ -94,7 +95,8 @@ private:
   heap_layout layout_;
   address_space space_{layout_};
   std::size_t leaving_bytes_ = 0;
-  tenant_id with_driver_; // Whose bytes have gone back, and so may come again.
+  bool lacked_addresses_ = false;
+  tenant_id with_driver_ = no_tenant; // Whose bytes have gone back, and so may come again.
 
   // For each of the reaper's jobs in turn, the bytes that it could not free. It writes them before
   // it reports.

@@ -63,6 +63,90 @@ TEST_F(mappings, lie_in_another_streams_addresses_when_there_are_no_more) {
   EXPECT_EQ(gpu.make_stream().allocate(1024 * mib).base(), first.base());
 }
 
+/// Fails every reservation of addresses from now on.
+void deny_addresses(int code = cudaErrorMemoryAllocation) {
+  for (int after = 0; after < 100; ++after)
+    sim::fail_call("cuMemAddressReserve", code, after);
+}
+
+TEST_F(cuda_backend, segments_serve_a_device_that_never_has_addresses) {
+  for (const int code : {cudaErrorMemoryAllocation, cudaErrorNotSupported, cudaErrorInvalidValue}) {
+    rt.reset();
+    reset_simulator();
+    deny_addresses(code);
+    const device gpu = open();
+    const stream s = gpu.make_stream();
+    for (int pass = 0; pass < 3; ++pass) {
+      EXPECT_EQ(contents(s, filled(s, 4 * mib, 1)), bytes(4 * mib, 1));
+      EXPECT_EQ(contents(s, filled(s, kib, 2)), bytes(kib, 2));
+    }
+    EXPECT_EQ(sim::calls("cudaMalloc"), 2U);
+    gpu.sync().get();
+    gpu.trim().get();
+    EXPECT_EQ(sim::in_use(0).device_bytes, 0U);
+    rt.reset();
+    expect_simulator_clean();
+  }
+}
+
+TEST_F(cuda_backend, pages_and_segments_make_room_for_each_other_once_addresses_run_out) {
+  const device gpu = open("cuda:0", {.limit = 16 * mib});
+  const stream s = gpu.make_stream();
+  buffer paged = s.allocate(16 * mib);
+  deny_addresses();
+  paged = {};
+  buffer small = filled(s, kib, 1); // Its size class has no addresses.
+  EXPECT_EQ(sim::calls("cudaMalloc"), 1U);
+  EXPECT_EQ(contents(s, small), bytes(kib, 1));
+
+  s.sync().get();
+  small = {};
+  paged = s.async_allocate(16 * mib).get();
+  EXPECT_EQ(sim::calls("cudaFree"), 1U);
+  EXPECT_EQ(sim::calls("cudaMalloc"), 1U);
+  EXPECT_EQ(sim::in_use(0).device_bytes, 16 * mib);
+}
+
+TEST_F(cuda_backend, a_segment_among_pages_is_freed_only_after_queued_work) {
+  const device gpu = open();
+  const stream s = gpu.make_stream();
+  (void)s.allocate(8 * mib);
+  deny_addresses();
+  (void)s.allocate(kib);
+
+  const stream busy = gpu.make_stream();
+  sim::hold(busy.native());
+  busy.submit([](task&) {});
+  await_issue(busy);
+  future<std::size_t> trimmed = gpu.trim();
+  sim::await_calls("cudaDeviceSynchronize", 1);
+  EXPECT_EQ(sim::in_use(0).device_bytes, 2 * mib);
+  EXPECT_TRUE(s.try_allocate(4 * mib));
+  sim::release(busy.native());
+  EXPECT_EQ(trimmed.get(), 10 * mib);
+}
+
+TEST_F(cuda_backend, segments_among_pages_reach_a_peer_and_outlive_the_runtime_on_loan) {
+  const device gpu = open();
+  const stream s = gpu.make_stream();
+  const buffer paged = filled(s, 4 * mib, 1);
+  deny_addresses();
+  const buffer segment = filled(s, kib, 2);
+  const stream peer = rt->device("cuda:1").make_stream();
+  for (const buffer* each : {&paged, &segment}) {
+    buffer there = peer.allocate(each->size());
+    peer.copy(there, *each);
+    EXPECT_EQ(contents(peer, there), contents(s, *each));
+  }
+  EXPECT_EQ(sim::peer_copies().staged, 0U);
+
+  const allocator lender = s.allocator();
+  void* const lent = lender.allocate(kib);
+  rt->shutdown();
+  EXPECT_EQ(sim::in_use(0).device_bytes, 2 * mib);
+  lender.deallocate(lent);
+}
+
 TEST_F(cuda_backend, frees_on_an_adopted_stream_share_a_fence_that_comes_unasked) {
   const device gpu = open("cuda:0", {.limit = 8 * mib});
   const host_stream host;
