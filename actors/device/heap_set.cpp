@@ -88,6 +88,7 @@ graph_pool_state* heap_set::open_graph_pool() {
   chosen->pool->whole.host_uses.clear();
   chosen->pool->whole.tenants.set(no_tenant);
   chosen->set_aside(true);
+  member_of(*chosen).first_segment_bytes = 0;
   return chosen->pool;
 }
 
@@ -141,6 +142,8 @@ void heap_set::lend_since(std::size_t recalls) noexcept {
 std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
   const std::size_t bytes = source_.give_back(evict(heaps, SIZE_MAX, {}));
   source_.unreserve_empty_ranges();
+  peak_used_bytes_ = 0;
+  last_replacement_ = {};
   return bytes;
 }
 

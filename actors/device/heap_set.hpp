@@ -103,6 +103,16 @@ private:
     std::size_t small_loan_bytes = 0; ///< Of the last range that it got for small blocks.
     std::size_t unbroken_growth = 0;  ///< Since it last freed a block.
     std::uint64_t frees_at_growth = 0;
+
+    // Of a graph pool: the first capture that it took segments for, and the largest request then.
+    std::uint32_t first_capture = 0;
+    std::size_t first_segment_bytes = 0;
+  };
+
+  /// How things stood when outgrown segments were given back.
+  struct replacement {
+    std::size_t reserved_bytes = 0; ///< Had the heap grown instead.
+    std::size_t peak_used_bytes = 0;
   };
 
   std::optional<std::vector<heap*>>
@@ -124,11 +134,15 @@ private:
 
   struct miss;
 
-  // In heap_set_misses.cpp.
+  attempt take_growth(const miss& asked, const status& grown);
+
+  // In heap_set_growth.cpp.
 
   status grow(const miss& asked);
-  attempt take_growth(const miss& asked, const status& grown);
+  std::size_t excess_after(const miss& asked, const growth_plan& plan) noexcept;
   void move_large_mappings(const miss& asked, const growth_plan& plan);
+  std::size_t replace_outgrown_segments(const miss& asked, const growth_plan& plan);
+  std::size_t pool_segment_bytes(const miss& asked) noexcept;
 
   // In heap_set_lending.cpp. Each gives null if it finds no block.
 
@@ -157,7 +171,10 @@ private:
   std::vector<member*> recalled_; // Since the last `lend`.
   heap* central_;                 // No caller knows of it, so it is never borrowed.
   borrowers lent_to_ = borrowers::anyone;
+
+  // Since the last trim.
   std::size_t peak_used_bytes_ = 0; // As seen when a heap had to grow.
+  replacement last_replacement_;
 };
 
 } // namespace troupe::detail

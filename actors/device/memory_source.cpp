@@ -24,6 +24,9 @@ constexpr std::size_t scarce_bytes = std::size_t{4} << 30;
 /// How many of its largest free blocks a heap tries to extend, while there is room.
 constexpr std::size_t quick_looks = 16;
 
+/// How many it looks at for whole segments.
+constexpr std::size_t segment_looks = 128;
+
 /// Under a small limit the unit shrinks, as far as the driver allows, so that rounding costs
 /// little.
 heap_layout choose_layout(const device_state& device, memory_kind kind, std::size_t limit) {
@@ -124,8 +127,20 @@ bool memory_source::share(int peer, extent pages) {
   return static_cast<bool>(shared);
 }
 
+std::size_t memory_source::free_segment_bytes(const heap& in, std::uint8_t last_class) const {
+  std::size_t bytes = 0;
+  for (std::uint8_t size_class = 0; size_class <= last_class; ++size_class) {
+    in.for_each_free_end(size_class, segment_looks, [&](const block& free) {
+      if (const extent first = space_.mapping_from(free.base);
+          space_.is_segment(free.base) && free.memory.covers(first))
+        bytes += first.size();
+    });
+  }
+  return bytes;
+}
+
 std::size_t memory_source::shortfall(std::size_t bytes) const noexcept {
-  const std::size_t wanted = account_.reserved_bytes() - leaving_bytes_ + bytes;
+  const std::size_t wanted = staying_bytes() + bytes;
   return wanted - std::min(wanted, account_.limit_bytes());
 }
 
@@ -135,6 +150,8 @@ std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared ke
                            .wanted_bytes = wanted_bytes,
                            .spared = keep.pages};
   const auto whole_mappings = [&](extent idle, std::size_t still_wanted, const block& in) {
+    if (in.size_class > keep.classes_above)
+      return extent{};
     const bool in_segment = space_.is_segment(in.base);
     if (!in_segment && device_.driver->traits().unmaps_pages && keep.mappings_under == 0)
       space_.cut_out(idle, in.base, still_wanted);

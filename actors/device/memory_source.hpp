@@ -17,6 +17,7 @@ struct spared {
   extent pages{};
   std::size_t segments_from = SIZE_MAX; ///< Those of at least these bytes.
   std::size_t mappings_under = 0;
+  std::uint8_t classes_above = UINT8_MAX;
 };
 
 /// Takes one kind of memory from the driver and gives it back, within the limit, and keeps count.
@@ -40,6 +41,13 @@ public:
   /// every byte.
   bool share_with(int peer);
 
+  /// Whether so many more bytes would leave the last of the limit untouched.
+  [[nodiscard]] bool has_plenty(std::size_t more_bytes) const noexcept;
+
+  /// The bytes of a heap's wholly free segments up to a size class, busy or not. Among very many
+  /// free blocks it counts only the largest.
+  [[nodiscard]] std::size_t free_segment_bytes(const heap& in, std::uint8_t last_class) const;
+
   /// How much must be given back before `bytes` more are within the limit.
   [[nodiscard]] std::size_t shortfall(std::size_t bytes) const noexcept;
 
@@ -61,8 +69,11 @@ public:
     return uses_segments() && device_.driver->traits().free_waits;
   }
 
-  /// The bytes that the reaper has yet to free.
+  /// The reserved bytes that the reaper has yet to free, and the rest.
   [[nodiscard]] std::size_t leaving_bytes() const noexcept { return leaving_bytes_; }
+  [[nodiscard]] std::size_t staying_bytes() const noexcept {
+    return account_.reserved_bytes() - leaving_bytes_;
+  }
 
   void unreserve_empty_ranges();
 
@@ -77,7 +88,6 @@ private:
   status add_pages(heap& short_heap, extent pages, std::byte* base, std::size_t for_bytes);
   void lend_new(heap& grown, idle_range memory) noexcept;
   [[nodiscard]] bool within_limit(std::size_t more_bytes) const noexcept;
-  [[nodiscard]] bool has_plenty(std::size_t more_bytes) const noexcept;
   [[nodiscard]] std::size_t next_mapping_bytes(std::size_t after_bytes) const noexcept;
 
   /// Returns the bytes that the driver took.

@@ -5,6 +5,7 @@ add_library(troupe_conformance OBJECT
   failure_test.cpp
   fairness_test.cpp
   fast_memory_test.cpp
+  growth_test.cpp
   host_code_test.cpp
   lifetime_test.cpp
   limit_test.cpp
