@@ -73,6 +73,7 @@ public:
   std::vector<extent> take_empty_ranges();
 
   [[nodiscard]] std::vector<extent> ranges() const;
+  [[nodiscard]] std::size_t range_count() const noexcept { return ranges_.size(); }
 
 private:
   struct address_range {

@@ -12,6 +12,10 @@ constexpr std::size_t usual_unit = std::size_t{2} << 20;
 constexpr std::size_t small_range = std::size_t{256} << 20;
 constexpr std::size_t large_range = std::size_t{16} << 30;
 
+/// A GPU's first few ranges for large blocks each span all of its memory, so that a heap need never
+/// leave a gap at the end of one. The host's addresses may be limited, and `malloc` needs them too.
+constexpr std::size_t most_whole_ranges = 8;
+
 /// A driver charges for each mapping, and hardly for its size. But one live block keeps all of a
 /// mapping, so each is at most a small share of the limit.
 constexpr std::size_t largest_mapping = std::size_t{128} << 20;
@@ -256,15 +260,23 @@ status memory_source::add_range(const heap& short_heap, std::size_t bytes) {
   // Addresses are cheap, and blocks merge only within a range, so ask for plenty at first.
   const std::size_t usual = layout_.is_small(bytes) ? small_range : large_range;
   const std::size_t plenty = std::max(2 * bytes, std::min(usual, 4 * account_.limit_bytes()));
-  status result;
-  for (const std::size_t wanted : {plenty, bytes}) {
+  const std::size_t whole = std::min(account_.limit_bytes(), device_.driver->traits().memory_bytes);
+  const auto reserve = [&](std::size_t wanted) {
     const std::size_t size = round_up(wanted, layout_.unit_bytes);
     void* address = nullptr;
-    if ((result = call_pages().reserve(size, address))) {
+    const status result = call_pages().reserve(size, address);
+    if (result)
       space_.add_range(extent_at(address, size), layout_.size_class_of(bytes), short_heap);
-      break;
-    }
-  }
+    return result;
+  };
+
+  status result{status::out_of_memory};
+  if (whole > plenty && !layout_.is_small(bytes) && !device_.where.on_host() &&
+      space_.range_count() < most_whole_ranges)
+    result = reserve(whole);
+  for (const std::size_t wanted : {plenty, bytes})
+    if (!result)
+      result = reserve(wanted);
   return result;
 }
 

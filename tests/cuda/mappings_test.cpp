@@ -6,6 +6,12 @@
 namespace troupe::testing {
 namespace {
 
+/// Fails every reservation of addresses from now on.
+void deny_addresses(int code = cudaErrorMemoryAllocation) {
+  for (int after = 0; after < 100; ++after)
+    sim::fail_call("cuMemAddressReserve", code, after);
+}
+
 class mappings : public cuda_backend {
 protected:
   void SetUp() override {
@@ -56,17 +62,17 @@ TEST_F(mappings, move_to_a_huge_block_that_no_hole_fits) {
   EXPECT_LE(gpu.stats().peak_reserved_bytes, gpu.stats().live_bytes / 5 * 6);
 }
 
-TEST_F(mappings, lie_in_another_streams_addresses_when_there_are_no_more) {
-  const buffer first = s.allocate(4 * mib);
-  sim::fail_call("cuMemAddressReserve", cudaErrorMemoryAllocation);
-  sim::fail_call("cuMemAddressReserve", cudaErrorMemoryAllocation, 1);
-  EXPECT_EQ(gpu.make_stream().allocate(1024 * mib).base(), first.base());
+TEST_F(mappings, of_one_stream_lie_in_a_row_across_the_whole_device) {
+  std::vector<buffer> blocks;
+  while (blocks.size() < 9)
+    blocks.push_back(s.allocate(3072 * mib));
+  EXPECT_EQ(blocks.back().base(), blocks.front().base());
 }
 
-/// Fails every reservation of addresses from now on.
-void deny_addresses(int code = cudaErrorMemoryAllocation) {
-  for (int after = 0; after < 100; ++after)
-    sim::fail_call("cuMemAddressReserve", code, after);
+TEST_F(mappings, lie_in_another_streams_addresses_when_there_are_no_more) {
+  const buffer first = s.allocate(4 * mib);
+  deny_addresses();
+  EXPECT_EQ(gpu.make_stream().allocate(1024 * mib).base(), first.base());
 }
 
 TEST_F(cuda_backend, segments_serve_a_device_that_never_has_addresses) {
