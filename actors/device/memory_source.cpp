@@ -238,7 +238,7 @@ status memory_source::add_segment(heap& short_heap, std::size_t bytes, std::size
   std::size_t size = round_up(ample_bytes, layout_.unit_bytes);
   void* address = nullptr;
   status result{status::out_of_memory};
-  if (size > least && has_plenty(size))
+  if (size > least && within_limit(2 * size))
     result = call().allocate(kind_, size, address);
   if (result.code == status::out_of_memory)
     result = call().allocate(kind_, size = least, address);

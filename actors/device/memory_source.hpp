@@ -32,8 +32,9 @@ public:
   /// If `thorough`, it looks at every place, however many there are.
   [[nodiscard]] growth_plan plan(const heap& short_heap, std::size_t bytes, bool thorough) const;
 
-  /// Makes room in `short_heap` for `bytes`. If there is plenty of room, it takes `ample_bytes`
-  /// though fewer would do. Past the limit the status is `out_of_memory`, with no native code.
+  /// Makes room in `short_heap` for `bytes`. It takes `ample_bytes` though fewer would do: as pages
+  /// while there is plenty of room, and as a segment if that leaves as much again. Past the limit
+  /// the status is `out_of_memory`, with no native code.
   /// @pre Nothing has left the plan's place, and nothing has been mapped, since it was made.
   status grow(heap& short_heap, std::size_t bytes, growth_plan plan, std::size_t ample_bytes = 0);
 

@@ -38,7 +38,7 @@ TEST_P(conformance, pinned_batches_rise_beside_work_that_keeps_anything_from_bei
   const hold held{s1};
   for (std::size_t size = 4 * mib; size <= 114 * mib; size += mib / 2)
     (void)dev.allocate_pinned(size);
-  EXPECT_LE(dev.stats().pinned.peak_reserved_bytes, 3 * 114 * mib);
+  EXPECT_LE(dev.stats().pinned.peak_reserved_bytes, 3 * mib * 114);
 }
 
 TEST_P(conformance, tensors_that_grow_by_a_token_reserve_at_most_half_as_much_again) {
@@ -70,8 +70,9 @@ TEST_P(conformance, graphs_that_rise_take_at_most_twice_the_pool_of_graphs_that_
   if (dev.place().kind != device_kind::cuda && dev.place().kind != device_kind::hip)
     GTEST_SKIP() << "it has no graphs";
   constexpr std::size_t count = 32;
-  const auto pool_bytes = [this](std::size_t step, std::size_t temporaries, bool rising) {
-    start();
+  const auto pool_bytes = [this](std::size_t step, std::size_t temporaries, bool rising,
+                                 config settings = {}) {
+    start(std::move(settings));
     const graph_pool pool = dev.make_graph_pool();
     std::vector<graph> all;
     for (std::size_t index = 0; index < count; ++index) {
@@ -87,6 +88,7 @@ TEST_P(conformance, graphs_that_rise_take_at_most_twice_the_pool_of_graphs_that_
     return dev.stats().graph_bytes;
   };
   EXPECT_LE(pool_bytes(4 * mib, 1, false), 144 * mib);
+  EXPECT_LE(pool_bytes(4 * mib, 1, true, {.limit = 400 * mib}), 2 * mib * 144);
   for (const auto& [step, temporaries] : {std::pair{4 * mib, 1U}, {5 * mib, 1U}, {3 * mib, 2U}})
     EXPECT_LE(pool_bytes(step, temporaries, true), 2 * pool_bytes(step, temporaries, false))
         << temporaries << " in steps of " << step;
