@@ -103,11 +103,12 @@ std::size_t heap_set::replace_outgrown_segments(const miss& asked, const growth_
       source_.free_segment_bytes(asked.own, asked.size_class) < blocks * asked.bytes / 2)
     return 0;
 
+  const bool outgrown_before = last_replacement_.reserved_bytes != 0; // Once is no trend.
   last_replacement_ = {after, peak_used_bytes_};
   std::vector<extent> evicted;
   source_.evict(asked.own, SIZE_MAX, {.classes_above = asked.size_class}, evicted);
   source_.give_back(evicted);
-  return roomy;
+  return outgrown_before ? roomy : 0;
 }
 
 // Earlier graphs replay on the segments that a later one has outgrown, so those must stay. After
