@@ -50,7 +50,7 @@ TEST_P(conformance, tensors_that_grow_by_a_token_reserve_at_most_half_as_much_ag
     std::size_t tokens;
   };
   for (const cache each :
-       {cache{56, 4 * kib, 2048}, {56, 6 * kib, 250}, {24, 48 * kib, 400}, {200, 10 * kib, 220}}) {
+       {cache{56, 4 * kib, 2048}, {56, 6 * kib, 250}, {56, 32 * kib, 400}, {200, 10 * kib, 220}}) {
     start();
     std::vector<buffer> tensors(each.tensors);
     std::uint64_t calls = 0;
