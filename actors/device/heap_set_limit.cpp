@@ -7,16 +7,6 @@
 namespace troupe::detail {
 namespace {
 
-/// Whether a call that waits for the device might wait for queued work, the host's too.
-bool may_be_busy(const device_state& device) noexcept {
-  bool busy = false;
-  device.streams.for_each([&](const stream_state& stream) {
-    busy = busy || !stream.timeline.finished.reached(stream.timeline.submitted()) ||
-           (stream.has_host_launches() && stream.handle_count() != 0);
-  });
-  return busy;
-}
-
 std::size_t bytes_in(const std::vector<extent>& mappings) noexcept {
   std::size_t bytes = 0;
   for (const extent each : mappings)
@@ -49,7 +39,7 @@ heap_set::attempt heap_set::allocate_at_limit(const miss& asked, status refusal)
     return moved;
 
   // A segment that the reaper cannot free yet would serve nobody, so here any range comes first.
-  const bool reaper_would_wait = source_.frees_by_reaper() && may_be_busy(device_);
+  const bool reaper_would_wait = source_.frees_by_reaper() && device_.may_be_busy();
   if (block* moved = reaper_would_wait ? take_any_range(asked, *heaps) : nullptr)
     return moved;
 
