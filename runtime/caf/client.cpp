@@ -178,6 +178,11 @@ future<void> client::start(const msg::release& request) {
   return mark{}.sync();
 }
 
+// GCC 12 warns of its own std::stop_source.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 future<budget> client::start(const msg::reserve& request) {
   if (reservation_ || is_reserving_)
     throw error{errc::invalid_argument,
@@ -189,6 +194,7 @@ future<budget> client::start(const msg::reserve& request) {
   is_reserving_ = true;
   return granted;
 }
+#pragma GCC diagnostic pop
 
 void client::finish(future<budget> granted, bool /*late*/) {
   is_reserving_ = false;
