@@ -194,6 +194,8 @@ bool admission::end_deadlock() {
 
   bool device_is_in_the_way = false;
   for (const budget_state* budget : holders_.stuck_budgets()) {
+    // Its own waiters may have had no turn, and so have not asked for that news.
+    (*holders_.waiting_in(budget).begin())->reservation->parent->notify_of_refund();
     const bool refund_is_coming = budget->returning_bytes.get() != 0;
     if (any_can_afford(budget))
       device_is_in_the_way = true;

@@ -242,6 +242,15 @@ TEST_P(conformance, when_all_wait_to_grow_the_lowest_and_youngest_alone_is_preem
   }
 }
 
+TEST_P(conformance, a_full_budget_finds_its_victim_behind_a_request_that_waits_for_the_device) {
+  start({.limit = 4 * unit});
+  const budget tenant = dev.make_budget("tenant", 4 * unit);
+  const std::array held{tenant.reserve(2 * unit).get(), tenant.reserve(2 * unit).get()};
+  const future<buffer> ahead = s1.async_allocate(unit, {.priority = 1});
+  const future<void> older = held[0].resize(3 * unit);
+  EXPECT_ERROR(held[1].resize(3 * unit).get(), preempted, "all 2 reservations");
+}
+
 TEST_P(conformance, nobody_is_preempted_while_queued_work_can_help) {
   for (const bool device_is_full : {false, true}) {
     start({.limit = (device_is_full ? 3 : 16) * unit});
