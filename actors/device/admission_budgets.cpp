@@ -106,6 +106,8 @@ void admission::budget_changed(budget_state& changed) {
   if (holder* own = holders_.find(&changed)) {
     resize_holder(*own, closed ? 0 : changed.limit_bytes());
     measure_growths(*own);
+    if (queue_.has(&changed))
+      refuse_hopeless(&changed);
     if (closed)
       holders_.remove(*own, instant::clock::now() + device_.runtime.settings.hold_back_time);
     memory_changed();
@@ -179,6 +181,7 @@ void admission::resize_holder(holder& own, std::size_t bytes) noexcept {
   carve_outs_.set_size(reservation, bytes);
   resize_share(*reservation.parent);
   queue_.resume(reservation.parent.get());
+  queue_.resume(&reservation);
 }
 
 /// Returns whether the waiters must be tried again.

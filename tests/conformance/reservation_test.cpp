@@ -206,6 +206,20 @@ TEST_P(conformance, several_growths_of_one_reservation_give_the_largest_size) {
   EXPECT_EQ(tenant.stats().used_bytes, 3 * unit);
 }
 
+TEST_P(conformance, a_reservations_new_size_grants_or_fails_those_who_wait_in_it) {
+  const budget reserved = dev.make_budget("tenant", 4 * unit).reserve(2 * unit).get();
+  const buffer own = s1.allocate(unit, reserved);
+  future<buffer> waiting = s1.async_allocate(2 * unit, {.budget = &reserved});
+  flush();
+  reserved.resize(3 * unit).get();
+  EXPECT_TRUE(waiting.get());
+
+  waiting = s1.async_allocate(3 * unit, {.budget = &reserved});
+  flush();
+  reserved.resize(2 * unit).get();
+  EXPECT_ERROR(waiting.get(), over_budget, "the new limit of its reservation");
+}
+
 TEST_P(conformance, when_all_wait_to_grow_the_lowest_and_youngest_alone_is_preempted) {
   for (const bool device_is_full : {false, true}) {
     start({.limit = (device_is_full ? 5 : 16) * unit});
