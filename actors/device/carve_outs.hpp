@@ -95,7 +95,7 @@ private:
 
   block* allocate_inside(entry& own, shared_heap& shared, std::size_t bytes);
   heap_set::attempt allocate_outside(shared_heap& shared, const heap_set::request& wanted);
-  heap_set::attempt exchange(entry& own, std::size_t bytes, shortage refusal,
+  heap_set::attempt exchange(entry& own, std::size_t bytes, const entry* lender, shortage refusal,
                              const std::function<heap_set::attempt()>& try_again);
   static bool is_returning(const entry& own, charge_target charged, const shared_heap& to);
 

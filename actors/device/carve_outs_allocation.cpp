@@ -30,7 +30,7 @@ heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& share
     if (returning)
       return shortage{errc::would_block, "queued work still holds memory that may serve it"};
     adopts = true;
-    result = exchange(own, wanted.bytes, std::move(*refusal),
+    result = exchange(own, wanted.bytes, nullptr, std::move(*refusal),
                       [&] { return allocate_outside(shared, wanted); });
   }
   if (block** taken = std::get_if<block*>(&result); taken != nullptr && adopts && !for_graphs) {
@@ -56,7 +56,11 @@ heap_set::attempt carve_outs::take_range(budget_state& reservation, std::size_t 
     return result;
   if (reservation.used_bytes() != 0)
     return range_of(more_bytes);
-  return exchange(*own, whole_bytes, std::move(*refusal), [&] { return range_of(whole_bytes); });
+  const entry* share = find(own->parent.get());
+  if (share != nullptr && !recall(*share))
+    return heap_set::delay::borrower;
+  return exchange(*own, whole_bytes, share, std::move(*refusal),
+                  [&] { return range_of(whole_bytes); });
 }
 
 // A heap's first blocks come one by one, from the lower end of a range, so that streams which share
@@ -107,11 +111,13 @@ heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
 }
 
 /// Gives up the carve-out's free memory for another try. Nobody else can take that meanwhile, since
-/// the heaps stay recalled until it has been settled.
-heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, shortage refusal,
+/// the heaps stay recalled until it has been settled. That try may add the `lender`'s.
+heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entry* lender,
+                                       shortage refusal,
                                        const std::function<heap_set::attempt()>& try_again) {
   const std::size_t offered = free_bytes(own);
-  if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered ||
+  const std::size_t lent = lender != nullptr ? free_bytes(*lender) : 0;
+  if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered + lent ||
       std::exchange(own.refused_bytes, 0) == bytes)
     return refusal;
   if (!memory_.recall_spare())

@@ -141,6 +141,15 @@ TEST_P(conformance, a_budget_counts_its_share_towards_what_it_takes_beyond_it) {
   EXPECT_EQ(s1.async_allocate({unit, unit, unit, unit}, {.budget = &own}).get().size(), 4U);
 }
 
+TEST_P(conformance, an_unused_reservation_grows_within_its_share_on_a_full_device) {
+  start({.limit = 4 * unit});
+  const budget own = dev.make_budget("own", 4 * unit, {.guaranteed = 2 * unit});
+  const buffer rest = s2.allocate(2 * unit);
+  const budget reserved = own.reserve(unit).get();
+  reserved.resize(2 * unit).get();
+  EXPECT_TRUE(s1.try_allocate(2 * unit, reserved));
+}
+
 TEST_P(conformance, a_new_share_is_set_aside_as_others_drop_memory) {
   start({.limit = 4 * unit});
   const budget own = dev.make_budget("own", 4 * unit);
