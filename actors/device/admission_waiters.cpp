@@ -101,7 +101,7 @@ void admission::close(const error& why) {
 }
 
 // It passes from each waiter that does not fit to the next smaller one, until one holds the rest
-// back. Those that are entitled to a carve-out come first, and are never held back.
+// back. Those that are entitled to a carve-out come first, and no other budget holds them back.
 bool admission::serve_in_turn() {
   const instant now = instant::clock::now();
   queue_.resume_due(now);
@@ -111,7 +111,6 @@ bool admission::serve_in_turn() {
   if (retry_is_due || (watching_ && memory_.saw_return()))
     memory_changed();
 
-  std::size_t below_bytes = 0;
   for (std::uint64_t walked_at = 0;;) {
     if (!carve_outs_.settle() || (carve_outs_.is_short() && !watch_memory()))
       return false;
@@ -121,12 +120,12 @@ bool admission::serve_in_turn() {
       retry_driver();
     if (std::exchange(walked_at, changes_) != changes_) {
       found_ = {};
-      below_bytes = SIZE_MAX;
+      queue_.begin_walk();
     }
     found_.is_short = found_.is_short || carve_outs_.is_short() || queue_.has_demoted();
 
-    const auto [next, entitled] = queue_.first_below(below_bytes);
-    if (next == nullptr || (found_.holder != 0 && !entitled))
+    const auto [next, entitled] = queue_.next_turn();
+    if (next == nullptr)
       return true;
     const waiter& request = *next->request;
     if (!fits_its_budget(request)) {
@@ -140,7 +139,6 @@ bool admission::serve_in_turn() {
       queue_.demote(request);
     } else if (after == step::stop) {
       wait_for_device(*next);
-      below_bytes = request.total_bytes;
     }
   }
 }
@@ -149,13 +147,18 @@ bool admission::serve_in_turn() {
 admission::step admission::try_waiter(queued& next, bool entitled) {
   const waiter& request = *next.request;
   budget_state* budget = request.budget.get();
+  const bool is_own_memory = budget != nullptr && budget->is_entitled_to(request.total_bytes);
 
   // A request that is served at its first try is spared the recall of every heap. A heap that only
   // a carve-out uses is not watched until a try has recalled it.
   if (account_.has_waiters() && !watch_memory())
     return step::retry;
   bool watched = watching_ && !carve_outs_.has(budget);
+  const bool needs_whole_range = request.is_growth() && request.reservation->used_bytes() == 0;
+  if (next.needed_whole_range && !needs_whole_range)
+    next.tried_at = 0;
   while (next.tried_at != changes_ && next.catch_up != queued::asked) {
+    next.needed_whole_range = needs_whole_range;
     attempt result = take({request.heap,
                            request.sizes,
                            request.total_bytes,
@@ -168,7 +171,7 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
     if (wait != nullptr && *wait == heap_set::delay::borrower)
       return step::retry;
     if (const auto* taken = std::get_if<blocks>(&result)) {
-      grant(*remove(request.number), *taken, entitled);
+      grant(*remove(request.number), *taken, is_own_memory);
       return step::next;
     }
     if (const auto* why = std::get_if<error>(&result)) {
@@ -235,18 +238,25 @@ void admission::wait_for_budget(queued& next) {
 void admission::wait_for_device(queued& next) {
   const waiter& request = *next.request;
   found_.is_short = true;
-  if (next.catch_up == queued::asked) {
-    found_.holder = request.number;
-    return;
+  const std::size_t there = free_bytes() + unspent_share_of(request.budget.get());
+  const std::size_t short_bytes = request.total_bytes - std::min(request.total_bytes, there);
+  std::optional until = instant::max();
+  if (next.catch_up != queued::asked) {
+    note_stuck(next, next.obstacle);
+    const bool work_helps = next.obstacle.code == errc::would_block;
+    found_.queued_work_helps = found_.queued_work_helps || work_helps;
+    until =
+        holds_back(next, nullptr, {short_bytes, 0, work_helps || account_.has_pending_blocks()});
   }
-  note_stuck(next, next.obstacle);
-  const bool work_helps = next.obstacle.code == errc::would_block;
-  found_.queued_work_helps = found_.queued_work_helps || work_helps;
-  const std::size_t short_bytes = request.total_bytes - std::min(request.total_bytes, free_bytes());
-  if (const auto until = holds_back(
-          next, nullptr, {short_bytes, 0, work_helps || account_.has_pending_blocks()})) {
-    found_.holder = request.number;
-    found_.held_until = *until;
+
+  if (until) {
+    found_.holder = found_.holder != 0 ? found_.holder : request.number;
+    found_.held_until = std::min(found_.held_until, *until);
+    queue_.rule_out(request, 0);
+  } else if (short_bytes == 0 && next.needed_whole_range) {
+    queue_.skip(request); // Others of its size need less.
+  } else {
+    queue_.rule_out(request, request.total_bytes);
   }
 }
 

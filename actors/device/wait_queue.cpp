@@ -4,6 +4,11 @@
 
 namespace troupe::detail {
 
+std::size_t unspent_share_of(const budget_state* budget) noexcept {
+  const std::size_t share = budget != nullptr ? budget->guaranteed_bytes.get() : 0;
+  return share != 0 ? share - std::min(share, budget->used_bytes()) : 0;
+}
+
 void wait_queue::add(queued newcomer) noexcept {
   const waiter& added = *newcomer.request;
   queued& entry = nofail([&]() -> queued& {
@@ -38,16 +43,55 @@ queued* wait_queue::find(std::uint64_t number) noexcept {
   return found != by_number_.end() ? &found->second : nullptr;
 }
 
-wait_queue::turn wait_queue::first_below(std::size_t bytes) const noexcept {
+void wait_queue::begin_walk() noexcept {
+  ++walk_;
+  walk_bytes_ = SIZE_MAX;
+  for (const std::uint64_t number : skipped_) {
+    if (queued* entry = find(number)) {
+      set_rank(*entry->request, {rank_of(*entry->request), entry});
+      resume(entry->request->budget.get()); // One that is behind it may have held the queue.
+    }
+  }
+  skipped_.clear();
+}
+
+wait_queue::turn wait_queue::next_turn() const noexcept {
   ranked best;
   for (const auto& [head, queue] : heads_) {
     if (!head.first)
       return {queue->first_below(SIZE_MAX).entry, true};
     if (best.entry != nullptr && best.order < head.second)
       break;
-    best = earlier{}(best, queue->first_below(bytes));
+    best = earlier{}(best, queue->first_below(ruled_out_from(*queue)));
   }
   return {best.entry, false};
+}
+
+void wait_queue::rule_out(const waiter& stuck, std::size_t from_bytes) noexcept {
+  budget_queue& queue = queues_.at(stuck.budget.get());
+  queue.walk = walk_;
+  queue.walk_bytes = from_bytes;
+  walk_bytes_ = std::min(walk_bytes_, from_bytes);
+}
+
+void wait_queue::skip(const waiter& stuck) noexcept {
+  nofail([&] { skipped_.push_back(stuck.number); });
+  set_rank(stuck, {});
+}
+
+std::size_t wait_queue::ruled_out_from(const budget_queue& queue) const noexcept {
+  const std::size_t own = queue.walk == walk_ ? queue.walk_bytes : SIZE_MAX;
+  const std::size_t share = unspent_share_of(queue.budget);
+  if (share == 0 || walk_bytes_ == SIZE_MAX)
+    return std::min(own, walk_bytes_);
+  return std::min(own, share + std::max<std::size_t>(walk_bytes_, 1));
+}
+
+void wait_queue::set_rank(const waiter& request, ranked value) noexcept {
+  budget_queue& queue = queues_.at(request.budget.get());
+  queue.by_size.erase({request.total_bytes, request.number});
+  nofail([&] { queue.by_size.insert({request.total_bytes, request.number}, value); });
+  choose_head(queue);
 }
 
 void wait_queue::pass_over(const waiter& stuck) noexcept {

@@ -28,10 +28,14 @@ struct queued {
   std::uint64_t tried_at =
       0;               ///< The count of changes to memory when the device last had too little.
   shortage obstacle{}; ///< What was in its way then.
+  bool needed_whole_range = false; ///< Then, as the growth of a reservation with nothing in use.
   catch_up_type catch_up = unasked;
   std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
   bool warned_of = false;
 };
+
+/// What a budget, which may be null, has left of its guaranteed share.
+std::size_t unspent_share_of(const budget_state* budget) noexcept;
 
 /// Says whose turn it is: by priority, then a reservation's growth before a new request, and then
 /// in order. Each budget has a queue, as do the requests with none. A queue whose head is entitled
@@ -60,9 +64,20 @@ public:
     return queues_.contains(budget);
   }
 
-  /// The first that is entitled, or else the first of those that ask for less than `bytes`. That
-  /// looks into each queue whose head is earlier and no smaller.
-  [[nodiscard]] turn first_below(std::size_t bytes) const noexcept;
+  // A walk offers the device's free memory to one waiter after another.
+
+  void begin_walk() noexcept;
+
+  /// The first that is entitled, or else the first that the walk has not ruled out. That looks into
+  /// each queue whose head is earlier and ruled out.
+  [[nodiscard]] turn next_turn() const noexcept;
+
+  /// Rules out that waiter's queue from so many bytes up. In another queue a request may be larger
+  /// by what its budget has left of a guaranteed share.
+  void rule_out(const waiter& stuck, std::size_t from_bytes) noexcept;
+
+  /// Rules out that waiter alone.
+  void skip(const waiter& stuck) noexcept;
 
   // Each of these changes a waiter's queue until it is resumed.
 
@@ -127,12 +142,16 @@ private:
     budget_state* budget = nullptr;
     summary_tree<std::pair<std::size_t, std::uint64_t>, ranked, earlier> by_size;
     std::size_t below_bytes = SIZE_MAX;
+    std::uint64_t walk = 0; ///< The last that ruled out its own requests, from `walk_bytes` up.
+    std::size_t walk_bytes = 0;
     const waiter* holder = nullptr;
     instant held_until;
     std::optional<std::pair<bool, rank>> head; ///< Its key in `heads_`.
   };
 
   void choose_head(budget_queue& queue) noexcept;
+  void set_rank(const waiter& request, ranked value) noexcept;
+  [[nodiscard]] std::size_t ruled_out_from(const budget_queue& queue) const noexcept;
 
   std::unordered_map<std::uint64_t, queued> by_number_;
   std::unordered_map<const budget_state*, budget_queue> queues_; // None is empty.
@@ -140,6 +159,10 @@ private:
   std::set<std::pair<instant, std::uint64_t>> deadlines_;
   std::set<std::pair<instant, const budget_state*>> held_;
   std::unordered_set<const budget_state*> demoted_;
+
+  std::uint64_t walk_ = 1;
+  std::size_t walk_bytes_ = SIZE_MAX;
+  std::vector<std::uint64_t> skipped_;
 };
 
 } // namespace troupe::detail

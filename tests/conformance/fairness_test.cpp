@@ -150,6 +150,37 @@ TEST_P(conformance, an_unused_reservation_grows_within_its_share_on_a_full_devic
   EXPECT_TRUE(s1.try_allocate(2 * unit, reserved));
 }
 
+TEST_P(conformance, a_share_lets_a_request_pass_a_smaller_one_that_does_not_fit) {
+  start({.limit = 5 * unit});
+  const budget own = dev.make_budget("own", 5 * unit, {.guaranteed = 2 * unit});
+  const buffer weights = s2.allocate(2 * unit);
+  const future<buffer> other = s2.async_allocate(2 * unit);
+  const future<buffer> hopeless = s1.async_allocate(4 * unit, {.budget = &own});
+  EXPECT_TRUE(s1.async_allocate(2 * unit, {.budget = &own}).get());
+  EXPECT_TRUE(s1.async_allocate(3 * unit, {.budget = &own}).get());
+}
+
+TEST_P(conformance, a_growth_that_finds_no_range_of_its_whole_size_lets_others_have_the_room) {
+  start({.limit = 4 * unit});
+  if (dev.properties().virtual_memory)
+    GTEST_SKIP() << "pages can always be mapped in a row";
+  const budget reserved = dev.make_budget("tenant", 4 * unit).reserve(4 * unit).get();
+  reserved.resize(2 * unit).get();
+  std::array others{s1.allocate(unit), s1.allocate(unit)};
+  std::ranges::sort(others, {}, &buffer::data);
+  ASSERT_LT(s1.allocate(2 * unit, reserved).data(), others[0].data());
+  others[1] = {};
+  const future<void> growth = reserved.resize(3 * unit);
+  flush();
+  ASSERT_FALSE(growth.ready());
+  buffer passer = s1.async_allocate(unit).get();
+  passer = {};
+  flush();
+  const buffer own = s1.allocate(unit, reserved);
+  flush();
+  growth.wait();
+}
+
 TEST_P(conformance, a_new_share_is_set_aside_as_others_drop_memory) {
   start({.limit = 4 * unit});
   const budget own = dev.make_budget("own", 4 * unit);
