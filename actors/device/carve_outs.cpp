@@ -83,6 +83,14 @@ void carve_outs::memory_changed() noexcept {
     note_change(*each);
 }
 
+bool carve_outs::is_any_on_its_way() const noexcept {
+  bool found = false;
+  account_.heaps.for_each([&](const shared_heap& each) {
+    found = found || (each.dropped_bytes() != 0 && !each.is_set_aside());
+  });
+  return found;
+}
+
 carve_outs::entry* carve_outs::find(const carve_out* whole) noexcept {
   const auto found = entries_.find(whole);
   return found != entries_.end() ? &found->second : nullptr;

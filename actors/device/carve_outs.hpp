@@ -56,6 +56,9 @@ public:
   [[nodiscard]] bool is_settled() const noexcept { return changed_.empty(); }
   [[nodiscard]] bool is_short() const noexcept { return !short_.empty(); }
 
+  /// Whether any block on the device has been dropped and is not back in its heap yet.
+  [[nodiscard]] bool is_any_on_its_way() const noexcept;
+
   /// Whether the driver is what has kept one short, since the last call.
   bool take_driver_refusal() noexcept { return std::exchange(driver_refused_, false); }
 
@@ -97,6 +100,8 @@ private:
   heap_set::attempt allocate_outside(shared_heap& shared, const heap_set::request& wanted);
   heap_set::attempt exchange(entry& own, std::size_t bytes, const entry* lender, shortage refusal,
                              const std::function<heap_set::attempt()>& try_again);
+  bool would_make_room(const std::vector<heap*>& heaps, std::initializer_list<const entry*> offered,
+                       std::size_t bytes);
   static bool is_returning(const entry& own, charge_target charged, const shared_heap& to);
 
   // In carve_outs.cpp.

@@ -4,8 +4,16 @@
 #include "actors/shared/charge.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace troupe::detail {
+namespace {
+
+shortage held_by_queued_work() {
+  return {errc::would_block, "queued work still holds memory that may serve it"};
+}
+
+} // namespace
 
 heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& shared,
                                        const heap_set::request& wanted) {
@@ -28,7 +36,7 @@ heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& share
   heap_set::attempt result = allocate_outside(shared, wanted);
   if (auto* refusal = std::get_if<shortage>(&result)) {
     if (returning)
-      return shortage{errc::would_block, "queued work still holds memory that may serve it"};
+      return held_by_queued_work();
     adopts = true;
     result = exchange(own, wanted.bytes, nullptr, std::move(*refusal),
                       [&] { return allocate_outside(shared, wanted); });
@@ -120,8 +128,16 @@ heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entr
   if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered + lent ||
       std::exchange(own.refused_bytes, 0) == bytes)
     return refusal;
-  if (!memory_.recall_spare())
+  const auto heaps = memory_.recall_spare();
+  if (!heaps)
     return heap_set::delay::borrower;
+
+  // A try that failed would leave it in pieces, or with nothing until the reaper has been.
+  const bool work_holds_memory =
+      is_any_on_its_way() ||
+      std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
+  if (!would_make_room(*heaps, {&own, lender}, bytes))
+    return work_holds_memory ? held_by_queued_work() : refusal;
 
   note_change(own);
   for (shared_heap* each : own.heaps) {
@@ -133,6 +149,38 @@ heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entr
   if (!std::holds_alternative<block*>(result) && memory_.source().leaving_bytes() != 0)
     own.awaited_bytes = bytes;
   return result;
+}
+
+/// Whether the idle memory of those heaps and carve-outs has such a range, or enough mappings that
+/// could be given back for one.
+bool carve_outs::would_make_room(const std::vector<heap*>& heaps,
+                                 std::initializer_list<const entry*> offered, std::size_t bytes) {
+  std::vector<idle_range> ranges;
+  const heap::picker note = [&](extent idle, std::size_t, const block& in) {
+    ranges.push_back({idle, in.base, 0});
+    return extent{};
+  };
+  for (heap* each : heaps)
+    each->take_idle({}, note);
+  for (const entry* own : offered)
+    for (shared_heap* each :
+         own != nullptr ? std::span{own->heaps} : std::span<shared_heap* const>{})
+      each->recalled_heap().take_idle({.within = &part_of(*own, *each).own}, note);
+  std::ranges::sort(ranges, {}, [](const idle_range& each) { return each.memory.begin; });
+
+  const memory_source& source = memory_.source();
+  std::size_t short_bytes = source.shortfall(round_up(bytes, source.layout().unit_bytes));
+  for (auto next = ranges.begin(); next != ranges.end();) {
+    idle_range run = *next++;
+    for (; next != ranges.end() && next->base == run.base && next->memory.begin == run.memory.end;
+         ++next)
+      run.memory.end = next->memory.end;
+    if (run.memory.size() >= bytes)
+      return true;
+    short_bytes -=
+        std::min(short_bytes, source.space().whole_mappings(run.memory, SIZE_MAX, 0).size());
+  }
+  return short_bytes == 0;
 }
 
 /// Whether queued work holds any of it that could then serve `to`. A task's own temporaries will

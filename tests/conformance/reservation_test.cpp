@@ -194,6 +194,17 @@ TEST_P(conformance, growth_that_fails_leaves_the_size) {
   EXPECT_EQ(tenant.stats().used_bytes, 0U);
 }
 
+TEST_P(conformance, a_reservation_keeps_its_range_while_it_has_no_hope_of_a_larger_one) {
+  start({.limit = 5 * unit});
+  const budget reserved = dev.make_budget("tenant", 5 * unit).reserve(2 * unit).get();
+  const budget in_the_way = dev.make_budget("other", 5 * unit).reserve(3 * unit).get();
+  in_the_way.resize(2 * unit).get();
+  const hold busy{s2};
+  const future<void> growth = reserved.resize(3 * unit);
+  flush();
+  EXPECT_TRUE(s1.try_allocate(2 * unit, reserved));
+}
+
 TEST_P(conformance, several_growths_of_one_reservation_give_the_largest_size) {
   const budget tenant = dev.make_budget("tenant", 3 * unit);
   const budget reserved = tenant.reserve(unit).get();
