@@ -208,7 +208,9 @@ bool admission::end_deadlock() {
   if (!device_is_in_the_way || !found_.is_short || found_.holder != 0 || found_.queued_work_helps ||
       !holders_.all_wait_in(nullptr))
     return false;
-  return preempt_in(nullptr);
+
+  // Nothing announces a block that was dropped after the waiters were tried, until it is back.
+  return !carve_outs_.is_any_on_its_way() && preempt_in(nullptr);
 }
 
 // To preempt the only one that waits helps no other, so the program first gets time to drop a

@@ -295,6 +295,24 @@ TEST_P(conformance, nobody_is_preempted_while_queued_work_can_help) {
   }
 }
 
+TEST_P(conformance, nobody_is_preempted_for_want_of_a_block_that_was_dropped_after_the_last_try) {
+  start({.limit = 3 * unit});
+  const budget tenant = dev.make_budget("tenant", 3 * unit);
+  const std::array held{tenant.reserve(unit).get(), tenant.reserve(unit).get()};
+  const std::array spent{s1.allocate(unit, held[0]), s1.allocate(unit, held[1])};
+  const hold busy{s2};
+  buffer passing = s1.allocate(unit);
+  s2.fill(passing, 1);
+  future<void> first = held[1].resize(2 * unit);
+  flush();
+  passing = {};
+  const future<void> second = held[0].resize(2 * unit);
+  flush();
+  EXPECT_EQ(dev.stats().waiters, 2U);
+  busy.release();
+  first.get();
+}
+
 TEST_P(conformance, the_only_reservation_is_preempted_once_the_program_has_had_time) {
   for (const std::chrono::milliseconds time : {1ms, std::chrono::milliseconds{1h}}) {
     start({.limit = 2 * unit, .hold_back_time = time});
