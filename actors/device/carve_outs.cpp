@@ -54,7 +54,7 @@ bool carve_outs::settle() {
   std::vector<entry*> changed;
   bool all_back = true;
   std::erase_if(changed_, [&](entry* each) {
-    if (!each->ended && each->whole->excess_bytes() == 0) {
+    if (!each->ended && each->whole->excess_bytes() == 0 && each->awaited_bytes == 0) {
       short_.erase(each);
       return true;
     }
@@ -80,6 +80,8 @@ bool carve_outs::settle() {
 
 void carve_outs::memory_changed() noexcept {
   for (entry* each : short_)
+    note_change(*each);
+  for (entry* each : awaiting_)
     note_change(*each);
 }
 
@@ -152,6 +154,14 @@ void carve_outs::note_change(entry& changed) noexcept {
   nofail([&] { changed_.insert(&changed); });
 }
 
+void carve_outs::release_all(entry& own) noexcept {
+  for (shared_heap* each : own.heaps) {
+    const part some = part_of(own, *each);
+    some.in.release(some.own, SIZE_MAX);
+  }
+  memory_.publish();
+}
+
 // The smallest pieces go first, so that what stays is in as few as may be.
 void carve_outs::trim(entry& own) {
   if (excess_of(*own.whole) == 0)
@@ -189,6 +199,7 @@ void carve_outs::dissolve(entry& own) {
   }
   changed_.erase(&own);
   short_.erase(&own);
+  awaiting_.erase(&own);
   may_have_excess_.erase(&own);
   entries_.erase(own.whole.get());
 }
@@ -196,12 +207,15 @@ void carve_outs::dissolve(entry& own) {
 // One range is best. Otherwise it takes the room that the limit has left, and then any free memory.
 bool carve_outs::refill(entry& own) {
   const auto missing = [&] { return shortfall_of(*own.whole); };
-  if (missing() != 0 && !memory_.recall_spare())
+  if ((missing() != 0 || own.awaited_bytes != 0) && !memory_.recall_spare())
     return false;
   const bool reaper_first = own.awaited_bytes != 0 && memory_.source().leaving_bytes() != 0;
-  if (missing() != 0 && !reaper_first) {
-    if (const std::size_t awaited = std::exchange(own.awaited_bytes, 0); awaited != 0)
+  if (!reaper_first) {
+    awaiting_.erase(&own);
+    if (const std::size_t awaited = std::exchange(own.awaited_bytes, 0); awaited != 0) {
+      release_all(own);
       own.refused_bytes = try_add(own, awaited) ? 0 : awaited;
+    }
     if (missing() != 0 && !try_add(own, missing())) {
       const std::size_t unit = memory_.source().layout().unit_bytes;
       const std::size_t limit = account_.limit_bytes();

@@ -54,7 +54,7 @@ public:
   void memory_changed() noexcept;
 
   [[nodiscard]] bool is_settled() const noexcept { return changed_.empty(); }
-  [[nodiscard]] bool is_short() const noexcept { return !short_.empty(); }
+  [[nodiscard]] bool is_short() const noexcept { return !short_.empty() || !awaiting_.empty(); }
 
   /// Whether any block on the device has been dropped and is not back in its heap yet.
   [[nodiscard]] bool is_any_on_its_way() const noexcept;
@@ -106,6 +106,7 @@ private:
 
   // In carve_outs.cpp.
 
+  void release_all(entry& own) noexcept;
   void trim(entry& own);
   void dissolve(entry& own);
   bool refill(entry& own);
@@ -118,6 +119,7 @@ private:
   std::unordered_set<entry*> changed_;
   std::unordered_set<entry*> short_;
   std::unordered_set<entry*> may_have_excess_; // Every guaranteed share's, which callers add to.
+  std::unordered_set<entry*> awaiting_;        // Those with `awaited_bytes`.
   bool driver_refused_ = false;
 };
 

@@ -13,6 +13,12 @@ shortage held_by_queued_work() {
   return {errc::would_block, "queued work still holds memory that may serve it"};
 }
 
+shortage held_by_reaper() {
+  return {errc::would_block,
+          "a reservation's or a guaranteed share's segments must be freed first, "
+          "which waits for all queued work and for any capture to end"};
+}
+
 } // namespace
 
 heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& shared,
@@ -96,6 +102,17 @@ block* carve_outs::allocate_inside(entry& own, shared_heap& shared, std::size_t 
 
 heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
                                                const heap_set::request& wanted) {
+  // One that has given up its segments counts on the room that the limit has left.
+  if (!awaiting_.empty() && memory_.source().leaving_bytes() != 0 &&
+      account_.reserved_bytes() + memory_.source().layout().unit_bytes <= account_.limit_bytes()) {
+    heap* own = memory_.recall(shared);
+    if (own == nullptr)
+      return heap_set::delay::borrower;
+    if (block* cached = own->allocate_any_fit(wanted.bytes))
+      return cached;
+    return wanted.from_task ? heap_set::attempt{heap_set::delay::reaper} : held_by_reaper();
+  }
+
   heap_set::attempt result = memory_.allocate(shared, wanted);
   if (!std::holds_alternative<shortage>(result))
     return result;
@@ -123,6 +140,8 @@ heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
 heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entry* lender,
                                        shortage refusal,
                                        const std::function<heap_set::attempt()>& try_again) {
+  if (own.awaited_bytes != 0)
+    return held_by_reaper();
   const std::size_t offered = free_bytes(own);
   const std::size_t lent = lender != nullptr ? free_bytes(*lender) : 0;
   if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered + lent ||
@@ -140,14 +159,12 @@ heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entr
     return work_holds_memory ? held_by_queued_work() : refusal;
 
   note_change(own);
-  for (shared_heap* each : own.heaps) {
-    const part some = part_of(own, *each);
-    some.in.release(some.own, SIZE_MAX);
-  }
-  memory_.publish();
+  release_all(own);
   heap_set::attempt result = try_again();
-  if (!std::holds_alternative<block*>(result) && memory_.source().leaving_bytes() != 0)
+  if (!std::holds_alternative<block*>(result) && memory_.source().leaving_bytes() != 0) {
     own.awaited_bytes = bytes;
+    nofail([&] { awaiting_.insert(&own); });
+  }
   return result;
 }
 

@@ -205,6 +205,24 @@ TEST_P(conformance, a_reservation_keeps_its_range_while_it_has_no_hope_of_a_larg
   EXPECT_TRUE(s1.try_allocate(2 * unit, reserved));
 }
 
+TEST_P(conformance, a_reservation_that_gave_up_its_segment_to_grow_gets_one_range_back) {
+  start({.limit = 7 * unit});
+  const budget reserved = dev.make_budget("tenant", 7 * unit).reserve(2 * unit).get();
+  const budget other = dev.make_budget("other", 7 * unit);
+  const std::array halves{other.reserve(2 * unit).get(), other.reserve(2 * unit).get()};
+  for (const budget& each : halves)
+    each.resize(unit).get();
+  const hold busy{s2};
+  const future<void> growth = reserved.resize(3 * unit);
+  flush();
+  growth.cancel();
+  busy.release();
+  settle();
+  const std::vector<buffer> others = s2.async_allocate({unit, unit}).get();
+  const std::vector<buffer> rest = fill_device(s2, unit);
+  EXPECT_TRUE(s1.async_allocate(2 * unit, {.budget = &reserved}).get());
+}
+
 TEST_P(conformance, several_growths_of_one_reservation_give_the_largest_size) {
   const budget tenant = dev.make_budget("tenant", 3 * unit);
   const budget reserved = tenant.reserve(unit).get();
