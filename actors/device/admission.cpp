@@ -86,7 +86,8 @@ void admission::give_back_unless_caching() {
 
 void admission::lend() noexcept {
   memory_.lend(found_.is_short ? borrowers::carve_outs : borrowers::anyone);
-  watching_ = watching_ && found_.is_short;
+  if (watching_ && !found_.is_short) // Blocks come back unseen from now on.
+    memory_changed();
   if (account_.has_waiters() != found_.is_short) {
     account_.set_has_waiters(found_.is_short);
     if (found_.is_short)

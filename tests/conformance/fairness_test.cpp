@@ -223,6 +223,20 @@ TEST_P(conformance, a_budgets_new_limit_grants_or_fails_those_who_wait) {
   EXPECT_EQ(tenant.stats().peak_used_bytes, 5 * unit);
 }
 
+TEST_P(conformance, a_request_gets_memory_that_came_free_while_it_waited_for_its_budget) {
+  start({.limit = 3 * unit});
+  const budget tenant = dev.make_budget("tenant", 3 * unit);
+  const buffer own = s1.allocate(unit, tenant);
+  buffer other = s1.allocate(2 * unit);
+  future<buffer> waiting = s1.async_allocate(2 * unit, {.budget = &tenant});
+  flush();
+  tenant.set_limit(2 * unit);
+  flush();
+  other = {};
+  tenant.set_limit(3 * unit);
+  EXPECT_TRUE(waiting.get());
+}
+
 TEST_P(conformance, pressure_says_how_much_is_short_and_for_whom) {
   start({.limit = 4 * unit});
   const budget tenant = dev.make_budget("tenant", 3 * unit);
