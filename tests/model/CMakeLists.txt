@@ -9,13 +9,19 @@ add_library(troupe_model_harness STATIC backend.cpp campaign.cpp supervisor.cpp 
 target_link_libraries(troupe_model_harness PUBLIC troupe::troupe troupe_standin_xpu Threads::Threads)
 
 add_executable(troupe_model_test
+  contest.cpp
   generator.cpp
+  ledger.cpp
+  ledger_checks.cpp
+  ledger_progress.cpp
   model_test.cpp
   player.cpp
   player_commands.cpp
   player_isolation.cpp
   player_memory.cpp
   program.cpp
+  referee.cpp
+  referee_moves.cpp
   scene.cpp)
 target_link_libraries(troupe_model_test PRIVATE troupe_model_harness)
 add_test(NAME model COMMAND troupe_model_test ${fewer_programs})

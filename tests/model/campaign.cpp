@@ -19,6 +19,7 @@ constexpr int exit_usage = 2;
 constexpr const char* options = R"(
   --seed N         The first seed. By default TROUPE_TEST_SEED, or a random one
   --count N        How many seeds to run
+  --stride N       How far apart they are
   --seconds N      Go on for this long instead
   --devices A,B    The devices to choose from. By default the CPU and the simulated GPUs
   --skip N         In a sweep, begin after this many driver calls
@@ -72,6 +73,8 @@ void campaign::set(const std::string& option, const std::string& value) {
     first_seed_ = number_from(option, value);
   } else if (option == "--count") {
     count_ = number_from(option, value);
+  } else if (option == "--stride") {
+    stride_ = number_from(option, value);
   } else if (option == "--seconds") {
     duration_ = std::chrono::seconds{number_from(option, value)};
   } else if (option == "--skip") {

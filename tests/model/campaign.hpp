@@ -25,7 +25,7 @@ public:
   void sample();
 
   /// The seed of this round.
-  [[nodiscard]] std::uint64_t seed() const { return first_seed_ + rounds_ - 1; }
+  [[nodiscard]] std::uint64_t seed() const { return first_seed_ + (rounds_ - 1) * stride_; }
   [[nodiscard]] const std::vector<place>& devices() const { return devices_; }
   [[nodiscard]] std::uint64_t skipped_calls() const { return skipped_calls_; }
 
@@ -41,6 +41,7 @@ private:
   std::vector<place> devices_;
   std::uint64_t first_seed_ = 0;
   std::uint64_t count_ = 0;
+  std::uint64_t stride_ = 1;
   std::uint64_t skipped_calls_ = 0;
   std::uint64_t rounds_ = 0;
   std::chrono::seconds duration_{0};

@@ -1,7 +1,9 @@
-// Runs random programs, and compares each with running its commands one at a time.
+// Runs random programs, and compares each with running its commands one at a time, or
+// with a ledger of who holds memory and who waits for it.
 
 #include "tests/model/campaign.hpp"
 #include "tests/model/player.hpp"
+#include "tests/model/referee.hpp"
 
 #include <thread>
 
@@ -66,20 +68,40 @@ void play(const program& plan, supervisor& watch, position& now) {
     fail("a task's closure was never destroyed");
 }
 
+void run_program(const campaign& seeds) {
+  const program plan = generate(seeds.seed(), seeds.devices());
+  describe_case(to_string(plan) + "\nTo repeat: " + seeds.repeat_command() + '\n');
+  sim::reset({.peer_access = plan.peer_access, .seed = plan.seed});
+
+  supervisor watch{plan.seed};
+  position now{std::vector<std::atomic<std::size_t>>(plan.threads.size())};
+  watch.run([&] { play(plan, watch, now); }, [&] { return now.describe(); });
+}
+
+void run_contest(const campaign& seeds) {
+  const contest plan = generate_contest(seeds.seed(), seeds.devices());
+  describe_case(to_string(plan) + "\nTo repeat: " + seeds.repeat_command() + '\n');
+  sim::reset({.seed = plan.seed});
+
+  supervisor watch{plan.seed};
+  referee game{plan, watch};
+  watch.run([&] { game.run(); }, [&] { return game.position(); });
+}
+
 } // namespace
 } // namespace troupe::model
 
 int main(int argc, char** argv) {
   using namespace troupe;
-  model::campaign seeds{argc, argv, "Compares random programs with a sequential model.", 500};
+  model::campaign seeds{argc, argv,
+                        "Compares random programs with a model. A seed that 5 divides gives a "
+                        "contest for memory, and any other a program of commands.",
+                        500};
   while (seeds.next_round()) {
-    const model::program plan = model::generate(seeds.seed(), seeds.devices());
-    model::describe_case(to_string(plan) + "\nTo repeat: " + seeds.repeat_command() + '\n');
-    sim::reset({.peer_access = plan.peer_access, .seed = plan.seed});
-
-    model::supervisor watch{plan.seed};
-    model::position now{std::vector<std::atomic<std::size_t>>(plan.threads.size())};
-    watch.run([&] { play(plan, watch, now); }, [&] { return now.describe(); });
+    if (seeds.seed() % 5 == 0)
+      model::run_contest(seeds);
+    else
+      model::run_program(seeds);
     model::expect_simulator_clean();
   }
 }

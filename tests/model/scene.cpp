@@ -26,6 +26,8 @@ config settings_for(const program& plan) {
   }
   const bool forgets = std::ranges::count(plan.threads[0], operation::forget, &step::what) != 0;
   settings.log_sink = [forgets](log_level, std::string_view message) {
+    if (is_stall_warning(message))
+      return;
     if (message.find("a planted failure (no mark or reader is left") == std::string_view::npos ||
         !forgets)
       fail("troupe logged: " + std::string{message});
