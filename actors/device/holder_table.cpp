@@ -11,10 +11,13 @@ bool is_within_share(const budget_state* budget) noexcept {
   return budget->is_entitled_to(0) && budget->used_bytes() <= budget->guaranteed_bytes.get();
 }
 
+bool is_charged(const budget_state& ended) noexcept {
+  return ended.used_bytes() != 0 || ended.returning_bytes.get() != 0;
+}
+
 /// A block is refunded before it is back in its heap.
 bool has_memory_out(const budget_state& ended) noexcept {
-  return ended.used_bytes() != 0 || ended.returning_bytes.get() != 0 ||
-         ended.carve_out->excess_bytes() > 0;
+  return is_charged(ended) || ended.carve_out->excess_bytes() > 0;
 }
 
 } // namespace
@@ -122,7 +125,8 @@ instant holder_table::ending_until(const budget_state* scope, instant now) noexc
   forget_ended(now);
   instant last = instant::min();
   for (const ending& each : ending_)
-    if (scope == nullptr || each.reservation->parent.get() == scope)
+    if (scope == nullptr ||
+        (each.reservation->parent.get() == scope && is_charged(*each.reservation)))
       last = std::max(last, each.grace_ends > now ? each.grace_ends : instant::max());
   return last;
 }

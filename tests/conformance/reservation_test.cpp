@@ -294,6 +294,18 @@ TEST_P(conformance, a_full_budget_finds_its_victim_behind_a_request_that_waits_f
   EXPECT_ERROR(held[1].resize(3 * unit).get(), preempted, "all 2 reservations");
 }
 
+TEST_P(conformance, a_budget_waits_no_longer_for_an_ended_reservation_whose_buffers_have_gone) {
+  const budget tenant = dev.make_budget("tenant", 3 * unit);
+  const std::array held{tenant.reserve(unit).get(), tenant.reserve(unit).get()};
+  buffer outlives = s1.allocate(unit, tenant.reserve(unit).get());
+  const future<void> older = held[0].resize(3 * unit);
+  future<void> younger = held[1].resize(3 * unit);
+  flush();
+  EXPECT_FALSE(younger.ready());
+  outlives = {};
+  EXPECT_ERROR(younger.get(), preempted, "all 2 reservations");
+}
+
 TEST_P(conformance, nobody_is_preempted_while_queued_work_can_help) {
   for (const bool device_is_full : {false, true}) {
     start({.limit = (device_is_full ? 3 : 16) * unit});
