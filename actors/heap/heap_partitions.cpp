@@ -68,8 +68,19 @@ void heap::set_aside(std::size_t bytes, partition& within) noexcept {
 }
 
 void heap::release(partition& within, std::size_t bytes) noexcept {
+  // Blocks of nearly one size share a bin, in no order.
+  const block* largest = nullptr;
+  if (bytes < within.free_bytes) {
+    within.bins.find(0, [&](const block& each) {
+      largest = largest == nullptr || each.memory.size() > largest->memory.size() ? &each : largest;
+      return false;
+    });
+  }
+  const auto goes_next = [&](const block& each) {
+    return &each != largest || each.memory.size() == within.free_bytes;
+  };
   while (bytes != 0 && within.free_bytes != 0) {
-    block& smallest = *within.bins.find(0, any_block);
+    block& smallest = *within.bins.find(0, goes_next);
     const std::size_t share = std::min(bytes, smallest.memory.size());
     move_free(smallest, {smallest.memory.end - share, smallest.memory.end}, nullptr);
     bytes -= share;

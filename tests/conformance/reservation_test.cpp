@@ -145,6 +145,16 @@ TEST_P(conformance, a_reservation_that_has_grown_has_room_for_one_block_of_its_u
   EXPECT_TRUE(s1.try_allocate(4 * unit, reserved));
 }
 
+TEST_P(conformance, an_unused_reservation_that_grows_by_a_little_stays_in_one_piece) {
+  start({.limit = 8 * unit});
+  const budget reserved = dev.make_budget("tenant", 8 * unit).reserve(unit + kib).get();
+  const budget in_the_way = dev.make_budget("other", 8 * unit).reserve(unit + kib).get();
+  reserved.resize(unit + 2 * kib).get();
+  flush();
+  const std::vector<buffer> others = scatter(s2, 64 * kib, 2);
+  EXPECT_TRUE(s1.try_allocate(unit + 2 * kib, reserved));
+}
+
 TEST_P(conformance, an_unused_reservation_can_grow_to_the_whole_device) {
   start({.limit = 4 * unit});
   const budget reserved = dev.make_budget("tenant", 4 * unit).reserve(3 * unit).get();
