@@ -180,6 +180,24 @@ void carve_outs::trim(entry& own) {
     may_have_excess_.erase(&own);
 }
 
+/// A block stays in its carve-out if that needs a part of it, and the rest is cut off here. Gives
+/// whether there was any, or nothing while a heap is borrowed.
+std::optional<bool> carve_outs::trim_oversized() {
+  std::vector<entry*> oversized;
+  for (entry* each : may_have_excess_) {
+    if (each->whole->excess_bytes() <= 0)
+      continue;
+    if (!recall(*each))
+      return std::nullopt;
+    if (free_bytes(*each) != 0)
+      oversized.push_back(each);
+  }
+  for (entry* each : oversized)
+    trim(*each);
+  memory_.publish();
+  return !oversized.empty();
+}
+
 // Idle memory returns to the store, where the next reservation will look first. There it rejoins
 // the guaranteed share that it came from, if that is short of it.
 void carve_outs::dissolve(entry& own) {
@@ -207,7 +225,8 @@ void carve_outs::dissolve(entry& own) {
 // One range is best. Otherwise it takes the room that the limit has left, and then any free memory.
 bool carve_outs::refill(entry& own) {
   const auto missing = [&] { return shortfall_of(*own.whole); };
-  if ((missing() != 0 || own.awaited_bytes != 0) && !memory_.recall_spare())
+  if ((missing() != 0 || own.awaited_bytes != 0) &&
+      !(trim_oversized().has_value() && memory_.recall_spare()))
     return false;
   const bool reaper_first = own.awaited_bytes != 0 && memory_.source().leaving_bytes() != 0;
   if (!reaper_first) {

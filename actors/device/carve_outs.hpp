@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <initializer_list>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -108,6 +110,7 @@ private:
 
   void release_all(entry& own) noexcept;
   void trim(entry& own);
+  std::optional<bool> trim_oversized();
   void dissolve(entry& own);
   bool refill(entry& own);
   bool try_add(entry& own, std::size_t bytes);

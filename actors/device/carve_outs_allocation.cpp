@@ -117,22 +117,10 @@ heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
   if (!std::holds_alternative<shortage>(result))
     return result;
 
-  // A block stays in its carve-out if that needs a part of it, and the rest is cut off here.
-  std::vector<entry*> oversized;
-  for (entry* each : may_have_excess_) {
-    if (each->whole->excess_bytes() <= 0)
-      continue;
-    if (!recall(*each))
-      return heap_set::delay::borrower;
-    if (free_bytes(*each) != 0)
-      oversized.push_back(each);
-  }
-  if (oversized.empty())
-    return result;
-  for (entry* each : oversized)
-    trim(*each);
-  memory_.publish();
-  return memory_.allocate(shared, wanted);
+  const std::optional<bool> trimmed = trim_oversized();
+  if (!trimmed)
+    return heap_set::delay::borrower;
+  return *trimmed ? memory_.allocate(shared, wanted) : result;
 }
 
 /// Gives up the carve-out's free memory for another try. Nobody else can take that meanwhile, since

@@ -197,6 +197,18 @@ TEST_P(conformance, a_new_share_is_set_aside_as_others_drop_memory) {
   EXPECT_TRUE(waiting.get());
 }
 
+TEST_P(conformance, a_share_that_is_short_gets_what_another_budget_drops_beyond_its_own) {
+  start({.limit = 4 * unit});
+  const budget first = dev.make_budget("first", 4 * unit, {.guaranteed = unit});
+  const budget second = dev.make_budget("second", 4 * unit);
+  buffer beyond = s1.allocate(2 * unit, first);
+  const buffer weights = s2.allocate(2 * unit);
+  second.set_limit(4 * unit, unit);
+  beyond = {};
+  EXPECT_FALSE(s1.try_allocate(2 * unit, first));
+  EXPECT_TRUE(s1.try_allocate(unit, second));
+}
+
 TEST_P(conformance, shares_must_fit_their_budgets_and_the_device) {
   start({.limit = 4 * unit});
   EXPECT_ERROR(dev.make_budget("a", unit, {.guaranteed = 2 * unit}), invalid_argument, "limit of");
