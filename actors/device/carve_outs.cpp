@@ -19,7 +19,7 @@ std::size_t shortfall_of(const carve_out& whole) noexcept {
 } // namespace
 
 void carve_outs::set_size(const budget_state& owner, std::size_t bytes) noexcept {
-  if (bytes == 0 && !has(&owner))
+  if (bytes == 0 && !has(&owner) && owner.guaranteed_bytes.get() == 0)
     return;
   entry& own = nofail([&]() -> entry& { return entries_[owner.carve_out.get()]; });
   own.whole = owner.carve_out;

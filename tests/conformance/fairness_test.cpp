@@ -209,6 +209,16 @@ TEST_P(conformance, a_share_that_is_short_gets_what_another_budget_drops_beyond_
   EXPECT_TRUE(s1.try_allocate(unit, second));
 }
 
+TEST_P(conformance, a_share_counts_the_blocks_that_came_while_reservations_filled_it) {
+  start({.limit = 3 * unit});
+  const budget own = dev.make_budget("own", 3 * unit);
+  budget reserved = own.reserve(unit).get();
+  own.set_limit(3 * unit, unit);
+  const buffer kept = s1.allocate(unit, own);
+  reserved = {};
+  EXPECT_TRUE(s2.try_allocate(2 * unit));
+}
+
 TEST_P(conformance, shares_must_fit_their_budgets_and_the_device) {
   start({.limit = 4 * unit});
   EXPECT_ERROR(dev.make_budget("a", unit, {.guaranteed = 2 * unit}), invalid_argument, "limit of");
