@@ -17,8 +17,9 @@ struct weighted {
   std::size_t weight;
 };
 
-constexpr std::array<weighted, 32> weights{
-    {{operation::allocate, 8}, {operation::request, 4},    {operation::reserve, 1},
+constexpr std::array<weighted, 35> weights{
+    {{operation::allocate, 8}, {operation::request, 4},    {operation::reserve, 2},
+     {operation::amend, 3},    {operation::set_limit, 1},  {operation::watch, 1},
      {operation::claim, 4},    {operation::drop, 8},       {operation::swap, 2},
      {operation::fill, 4},     {operation::upload, 3},     {operation::copy, 7},
      {operation::download, 7}, {operation::task, 20},      {operation::use, 5},
@@ -87,6 +88,7 @@ private:
     made_.limit_bytes = made_.tight ? (3 + below(6)) * 2 * mib : 4096 * mib;
     made_.no_copies = one_in(5);
     made_.release_threshold = one_in(5) ? 4 * mib : 0;
+    made_.hold_back_time = std::chrono::milliseconds{one_in(2) ? 1 : 250};
     large_odds_ = one_in(2) ? 2 : 12;
   }
 
@@ -266,6 +268,16 @@ private:
       if (what == operation::reserve)
         next.charged = one_in(4) ? charged_to::small_budget : charged_to::large_budget;
       break;
+    case operation::amend:
+      next.bytes = one_in(8) ? 0 : any_size();
+      next.charged = charged_to::reservation;
+      next.waits = sometimes(3, patience::one_try);
+      next.priority = static_cast<int>(below(3)) - 1;
+      break;
+    case operation::set_limit:
+      next.bytes = (1 + below(large_budget_bytes / mib)) * mib;
+      next.charged = charged_to::large_budget;
+      break;
     case operation::claim:
       next = {.what = what, .settled = sometimes(3, settlement::abandon)};
       break;
@@ -349,6 +361,12 @@ private:
       for (const std::size_t slot : {next.target, next.source})
         if (slot != none && !filled_[slot] && !made_.slots[slot].shared)
           steps.push_back(allocation(operation::allocate, slot));
+    if (what == operation::reserve || next.charged == charged_to::reservation)
+      next.reservation = below(reservations_per_thread);
+    if (what == operation::reserve && one_in(2)) { // Or it is seldom there to be used.
+      steps.push_back(next);
+      next = {.what = operation::claim};
+    }
     steps.push_back(next);
   }
 

@@ -78,7 +78,12 @@ void player::take(const step& next) {
     return allocate(next);
   case operation::request:
   case operation::reserve:
+  case operation::amend:
     return ask(next);
+  case operation::set_limit:
+    return set_limit(next);
+  case operation::watch:
+    return watch_pressure(next);
   case operation::claim:
     return claim(next);
   case operation::drop:
@@ -233,14 +238,17 @@ void player::release_handles() {
   graphs_ = {};
   plans_.clear();
   reservations_.clear();
+  pressure_ = {};
   streams_.clear();
   for (request& open : std::exchange(requests_, {})) {
     ++*unanswered_;
+    open.charged.handle = {};
     const auto on_answer = [this, left = unanswered_, asked = open.asked,
-                            limit = open.charged.handle ? open.charged.handle.stats().limit_bytes
-                                                        : none](auto answer) {
-      if (const error* why = answer.error())
-        check_refusal(*asked, limit, *why);
+                            charged = open.charged](auto answer) {
+      const error* why = answer.error();
+      // A growth does not keep its reservation open.
+      if (why != nullptr && (asked->what != operation::amend || why->code() != errc::cancelled))
+        check_refusal(*asked, charged, *why);
       answer = {};
       --*left;
       left->notify_all();
@@ -270,7 +278,8 @@ void player::check_answers() {
 
 void player::expect_answered() const {
   const auto is_ready = [](const auto& answer) { return answer.ready(); };
-  const bool answered = std::ranges::all_of(commands_, &mark::finished, &promised_command::done) &&
+  const bool answered = (!pressure_.valid() || pressure_.ready()) &&
+                        std::ranges::all_of(commands_, &mark::finished, &promised_command::done) &&
                         std::ranges::all_of(downloads_, is_ready, &promised_download::seen) &&
                         std::ranges::all_of(requests_, [&](const request& each) {
                           return std::visit(is_ready, each.answer);

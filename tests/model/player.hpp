@@ -45,7 +45,8 @@ private:
 
   struct request {
     const step* asked;
-    std::variant<future<buffer>, future<std::vector<buffer>>, future<budget>> answer{};
+    std::variant<future<buffer>, future<std::vector<buffer>>, future<budget>, future<void>>
+        answer{};
     tenant charged{};
     std::stop_source stop{};
   };
@@ -67,12 +68,14 @@ private:
   void touch_new(const step& next);
   void allocate_planned(const step& next);
   void ask(const step& next);
+  void set_limit(const step& next);
+  void watch_pressure(const step& next);
   void claim(const step& next);
   void inspect(const step& next);
   void keep(const request& granted, buffer made);
   void keep(const request& granted, std::vector<buffer> made);
   void keep(const request& granted, budget made);
-  void check_refusal(const step& asked, std::size_t budget_bytes, const error& why) const;
+  void check_refusal(const step& asked, const tenant& charged, const error& why) const;
   [[nodiscard]] const tenant* tenant_of(const step& next) const;
 
   // In player_commands.cpp.
@@ -117,8 +120,9 @@ private:
   std::atomic<std::size_t>& position_;
   std::vector<open_stream> streams_;
   std::vector<slot> slots_;
-  std::vector<tenant> reservations_; ///< By device.
-  std::vector<memory_plan> plans_;   ///< By device, each made on first use.
+  std::vector<std::array<tenant, reservations_per_thread>> reservations_; ///< By device.
+  future<memory_pressure> pressure_;
+  std::vector<memory_plan> plans_; ///< By device, each made on first use.
   std::array<captured_graph, graphs_per_thread> graphs_;
   std::deque<request> requests_;
   std::vector<promised_command> commands_;

@@ -11,6 +11,10 @@ namespace {
 /// The size of the second buffer, in a request for two.
 constexpr std::size_t companion_bytes = 3 * kib;
 
+std::size_t rounded(std::size_t bytes) {
+  return (bytes + 255) / 256 * 256;
+}
+
 bool asks_for_two(const step& asked, const program& plan) {
   return asked.what == operation::request && asked.variant && !plan.slots[asked.target].pinned;
 }
@@ -33,9 +37,14 @@ const tenant* player::tenant_of(const step& next) const {
   const std::size_t device = scene_.plan.streams[next.stream].device;
   if (next.charged == charged_to::nobody)
     return nullptr;
-  if (next.charged == charged_to::reservation)
-    return reservations_[device].handle ? &reservations_[device] : nullptr;
-  return &scene_.budgets[device].at(next.charged == charged_to::small_budget ? 0 : 1);
+  const tenant& named =
+      next.charged == charged_to::reservation
+          ? reservations_[device].at(next.reservation)
+          : scene_.budgets[device].at(next.charged == charged_to::small_budget ? 0 : 1);
+  if (!named.handle)
+    return nullptr;
+  ++named.past->steps;
+  return &named;
 }
 
 void player::allocate(const step& next) {
@@ -105,13 +114,21 @@ void player::touch_new(const step& next) {
 
 void player::ask(const step& next) {
   const stream& on = streams_[next.stream].handle;
+  const tenant* charged = tenant_of(next);
+  if (next.what == operation::amend && charged == nullptr)
+    return;
   request& made = requests_.emplace_back(request{&next});
-  if (const tenant* charged = tenant_of(next))
+  if (charged != nullptr)
     made.charged = *charged;
   const std::stop_token stop = made.stop.get_token();
   wait_options options{.timeout = timeout_of(next.waits), .priority = next.priority, .stop = &stop};
   if (next.what == operation::reserve) {
     made.answer = made.charged.handle.reserve(next.bytes, options);
+    return;
+  }
+  if (next.what == operation::amend) {
+    charged->past->lower_limit(rounded(next.bytes));
+    made.answer = charged->handle.resize(next.bytes, options);
     return;
   }
   options.budget = made.charged.handle ? &made.charged.handle : nullptr;
@@ -121,6 +138,24 @@ void player::ask(const step& next) {
     made.answer = on.async_allocate({next.bytes, companion_bytes}, options);
   else
     made.answer = on.async_allocate(next.bytes, options);
+}
+
+void player::set_limit(const step& next) {
+  const tenant& changed = *tenant_of(next);
+  changed.past->lower_limit(next.bytes);
+  if (next.variant)
+    changed.handle.set_limit(next.bytes, next.bytes / 2);
+  else
+    changed.handle.set_limit(next.bytes);
+}
+
+void player::watch_pressure(const step& next) {
+  if (pressure_.valid() && pressure_.ready()) {
+    const memory_pressure news = pressure_.get();
+    if (news.bytes_short == 0 || (news.over_budget ? !news.budget : !scene_.plan.tight))
+      throw std::logic_error{"there is word of pressure, but nothing can be short"};
+  }
+  pressure_ = streams_[next.stream].handle.device().pressure();
 }
 
 void player::claim(const step& next) {
@@ -145,10 +180,11 @@ void player::claim(const step& next) {
     const bool says_cancelled = why != nullptr && why->code() == errc::cancelled;
     if (says_cancelled != cancelled && !stopped)
       throw std::logic_error{"a request's answer disagrees with what cancel returned"};
-    if (why == nullptr)
-      keep(oldest, answer.get());
-    else if (!says_cancelled)
-      check_refusal(*oldest.asked, charged ? charged.stats().limit_bytes : none, *why);
+    if (why != nullptr && !says_cancelled)
+      check_refusal(*oldest.asked, oldest.charged, *why);
+    if constexpr (!std::is_void_v<decltype(answer.get())>)
+      if (why == nullptr)
+        keep(oldest, answer.get());
   };
   std::visit(settle, oldest.answer);
 }
@@ -169,20 +205,24 @@ void player::keep(const request& granted, std::vector<buffer> made) {
 }
 
 void player::keep(const request& granted, budget made) {
-  reservations_[scene_.plan.streams[granted.asked->stream].device] = {std::move(made),
-                                                                      granted.charged.mark};
+  const step& asked = *granted.asked;
+  reservations_[scene_.plan.streams[asked.stream].device].at(asked.reservation) = {
+      std::move(made), granted.charged.mark, granted.charged.past};
 }
 
-/// `budget_bytes` is the limit of the request's budget, or `none`.
-void player::check_refusal(const step& asked, std::size_t budget_bytes, const error& why) const {
+void player::check_refusal(const step& asked, const tenant& charged, const error& why) const {
   const program& plan = scene_.plan;
+  const bool grows = asked.what == operation::amend;
+  const auto& limited_by = grows ? charged.parent : charged.past;
   const std::size_t total =
-      (asked.bytes + 255) / 256 * 256 + (asks_for_two(asked, plan) ? companion_bytes : 0);
-  const bool may_wait = plan.tight || budget_bytes != none;
+      rounded(asked.bytes) + (asks_for_two(asked, plan) ? companion_bytes : 0);
+  const bool may_wait = plan.tight || limited_by;
+  const bool may_have_holes = charged.parent && !grows && charged.past->steps > 1;
   const bool allowed =
       (why.code() == errc::timed_out && may_wait && asked.waits != patience::endless) ||
-      (why.code() == errc::over_budget && total > budget_bytes) ||
-      (why.code() == errc::shut_down && plan.abrupt);
+      (why.code() == errc::over_budget && limited_by && total > limited_by->least_limit_bytes) ||
+      (why.code() == errc::out_of_memory && plan.tight && may_have_holes) ||
+      (why.code() == errc::preempted && grows) || (why.code() == errc::shut_down && plan.abrupt);
   if (!allowed)
     fail(std::string{"a request that should have been granted was refused: "} + why.what());
 }

@@ -7,10 +7,11 @@ namespace troupe::model {
 namespace {
 
 constexpr std::array operation_names{
-    "allocate",   "request",    "reserve",  "claim", "drop",   "swap",    "fill",    "upload",
-    "copy",       "download",   "task",     "use",   "gather", "inspect", "capture", "launch",
-    "drop_graph", "await_mark", "sync",     "trim",  "drain",  "reopen",  "hold",    "stall",
-    "pause",      "catch_up",   "overtake", "visit", "forget", "plan",    "resize",  "release"};
+    "allocate", "request",  "reserve", "amend",   "set_limit", "watch",      "claim",
+    "drop",     "swap",     "fill",    "upload",  "copy",      "download",   "task",
+    "use",      "gather",   "inspect", "capture", "launch",    "drop_graph", "await_mark",
+    "sync",     "trim",     "drain",   "reopen",  "hold",      "stall",      "pause",
+    "catch_up", "overtake", "visit",   "forget",  "plan",      "resize",     "release"};
 static_assert(operation_names.size() == static_cast<std::size_t>(operation::release) + 1);
 
 /// Writes the name of any value but the first, which is the ordinary one.
@@ -37,6 +38,8 @@ void print(std::ostream& out, const step& each) {
   print(out, each.births, {"births"});
   print(out, each.wraps, {"wraps"});
   print(out, each.variant, {"variant"});
+  if (each.reservation != 0)
+    out << " r" << each.reservation;
   if (each.priority != 0)
     out << " priority=" << each.priority;
   if (each.bytes != 0)
@@ -52,7 +55,8 @@ void print(std::ostream& out, const step& each) {
 std::string to_string(const program& whole) {
   std::ostringstream out;
   out << (whole.virtual_memory ? "pages" : "segments") << (whole.caching ? "" : " uncached")
-      << " limit=" << whole.limit_bytes << " release_threshold=" << whole.release_threshold;
+      << " limit=" << whole.limit_bytes << " release_threshold=" << whole.release_threshold
+      << " hold_back_ms=" << whole.hold_back_time.count();
   print(out, whole.shortcut, {"shortcut"});
   print(out, whole.peer_access, {"peer_access"});
   print(out, whole.short_queue, {"short_queue"});

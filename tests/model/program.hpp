@@ -5,6 +5,7 @@
 #include "troupe/access.hpp"
 #include "troupe/place.hpp"
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -26,12 +27,19 @@ inline constexpr std::uint8_t small_mark = 0xFE;
 inline constexpr std::uint8_t large_mark = 0xFF;
 
 inline constexpr std::size_t graphs_per_thread = 2;
+inline constexpr std::size_t reservations_per_thread = 2; ///< On each device.
+
+inline constexpr std::size_t small_budget_bytes = 16 * kib;
+inline constexpr std::size_t large_budget_bytes = 5 * mib;
 
 enum class operation {
-  allocate, ///< Replaces the target, and touches the new memory at once where that is allowed.
-  request,  ///< Asks for the target's replacement with `async_allocate`.
-  reserve,  ///< Asks for a reservation on the stream's device.
-  claim,    ///< Settles the thread's oldest request.
+  allocate,  ///< Replaces the target, and touches the new memory at once where that is allowed.
+  request,   ///< Asks for the target's replacement with `async_allocate`.
+  reserve,   ///< Asks for a reservation on the stream's device.
+  amend,     ///< Shrinks a reservation, or asks for it to grow.
+  set_limit, ///< Of the large budget. With `variant`, half of it is guaranteed.
+  watch,     ///< Checks the last word of pressure, and asks for the next.
+  claim,     ///< Settles the thread's oldest request.
   drop,
   swap, ///< Trades the target for a buffer that another thread may have left.
   fill,
@@ -80,8 +88,9 @@ struct step {
   std::size_t target = none; ///< A slot.
   std::size_t source = none;
   std::size_t graph = none;
-  std::size_t bytes = 0;   ///< To allocate.
-  std::uint32_t shape = 0; ///< Picks offsets and lengths, once the buffers' sizes are known.
+  std::size_t reservation = 0; ///< Which of the thread's, if it is about one.
+  std::size_t bytes = 0;       ///< To allocate.
+  std::uint32_t shape = 0;     ///< Picks offsets and lengths, once the buffers' sizes are known.
   std::uint8_t value = 0;
   access_mode mode = access_mode::read;
   launcher by = launcher::submit;
@@ -121,6 +130,7 @@ struct program {
   bool no_copies = false;   ///< Whether bytes stay where they are written, as visits need.
   std::size_t limit_bytes = 0;
   std::size_t release_threshold = 0;
+  std::chrono::milliseconds hold_back_time{};
   std::vector<stream_plan> streams;
   std::vector<slot_plan> slots;
   std::vector<std::vector<step>> threads;

@@ -15,6 +15,7 @@ config settings_for(const program& plan) {
   config settings{.limit = plan.limit_bytes,
                   .pinned_limit = plan.limit_bytes,
                   .release_threshold = plan.release_threshold,
+                  .hold_back_time = plan.hold_back_time,
                   .shortcut = plan.shortcut,
                   .virtual_memory = plan.virtual_memory,
                   .caching = plan.caching};
@@ -42,8 +43,8 @@ scene::scene(const program& plan, supervisor& watch)
       shelf_(plan.slots.size()) {
   for (const place where : plan.devices) {
     const device& opened = devices.emplace_back(rt.device(where));
-    budgets.push_back({{{opened.make_budget("small", 16 * kib), small_mark},
-                        {opened.make_budget("large", 5 * mib), large_mark}}});
+    budgets.push_back({{{opened.make_budget("small", small_budget_bytes), small_mark},
+                        {opened.make_budget("large", large_budget_bytes), large_mark}}});
     pools.push_back(backend_of(where).has_graphs() ? opened.make_graph_pool() : graph_pool{});
   }
   for (const stream_plan& wanted : plan.streams)
@@ -109,15 +110,15 @@ slot scene::track(buffer made, std::size_t bytes, const tenant* charged) const {
   if (made.size() != bytes || reinterpret_cast<std::uintptr_t>(made.data()) % 256 != 0)
     throw std::logic_error{"a new buffer has the wrong size or alignment"};
   check_limits();
-  const auto held = charged != nullptr ? charged->held_bytes : nullptr;
-  if (held && (*held += bytes) > charged->handle.stats().limit_bytes)
+  const auto past = charged != nullptr ? charged->past : nullptr;
+  if (past && (past->held_bytes += bytes) > charged->most_bytes())
     throw std::logic_error{"the live buffers of a budget add up to more than its limit"};
 
   const bool on_host = made.place().on_host();
   const std::size_t body = std::min(bytes - tail_bytes, on_host ? most_host_body : bytes);
-  const auto drop = [held, bytes](const buffer* dropped) {
-    if (held)
-      *held -= bytes;
+  const auto drop = [past, bytes](const buffer* dropped) {
+    if (past)
+      past->held_bytes -= bytes;
     delete dropped;
   };
   return {{new buffer{std::move(made)}, drop},
@@ -142,6 +143,9 @@ void scene::release_handles() {
   shared_slots.clear();
   pools.clear();
   streams.clear();
+  for (const auto& [small, large] : budgets)
+    if (const budget_stats now = large.handle.stats(); now.guaranteed_bytes != 0 && !plan.abrupt)
+      large.handle.set_limit(now.limit_bytes, 0);
 }
 
 void scene::check_limits() const {
@@ -153,7 +157,7 @@ void scene::check_limits() const {
                   taken.pinned_bytes}) > plan.limit_bytes)
       fail(to_string(where) + " has passed its limit");
     for (const tenant& each : budgets[index])
-      if (const budget_stats used = each.handle.stats(); used.peak_used_bytes > used.limit_bytes)
+      if (each.handle.stats().peak_used_bytes > each.most_bytes())
         fail("a budget on " + to_string(where) + " has passed its limit");
   }
 }
@@ -173,6 +177,7 @@ std::string scene::leftovers() const {
       note("pending_blocks", now.pending_blocks);
       note("graph_bytes", now.graph_bytes);
       note("promised_bytes", now.promised_bytes);
+      note("guaranteed_bytes", now.guaranteed_bytes);
       note("waiters", now.waiters);
     }
     for (const tenant& each : budgets[index]) {

@@ -32,10 +32,35 @@ struct open_stream {
 
 /// A budget, and the bytes of it that the program's own buffers hold.
 struct tenant {
+  struct history {
+    explicit history(std::size_t limit_bytes) : least_limit_bytes(limit_bytes) {}
+
+    void lower_limit(std::size_t bytes) {
+      for (std::size_t seen = least_limit_bytes;
+           bytes < seen && !least_limit_bytes.compare_exchange_weak(seen, bytes);) {
+      }
+    }
+
+    std::atomic<std::size_t> held_bytes = 0;
+    std::atomic<std::size_t> least_limit_bytes;
+    std::atomic<std::size_t> steps = 0; ///< That have named it.
+  };
+
+  tenant() = default;
+  tenant(budget made, std::uint8_t mark, std::shared_ptr<history> parent = nullptr)
+      : handle(std::move(made)), mark(mark), first_limit_bytes(handle.stats().limit_bytes),
+        past(std::make_shared<history>(first_limit_bytes)), parent(std::move(parent)) {}
+
+  /// A budget's limit is never raised above its first.
+  [[nodiscard]] std::size_t most_bytes() const {
+    return parent ? handle.stats().limit_bytes : first_limit_bytes;
+  }
+
   budget handle;
   std::uint8_t mark = 0;
-  std::shared_ptr<std::atomic<std::size_t>> held_bytes =
-      std::make_shared<std::atomic<std::size_t>>(0);
+  std::size_t first_limit_bytes = 0;
+  std::shared_ptr<history> past;
+  std::shared_ptr<history> parent; ///< Of a reservation's budget.
 };
 
 /// Whether a line of the log says that a request waits for the program. On a slow machine any may.
@@ -65,7 +90,7 @@ public:
   /// Fails unless a request for memory may be refused with this code.
   void check_refusal(const error& why, bool charged) const;
 
-  /// Releases the streams, buffers and pools that it holds for the threads.
+  /// Releases the streams, buffers, pools and guaranteed shares that it holds for the threads.
   void release_handles();
 
   /// Fails unless the devices come to hold nothing, once every handle has gone.

@@ -41,6 +41,7 @@ void workload::run() {
   attempt("waiting for memory", [this] { wait_for_memory(); });
   attempt("transfers", [this] { transfer(); });
   attempt("a budget", [this] { spend_a_budget(); });
+  attempt("a reservation that grows", [this] { grow_a_reservation(); });
   if (backend_of(first_).has_graphs())
     attempt("a graph", [this] { replay_a_graph(); });
   attempt("an adopted stream", [this] { share_a_stream(); });
@@ -128,6 +129,31 @@ void workload::spend_a_budget() {
   reserved = {};
   expect_contents(io_, output, 4);
   next.get();
+}
+
+// It begins in a guaranteed share, and gets its room from one that is preempted.
+void workload::grow_a_reservation() {
+  const budget tenant = gpu_.make_budget("guest", 4 * small, {.guaranteed = 2 * small});
+  future<memory_pressure> pressure = gpu_.pressure();
+  const budget older = tenant.reserve(small).get();
+  budget younger = tenant.reserve(2 * small).get();
+  const buffer first = io_.allocate(kib, older);
+  future<void> growth = older.resize(3 * small);
+  future<void> hopeless = younger.resize(4 * small);
+  hopeless.wait();
+  if (hopeless.error() == nullptr)
+    fail("a reservation has grown past its budget");
+  if (hopeless.error()->code() != errc::preempted)
+    hopeless.get();
+  younger = {};
+  growth.get();
+  pressure.get();
+
+  buffer added = compute_.allocate(2 * small, older);
+  compute_.fill(added, 10);
+  expect_contents(io_, added, 10);
+  older.resize(0).get();
+  tenant.set_limit(small);
 }
 
 void workload::replay_a_graph() {

@@ -52,6 +52,7 @@ private:
   void transfer();
   void wait_for_memory();
   void spend_a_budget();
+  void grow_a_reservation();
   void replay_a_graph();
   void share_a_stream();
   void copy_to_peer();
