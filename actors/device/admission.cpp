@@ -144,8 +144,8 @@ admission::attempt admission::take(const demand& wanted) {
   std::optional<attempt> refused;
   if (would_jump_queue(wanted))
     refused = heap_set::delay::borrower;
-  else if (may_be_overtaken(wanted))
-    refused = overtaken{};
+  else if (const auto by_others = may_be_overtaken(wanted))
+    refused = *by_others;
   else if (!(wanted.heap == nullptr ? budget->try_charge(wanted.total_bytes)
                                     : try_charge(wanted.charged, *taken)))
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.
@@ -212,19 +212,22 @@ bool admission::would_jump_queue(const demand& wanted) noexcept {
 }
 
 // Whatever was asked for before the memory came back has been counted by now.
-bool admission::may_be_overtaken(const demand& wanted) const noexcept {
+std::optional<admission::overtaken>
+admission::may_be_overtaken(const demand& wanted) const noexcept {
   if (wanted.waiting == nullptr || wanted.waiting->catch_up == queued::caught_up)
-    return false;
+    return std::nullopt;
   const std::size_t coming = account_.bytes_on_their_way(wanted.waiting->request->priority);
   const budget_state* budget = wanted.charged.budget;
   if (coming == 0)
-    return false;
+    return std::nullopt;
+  memory_.publish();
+  const bool competes = budget == nullptr || !budget->is_entitled_to(wanted.total_bytes);
+  if (competes && coming > free_bytes())
+    return overtaken{true};
   if (budget != nullptr && coming + wanted.total_bytes > budget->room_bytes() &&
       budget->waiters.unanswered() > 1)
-    return true;
-  memory_.publish();
-  return (budget == nullptr || !budget->is_entitled_to(wanted.total_bytes)) &&
-         coming > free_bytes();
+    return overtaken{competes && (found_.is_short || account_.has_waiters())};
+  return std::nullopt;
 }
 
 void admission::put_back(const blocks& taken) {

@@ -68,7 +68,9 @@ private:
   using blocks = std::vector<block*>;
 
   /// Its memory is there, but a request that is still on its way may have the better claim.
-  struct overtaken {};
+  struct overtaken {
+    bool on_device; ///< Or else only to the room in its budget.
+  };
 
   using attempt = std::variant<blocks, shortage, error, heap_set::delay, overtaken>;
 
@@ -104,7 +106,7 @@ private:
   attempt take(const demand& wanted);
   attempt take_blocks(const demand& wanted);
   bool would_jump_queue(const demand& wanted) noexcept;
-  [[nodiscard]] bool may_be_overtaken(const demand& wanted) const noexcept;
+  [[nodiscard]] std::optional<overtaken> may_be_overtaken(const demand& wanted) const noexcept;
   void put_back(const blocks& taken);
   std::uint64_t log_grant(const budget_state* budget, std::size_t bytes, bool entitled) noexcept;
 

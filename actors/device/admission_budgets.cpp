@@ -196,17 +196,20 @@ bool admission::end_deadlock() {
   };
 
   bool device_is_in_the_way = false;
+  bool is_any_held_back = false;
   for (const budget_state* budget : holders_.stuck_budgets()) {
     // Its own waiters may have had no turn, and so have not asked for that news.
     (*holders_.waiting_in(budget).begin())->reservation->parent->notify_of_refund();
     const bool refund_is_coming = budget->returning_bytes.get() != 0;
-    if (any_can_afford(budget))
+    if (queue_.holder_of(budget) != nullptr) // Its growths have yet to be tried.
+      is_any_held_back = true;
+    else if (any_can_afford(budget))
       device_is_in_the_way = true;
     else if (!refund_is_coming && preempt_in(budget))
       return true;
   }
-  if (!device_is_in_the_way || !found_.is_short || found_.holder != 0 || found_.queued_work_helps ||
-      !holders_.all_wait_in(nullptr))
+  if (!device_is_in_the_way || is_any_held_back || !found_.is_short || found_.holder != 0 ||
+      found_.queued_work_helps || !holders_.all_wait_in(nullptr))
     return false;
 
   // Nothing announces a block that was dropped after the waiters were tried, until it is back.

@@ -178,7 +178,8 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
       remove(request.number)->answer->fail(*why);
       return step::next;
     }
-    if (std::holds_alternative<overtaken>(result)) {
+    if (const auto* by_others = std::get_if<overtaken>(&result)) {
+      next.stops_device = by_others->on_device;
       next.catch_up = queued::asked;
       device_.release.send(catch_up{memory_.kind(), request.number});
       break;
@@ -210,12 +211,12 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
       next.tried_at = changes_;
     }
   }
-  if (!watching_)
-    return watch_memory() ? step::next : step::retry;
-  if (next.catch_up == queued::asked && entitled) {
+  if (next.catch_up == queued::asked && (entitled || !next.stops_device)) {
     queue_.hold_behind(request, instant::max());
     return step::next;
   }
+  if (!watching_)
+    return watch_memory() ? step::next : step::retry;
   return step::stop;
 }
 

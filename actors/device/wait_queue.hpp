@@ -30,6 +30,7 @@ struct queued {
   shortage obstacle{}; ///< What was in its way then.
   bool needed_whole_range = false; ///< Then, as the growth of a reservation with nothing in use.
   catch_up_type catch_up = unasked;
+  bool stops_device = false;      ///< Whether other budgets must wait for that too.
   std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
   bool warned_of = false;
 };

@@ -11,7 +11,8 @@ protected:
     block* granted = nullptr;
   };
 
-  request& post(stepped_stream& stream, std::size_t bytes, int priority = 0) {
+  request& post(stepped_stream& stream, std::size_t bytes, int priority = 0,
+                const std::shared_ptr<budget_state>& budget = nullptr) {
     request& made = requests_.emplace_back();
     auto wanted = std::make_unique<waiter>();
     wanted->number = made.number = device.next_request_number();
@@ -19,6 +20,8 @@ protected:
     wanted->heap = stream.state.buffers;
     wanted->sizes = {bytes};
     wanted->total_bytes = bytes;
+    wanted->budget = budget;
+    EXPECT_TRUE(budget == nullptr || budget->waiters.try_join(100));
     wanted->answer = made.served.state;
     wanted->grant = [&made](std::span<block* const> taken) {
       made.granted = taken.front();
@@ -76,6 +79,26 @@ TEST_F(device_actor_test, it_refuses_what_only_live_memory_could_serve) {
   EXPECT_EQ(refused->failure()->code(), errc::out_of_memory);
   EXPECT_EQ(device.main_memory.reserved_bytes(), 3 * page);
   drop(held);
+}
+
+TEST_F(device_actor_test, requests_that_race_for_a_budgets_room_hold_up_no_other) {
+  stepped_stream& stream = open();
+  const auto tenant = std::make_shared<budget_state>(device, "tenant", granule);
+  const request& early = post(stream, granule, 0, tenant);
+  step_release();
+  const request& urgent = post(stream, granule, 1, tenant);
+  step_device();
+  const auto other = ask_for(stream, granule);
+  ASSERT_EQ(other->failure(), nullptr);
+  drop(**other);
+
+  deliver_all();
+  ASSERT_TRUE(urgent.served->ready());
+  EXPECT_FALSE(early.served->ready());
+  drop(*urgent.granted);
+  deliver_all();
+  ASSERT_TRUE(early.served->ready());
+  drop(*early.granted);
 }
 
 TEST_F(device_actor_test, a_waiter_keeps_the_heaps_recalled_until_a_free_wakes_it) {
