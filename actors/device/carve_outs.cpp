@@ -72,9 +72,17 @@ bool carve_outs::settle() {
   for (entry* each : changed_)
     trim(*each);
   memory_.publish();
-  for (; !changed_.empty(); changed_.erase(changed_.begin()))
-    if (!refill(**changed_.begin()))
+
+  // Whoever has just offered its memory in an exchange gets it back before a new share does.
+  changed.assign(changed_.begin(), changed_.end());
+  std::ranges::sort(changed, {}, [](const entry* each) {
+    return std::pair{each->parent == nullptr, each->awaited_bytes == 0};
+  });
+  for (entry* each : changed) {
+    if (!refill(*each))
       return false;
+    changed_.erase(each);
+  }
   return true;
 }
 
@@ -228,7 +236,7 @@ bool carve_outs::refill(entry& own) {
   if ((missing() != 0 || own.awaited_bytes != 0) &&
       !(trim_oversized().has_value() && memory_.recall_spare()))
     return false;
-  const bool reaper_first = own.awaited_bytes != 0 && memory_.source().leaving_bytes() != 0;
+  const bool reaper_first = !awaiting_.empty() && memory_.source().leaving_bytes() != 0;
   if (!reaper_first) {
     awaiting_.erase(&own);
     if (const std::size_t awaited = std::exchange(own.awaited_bytes, 0); awaited != 0) {
@@ -244,7 +252,7 @@ bool carve_outs::refill(entry& own) {
     }
   }
 
-  if (missing() != 0) {
+  if (missing() != 0 && (!reaper_first || own.awaited_bytes != 0)) {
     account_.heaps.for_each([&](shared_heap& each) {
       if (missing() == 0 || each.is_set_aside() || each.has_nothing_to_spare())
         return;

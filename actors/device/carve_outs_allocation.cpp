@@ -128,9 +128,10 @@ heap_set::attempt carve_outs::allocate_outside(shared_heap& shared,
 heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entry* lender,
                                        shortage refusal,
                                        const std::function<heap_set::attempt()>& try_again) {
-  if (own.awaited_bytes != 0)
-    return held_by_reaper();
   const std::size_t offered = free_bytes(own);
+  if (own.awaited_bytes != 0 ||
+      (offered != 0 && !awaiting_.empty())) // Both would count on one room.
+    return held_by_reaper();
   const std::size_t lent = lender != nullptr ? free_bytes(*lender) : 0;
   if (offered == 0 || account_.kept_bytes() + bytes > account_.limit_bytes() + offered + lent ||
       std::exchange(own.refused_bytes, 0) == bytes)

@@ -233,6 +233,23 @@ TEST_P(conformance, a_reservation_that_gave_up_its_segment_to_grow_gets_one_rang
   EXPECT_TRUE(s1.async_allocate(2 * unit, {.budget = &reserved}).get());
 }
 
+TEST_P(conformance, a_new_share_gets_nothing_of_what_a_reservation_offers_in_an_exchange) {
+  for (int round = 0; round < 8; ++round) {
+    start({.limit = 4 * unit});
+    const budget reserved = dev.make_budget("tenant", 4 * unit).reserve(0).get();
+    std::array<buffer, 4> own;
+    for (buffer& each : own) {
+      reserved.resize(reserved.stats().limit_bytes + unit).get();
+      each = s1.allocate(unit, reserved);
+    }
+    const budget late = dev.make_budget("late", 4 * unit, {.guaranteed = 2 * unit});
+    own[0] = {};
+    own[2] = {};
+    own[0] = s1.async_allocate(2 * unit, {.budget = &reserved}).get();
+    EXPECT_FALSE(s2.try_allocate(unit, late));
+  }
+}
+
 TEST_P(conformance, several_growths_of_one_reservation_give_the_largest_size) {
   const budget tenant = dev.make_budget("tenant", 3 * unit);
   const budget reserved = tenant.reserve(unit).get();
