@@ -64,7 +64,7 @@ void holder_table::set_bytes(holder& own, std::size_t bytes) noexcept {
 void holder_table::remove(holder& own, instant grace_ends) noexcept {
   assert(own.bytes == 0 && own.growths.empty());
   if (ending_.size() == ending_.capacity()) {
-    forget_ended(instant::clock::now());
+    forget_ended();
     nofail([this] { ending_.reserve(2 * ending_.size() + 1); });
   }
   ending_.push_back({std::move(own.reservation), grace_ends});
@@ -119,24 +119,26 @@ std::pair<holder*, std::size_t> holder_table::choose_victim(const budget_state* 
   return {victim, count};
 }
 
+// Past its grace, one counts only while queued work holds some of its memory.
 instant holder_table::ending_until(const budget_state* scope, instant now) noexcept {
   for (const ending& each : ending_)
     each.reservation->notify_of_refund();
-  forget_ended(now);
+  forget_ended();
   instant last = instant::min();
-  for (const ending& each : ending_)
-    if (scope == nullptr ||
-        (each.reservation->parent.get() == scope && is_charged(*each.reservation)))
-      last = std::max(last, each.grace_ends > now ? each.grace_ends : instant::max());
+  for (const ending& each : ending_) {
+    const budget_state& ended = *each.reservation;
+    if (scope != nullptr && (ended.parent.get() != scope || !is_charged(ended)))
+      continue;
+    if (each.grace_ends > now)
+      last = std::max(last, each.grace_ends);
+    else if (ended.returning_bytes.get() != 0)
+      last = instant::max();
+  }
   return last;
 }
 
-// Past its grace, one counts only for as long as queued work holds some of its memory.
-void holder_table::forget_ended(instant now) noexcept {
-  std::erase_if(ending_, [now](const ending& each) {
-    const budget_state& ended = *each.reservation;
-    return !has_memory_out(ended) || (each.grace_ends <= now && ended.returning_bytes.get() == 0);
-  });
+void holder_table::forget_ended() noexcept {
+  std::erase_if(ending_, [](const ending& each) { return !has_memory_out(*each.reservation); });
 }
 
 } // namespace troupe::detail

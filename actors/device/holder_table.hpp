@@ -82,7 +82,7 @@ private:
   template <class Fn>
   void change(holder& own, Fn edit) noexcept;
 
-  void forget_ended(instant now) noexcept;
+  void forget_ended() noexcept;
 
   std::unordered_map<const budget_state*, holder> holders_;
   std::unordered_map<const budget_state*, tenant> tenants_; // Those with any bytes.

@@ -370,6 +370,24 @@ TEST_P(conformance, nobody_is_preempted_for_want_of_a_block_that_was_dropped_aft
   first.get();
 }
 
+TEST_P(conformance, nobody_is_preempted_while_work_holds_what_a_long_ended_reservation_left) {
+  start({.hold_back_time = 1ms});
+  const budget tenant = dev.make_budget("tenant", 3 * unit);
+  const std::array held{tenant.reserve(unit).get(), tenant.reserve(unit).get()};
+  buffer outlives = s1.allocate(unit, tenant.reserve(unit).get());
+  future<void> older = held[0].resize(2 * unit);
+  EXPECT_ERROR(held[1].resize(2 * unit).get(), preempted, "");
+
+  const hold busy{s1};
+  s1.fill(outlives, 1);
+  outlives = {};
+  const future<void> younger = held[1].resize(2 * unit);
+  flush();
+  EXPECT_FALSE(younger.ready());
+  busy.release();
+  older.get();
+}
+
 TEST_P(conformance, the_only_reservation_is_preempted_once_the_program_has_had_time) {
   for (const std::chrono::milliseconds time : {1ms, std::chrono::milliseconds{1h}}) {
     start({.limit = 2 * unit, .hold_back_time = time});
