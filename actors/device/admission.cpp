@@ -136,6 +136,7 @@ admission::attempt admission::take(const demand& wanted) {
   if (!can_afford(wanted.charged, wanted.total_bytes))
     return budget_is_full(*budget);
   attempt result = take_blocks(wanted);
+  const bool leaves_other_holes = carve_outs_.take_swap();
   const blocks* taken = std::get_if<blocks>(&result);
   if (taken == nullptr)
     return result;
@@ -149,10 +150,13 @@ admission::attempt admission::take(const demand& wanted) {
   else if (!(wanted.heap == nullptr ? budget->try_charge(wanted.total_bytes)
                                     : try_charge(wanted.charged, *taken)))
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.
-  if (!refused)
-    return result;
-  put_back(*taken);
-  return *refused;
+  if (refused) {
+    put_back(*taken);
+    return *refused;
+  }
+  if (leaves_other_holes)
+    memory_changed();
+  return result;
 }
 
 admission::attempt admission::take_blocks(const demand& wanted) {

@@ -61,6 +61,9 @@ public:
   /// Whether any block on the device has been dropped and is not back in its heap yet.
   [[nodiscard]] bool is_any_on_its_way() const noexcept;
 
+  /// Whether one has taken a block in place of free memory of its own, since the last call.
+  bool take_swap() noexcept { return std::exchange(swapped_, false); }
+
   /// Whether the driver is what has kept one short, since the last call.
   bool take_driver_refusal() noexcept { return std::exchange(driver_refused_, false); }
 
@@ -123,6 +126,7 @@ private:
   std::unordered_set<entry*> short_;
   std::unordered_set<entry*> may_have_excess_; // Every guaranteed share's, which callers add to.
   std::unordered_set<entry*> awaiting_;        // Those with `awaited_bytes`.
+  bool swapped_ = false;
   bool driver_refused_ = false;
 };
 

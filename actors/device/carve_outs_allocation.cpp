@@ -50,6 +50,7 @@ heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& share
   if (block** taken = std::get_if<block*>(&result); taken != nullptr && adopts && !for_graphs) {
     const part here = open(own, shared);
     here.in.set_aside(**taken, here.own);
+    swapped_ = swapped_ || free_bytes(own) != 0;
     note_change(own);
   }
   return result;
@@ -150,6 +151,7 @@ heap_set::attempt carve_outs::exchange(entry& own, std::size_t bytes, const entr
   note_change(own);
   release_all(own);
   heap_set::attempt result = try_again();
+  swapped_ = swapped_ || std::holds_alternative<block*>(result);
   if (!std::holds_alternative<block*>(result) && memory_.source().leaving_bytes() != 0) {
     own.awaited_bytes = bytes;
     nofail([&] { awaiting_.insert(&own); });
