@@ -64,12 +64,14 @@ heap_set::attempt carve_outs::take_range(budget_state& reservation, std::size_t 
   entry* own = find(reservation.carve_out.get());
   if (own != nullptr && !recall(*own))
     return heap_set::delay::borrower;
+  // In this order, since a refund may come in between. With none in use, the room is all of it.
+  const bool is_in_use = reservation.used_bytes() != 0;
   const std::size_t whole_bytes = reservation.room_bytes() + more_bytes;
   heap_set::attempt result = range_of(whole_bytes);
   auto* refusal = std::get_if<shortage>(&result);
   if (refusal == nullptr || own == nullptr || whole_bytes == more_bytes)
     return result;
-  if (reservation.used_bytes() != 0)
+  if (is_in_use)
     return range_of(more_bytes);
   const entry* share = find(own->parent.get());
   if (share != nullptr && !recall(*share))
