@@ -30,9 +30,16 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
   if (memory_.recall(noted_in) == nullptr)
     return heap_set::delay::borrower;
 
-  const demand own{
-      wanted.heap,  {&wanted.bytes, 1}, block_size_for(wanted.bytes),       terms.charged,
-      wanted.asker, wanted.from_task,   terms.admitted || wanted.bytes == 0};
+  const std::size_t size = block_size_for(wanted.bytes);
+  const demand own{terms.purpose == block_purpose::buffer
+                       ? &carve_outs_.heap_for_buffer(*wanted.heap, budget, size)
+                       : wanted.heap,
+                   {&wanted.bytes, 1},
+                   size,
+                   terms.charged,
+                   wanted.asker,
+                   wanted.from_task,
+                   terms.admitted || wanted.bytes == 0};
   const bool entitled = budget != nullptr && budget->is_entitled_to(own.total_bytes);
   std::optional<shortage> barred = never_fits(own.total_bytes, budget);
   if (!barred && !own.admitted)

@@ -41,6 +41,7 @@ public:
   void add(watch_pressure wanted);
   void withdraw(std::uint64_t number) noexcept;
   void caught_up(std::uint64_t number) noexcept;
+  void next_turn() noexcept;
   void memory_changed() noexcept;
   void refunded(const budget_state* budget) noexcept { queue_.resume(budget); }
   void grant_dropped(std::uint64_t number) noexcept {
@@ -115,12 +116,14 @@ private:
   void enqueue(queued newcomer) noexcept;
   std::unique_ptr<waiter> remove(std::uint64_t number) noexcept;
   bool serve_in_turn();
+  bool end_turn(const waiter& next);
   step try_waiter(queued& next, bool entitled);
   void wait_for_budget(queued& next);
   void wait_for_device(queued& next);
   std::optional<instant> holds_back(queued& next, const budget_state* scope,
                                     hold_back::outlook seen);
   bool watch_memory(bool afresh = false);
+  [[nodiscard]] bool device_could_hold(const waiter& request) const noexcept;
   [[nodiscard]] bool nothing_will_be_freed() const noexcept;
   void grant(waiter& served, const blocks& taken, bool entitled);
   void retry_driver() noexcept;
@@ -149,6 +152,7 @@ private:
   void report_pressure(std::size_t bytes_short, const budget_state* budget, bool over_budget);
   void note_stuck(queued& stuck, const shortage& why);
   [[nodiscard]] std::optional<shortage> obstacle_to(const queued& stuck) const;
+  static const budget_state* scope_of(const queued& stuck, const shortage& why) noexcept;
   [[nodiscard]] bool is_stalled(const queued& stuck, const shortage& why) const;
   void warn_of(queued& stalled, const shortage& why, instant now);
   void look_for_stall();
@@ -172,12 +176,18 @@ private:
   std::map<std::uint64_t, promise<memory_pressure>> pressure_watchers_;
   std::optional<error> closed_;
 
+  // Under pressure it grants a few waiters at a time, and reads its mail between those turns.
+  std::size_t grants_in_turn_ = 0;
+  std::size_t bytes_in_run_ = 0; // Granted since it last had no more to grant.
+  bool between_turns_ = false;
+
   std::set<instant> alarms_;
   instant retry_at_ = instant::max(); // While the driver is what refuses.
   std::chrono::milliseconds retry_after_{};
   instant preempt_at_ = instant::max();
   std::uint64_t suspect_ = 0; // A waiter that may be stalled, and when to look.
   instant suspect_at_ = instant::max();
+  std::uint64_t suspect_changes_ = 0;
   instant quiet_until_{}; // No warning comes sooner.
 };
 

@@ -104,6 +104,7 @@ void admission::note_stuck(queued& stuck, const shortage& why) {
 
   if (!stuck.warned_of && queue_.find(suspect_) == nullptr) {
     suspect_ = request.number;
+    suspect_changes_ = changes_;
     suspect_at_ = std::max(instant::clock::now() + stall_time, quiet_until_);
   }
 }
@@ -121,9 +122,13 @@ std::optional<shortage> admission::obstacle_to(const queued& stuck) const {
   return std::nullopt;
 }
 
+const budget_state* admission::scope_of(const queued& stuck, const shortage& why) noexcept {
+  return why.code == errc::over_budget ? stuck.request->budget.get() : nullptr;
+}
+
 // A task may be all that keeps a reservation open.
 bool admission::is_stalled(const queued& stuck, const shortage& why) const {
-  const budget_state* scope = why.code == errc::over_budget ? stuck.request->budget.get() : nullptr;
+  const budget_state* scope = scope_of(stuck, why);
   const bool work_holds_some =
       scope != nullptr ? scope->returning_bytes.get() != 0 : why.code == errc::would_block;
   return !work_holds_some && why.cause != shortage::by_driver &&
@@ -141,7 +146,8 @@ void admission::warn_of(queued& stalled, const shortage& why, instant now) {
                                         stalled_text, errors_.usage_text()));
 }
 
-// One that is not stalled by then becomes a suspect again at the next change.
+// One that is not stalled by then becomes a suspect again at the next change. Reservations that
+// come and go are no stall, although the device may be idle between their tasks.
 void admission::look_for_stall() {
   const instant now = instant::clock::now();
   queued* suspect = queue_.find(suspect_);
@@ -150,7 +156,8 @@ void admission::look_for_stall() {
   suspect_ = 0;
   suspect_at_ = instant::max();
   if (const auto why = suspect != nullptr ? obstacle_to(*suspect) : std::nullopt;
-      why && is_stalled(*suspect, *why))
+      why && is_stalled(*suspect, *why) &&
+      (changes_ == suspect_changes_ || holders_.bytes_in(scope_of(*suspect, *why)) == 0))
     warn_of(*suspect, *why, now);
 }
 
@@ -171,7 +178,7 @@ bool admission::time_out_waiters() {
       reason = why->reason;
       if (is_stalled(*late, *why)) {
         reason += std::string{"; "} + stalled_text;
-        if (!request.is_tried_once)
+        if (!request.is_tried_once && holders_.bytes_in(scope_of(*late, *why)) == 0)
           warn_of(*late, *why, now);
       }
     } else if (const waiter* head = queue_.holder_of(request.budget.get()); head || holder) {

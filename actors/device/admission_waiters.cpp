@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 constexpr auto first_back_off = 1ms;
 constexpr auto longest_back_off = 250ms;
 
+constexpr std::size_t grants_per_turn = 4;
+
 bool fits_its_budget(const waiter& request) noexcept {
   return can_afford({request.budget.get()}, request.total_bytes);
 }
@@ -65,6 +67,11 @@ void admission::caught_up(std::uint64_t number) noexcept {
   }
 }
 
+void admission::next_turn() noexcept {
+  between_turns_ = false;
+  grants_in_turn_ = 0;
+}
+
 void admission::memory_changed() noexcept {
   ++changes_;
   watching_ = false;
@@ -79,12 +86,16 @@ bool admission::serve_waiters() {
     retry_after_ = {};
   } else {
     do {
-      if (!serve_in_turn())
+      // Other requests wait for the next turn too, unless memory is going round and the queue may
+      // never be through.
+      if (!serve_in_turn() || (between_turns_ && bytes_in_run_ <= account_.limit_bytes()))
         return false;
     } while (end_deadlock() || time_out_waiters());
     look_for_stall();
     set_alarm();
   }
+  if (!between_turns_)
+    grants_in_turn_ = bytes_in_run_ = 0;
   if (newcomers_ != 0)
     account_.waiters_seen(std::exchange(newcomers_, 0));
   return true;
@@ -128,6 +139,8 @@ bool admission::serve_in_turn() {
     if (next == nullptr)
       return true;
     const waiter& request = *next->request;
+    if (!entitled && grants_in_turn_ >= grants_per_turn && account_.has_waiters())
+      return end_turn(request);
     if (!fits_its_budget(request)) {
       wait_for_budget(*next);
     } else if (entitled && !request.budget->is_entitled_to(request.total_bytes)) {
@@ -143,6 +156,15 @@ bool admission::serve_in_turn() {
   }
 }
 
+/// Returns false while a heap is borrowed.
+bool admission::end_turn(const waiter& next) {
+  if (!std::exchange(between_turns_, true))
+    device_.actor.send(turn_is_due{memory_.kind()});
+  found_.is_short = true;
+  found_.holder = next.number;
+  return watch_memory();
+}
+
 /// Gives `stop` if it must wait for the device's memory, which is then being watched.
 admission::step admission::try_waiter(queued& next, bool entitled) {
   const waiter& request = *next.request;
@@ -154,12 +176,15 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
   if (account_.has_waiters() && !watch_memory())
     return step::retry;
   bool watched = watching_ && !carve_outs_.has(budget);
+  shared_heap* heap = request.heap != nullptr
+                          ? &carve_outs_.heap_for_buffer(*request.heap, budget, request.total_bytes)
+                          : nullptr;
   const bool needs_whole_range = request.is_growth() && request.reservation->used_bytes() == 0;
   if (next.needed_whole_range && !needs_whole_range)
     next.tried_at = 0;
   while (next.tried_at != changes_ && next.catch_up != queued::asked) {
     next.needed_whole_range = needs_whole_range;
-    attempt result = take({request.heap,
+    attempt result = take({heap,
                            request.sizes,
                            request.total_bytes,
                            {budget},
@@ -198,12 +223,13 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
         return step::next;
       if (!carve_outs_.settle())
         return step::retry;
-    } else if (next.obstacle.cause == shortage::by_driver &&
+    } else if (next.obstacle.cause == shortage::by_driver && device_could_hold(request) &&
                !(entitled && budget->is_reservation())) {
       retry_driver();
       next.tried_at = changes_;
     } else if (next.obstacle.code == errc::out_of_memory &&
-               ((entitled && budget->is_reservation()) || nothing_will_be_freed())) {
+               ((entitled && budget->is_reservation()) || nothing_will_be_freed() ||
+                next.obstacle.cause == shortage::by_driver)) {
       const shortage why = std::move(next.obstacle);
       refuse(*remove(request.number), why, errors_.usage_text());
       return step::next;
@@ -285,12 +311,20 @@ bool admission::watch_memory(bool afresh) {
   });
 }
 
+/// A limit may be more than the device has.
+bool admission::device_could_hold(const waiter& request) const noexcept {
+  return memory_.kind() == memory_kind::pinned ||
+         request.whole_bytes() <= device_.driver->traits().memory_bytes;
+}
+
 bool admission::nothing_will_be_freed() const noexcept {
   return memory_.is_empty() && carve_outs_.is_settled() && !carve_outs_.is_short();
 }
 
 void admission::grant(waiter& served, const blocks& taken, bool entitled) {
   retry_after_ = {};
+  grants_in_turn_ += entitled ? 0 : 1;
+  bytes_in_run_ += served.total_bytes;
   if (served.heap == nullptr)
     return grant_range(served, taken, entitled);
   for (block* each : taken) {

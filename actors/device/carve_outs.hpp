@@ -36,6 +36,9 @@ public:
     return owner != nullptr && entries_.contains(owner->carve_out.get());
   }
 
+  /// The heap to take a buffer from that is asked of `shared` and charged to `budget`.
+  shared_heap& heap_for_buffer(shared_heap& shared, const budget_state* budget, std::size_t bytes);
+
   /// A block from the carve-out of `charged`, if it has one. Where the budget's own blocks have
   /// left no hole that fits, it takes other memory, if need be in exchange for the holes.
   heap_set::attempt allocate(charge_target charged, shared_heap& shared,

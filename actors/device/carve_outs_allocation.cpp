@@ -21,6 +21,16 @@ shortage held_by_reaper() {
 
 } // namespace
 
+shared_heap& carve_outs::heap_for_buffer(shared_heap& shared, const budget_state* budget,
+                                         std::size_t bytes) {
+  if (budget == nullptr || !budget->is_within_share(bytes) || shared.timeline == nullptr ||
+      &shared != shared.timeline->stream->buffers)
+    return shared;
+  if (shared.for_shares.get() == nullptr)
+    shared.for_shares.set(&memory_.add_heap(shared.rule, shared.timeline));
+  return *shared.for_shares.get();
+}
+
 heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& shared,
                                        const heap_set::request& wanted) {
   const budget_state* budget = charged.budget;

@@ -42,6 +42,7 @@ private:
   void handle(withdraw cancelled);
   void handle(memory_freed news);
   void handle(alarm rang);
+  void handle(turn_is_due due) { admission_for(due.kind).next_turn(); }
   static void handle(fence_is_due due) { due.stream->pay_due_fence(); }
   void handle(budget_made made);
   void handle(budget_refunded news);

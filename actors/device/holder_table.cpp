@@ -7,10 +7,6 @@
 namespace troupe::detail {
 namespace {
 
-bool is_within_share(const budget_state* budget) noexcept {
-  return budget->is_entitled_to(0) && budget->used_bytes() <= budget->guaranteed_bytes.get();
-}
-
 bool is_charged(const budget_state& ended) noexcept {
   return ended.used_bytes() != 0 || ended.returning_bytes.get() != 0;
 }
@@ -96,7 +92,7 @@ bool holder_table::all_wait_in(const budget_state* scope) const noexcept {
   if (scope != nullptr)
     return stuck_.contains(scope);
   return !stuck_.empty() && std::ranges::all_of(tenants_, [this](const auto& each) {
-    return stuck_.contains(each.first) || is_within_share(each.first);
+    return stuck_.contains(each.first) || each.first->is_within_share(0);
   });
 }
 
@@ -109,7 +105,7 @@ std::pair<holder*, std::size_t> holder_table::choose_victim(const budget_state* 
   for (const budget_state* budget : stuck_) {
     if (scope != nullptr && budget != scope)
       continue;
-    const bool spared = is_within_share(budget);
+    const bool spared = budget->is_within_share(0);
     for (holder* each : waiting_in(budget)) {
       const std::tuple rank{!each->preempted, spared, each->priority, ~each->number};
       if (count++ == 0 || rank < least)

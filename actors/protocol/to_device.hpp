@@ -92,6 +92,11 @@ struct alarm {
   instant set_for;
 };
 
+/// To itself, to go on with the waiters once it has read the mail that came before.
+struct turn_is_due {
+  memory_kind kind;
+};
+
 /// Sent with a delay, by a free that owes the stream a fence.
 struct fence_is_due {
   stream_state* stream;
@@ -223,10 +228,11 @@ struct close_memory {
 
 using device_message =
     std::variant<allocate_block, wait_for_memory, catch_up, trim_heaps, free_pointer, withdraw,
-                 memory_freed, alarm, fence_is_due, budget_made, budget_refunded, budget_changed,
-                 change_budget, grant_dropped, watch_pressure, watch_health, device_faulted, flush,
-                 take_snapshot, share_memory, wrap_range, unwrap_range, change_limit, pause_adopted,
-                 resume_adopted, open_graph_pool, close_graph_pool, heap_returned, segments_freed,
-                 open_stream, look_up_stream, stream_closed, close_streams, close_memory>;
+                 memory_freed, alarm, turn_is_due, fence_is_due, budget_made, budget_refunded,
+                 budget_changed, change_budget, grant_dropped, watch_pressure, watch_health,
+                 device_faulted, flush, take_snapshot, share_memory, wrap_range, unwrap_range,
+                 change_limit, pause_adopted, resume_adopted, open_graph_pool, close_graph_pool,
+                 heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,
+                 close_streams, close_memory>;
 
 } // namespace troupe::detail

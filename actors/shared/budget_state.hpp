@@ -40,10 +40,15 @@ public:
   [[nodiscard]] std::size_t room_bytes() const noexcept { return at_least_zero(room_in(word_)); }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_at(limit_bytes_, word_); }
 
-  /// Whether so many more bytes are due to it from its carve-out.
-  [[nodiscard]] bool is_entitled_to(std::size_t bytes) const noexcept {
+  /// Whether it has a guaranteed share, and so many more bytes would not take it past that.
+  [[nodiscard]] bool is_within_share(std::size_t bytes) const noexcept {
     const std::size_t share = guaranteed_bytes.get();
-    return is_reservation() || (share != 0 && bytes <= share - std::min(share, used_bytes()));
+    return share != 0 && bytes <= share && used_bytes() <= share - bytes;
+  }
+
+  /// Whether they are due to it from its carve-out.
+  [[nodiscard]] bool is_entitled_to(std::size_t bytes) const noexcept {
+    return is_reservation() || is_within_share(bytes);
   }
 
   [[nodiscard]] bool try_charge(std::size_t bytes) noexcept;

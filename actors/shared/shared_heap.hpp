@@ -91,6 +91,10 @@ public:
 
   figure<std::size_t> set_aside_bytes; ///< All that it has, while graphs may replay on it.
 
+  /// Another heap of its stream and rule, once there is one, with the buffers of guaranteed shares.
+  /// Waiters can get nothing from that, so they never keep it from its callers.
+  figure<shared_heap*> for_shares{nullptr};
+
   // For the device actor.
 
   /// Stops lending the heap. Returns null if it is borrowed; `heap_returned` will follow.

@@ -178,7 +178,9 @@ bool stream_state::try_stage(std::size_t bytes) noexcept {
 }
 
 std::size_t stream_state::held_bytes() const noexcept {
-  return buffers->live_bytes() + (scratch != buffers ? scratch->live_bytes() : 0);
+  const shared_heap* shares = buffers->for_shares.get();
+  return buffers->live_bytes() + (scratch != buffers ? scratch->live_bytes() : 0) +
+         (shares != nullptr ? shares->live_bytes() : 0);
 }
 
 void stream_state::publish(const stream_resources& held) noexcept {

@@ -147,7 +147,12 @@ block* try_shortcut(shared_heap& heap, std::size_t bytes, const allocation_optio
   if ((others_go_first && (!options.admitted || heap.device.lost.get() != nullptr)) ||
       options.freed_through != nullptr)
     return nullptr;
-  return heap.try_allocate(bytes, options.purpose, options.charged, options.padding);
+  shared_heap* shares = budget != nullptr && budget->is_within_share(block_size_for(bytes)) &&
+                                options.purpose == block_purpose::buffer
+                            ? heap.for_shares.get()
+                            : nullptr;
+  return (shares != nullptr ? *shares : heap)
+      .try_allocate(bytes, options.purpose, options.charged, options.padding);
 }
 
 block* allocate(shared_heap& heap, std::size_t bytes, const allocation_options& options) {
