@@ -12,10 +12,8 @@ void pending_blocks::add(block& dropped) {
   if (unfinished.timeline != nullptr)
     return file(unfinished, dropped);
   dropped.forget_users();
-  if (const auto budget = std::move(dropped.budget)) {
-    budget->refund(dropped.memory.size());
-    budget->returning_bytes.subtract(dropped.memory.size());
-  }
+  if (const auto budget = std::move(dropped.budget))
+    budget->refund_returning(dropped.memory.size());
   nofail([&] { ready_.push_back(&dropped); });
 }
 

@@ -65,8 +65,12 @@ bool budget_state::try_charge(std::size_t bytes) noexcept {
   return true;
 }
 
-void budget_state::refund(std::size_t bytes) noexcept {
-  const std::uint64_t word = word_.fetch_add(bytes);
+void budget_state::give_back(std::size_t bytes, std::size_t returned_bytes) noexcept {
+  std::uint64_t word = word_.fetch_add(bytes);
+  if (returned_bytes != 0) { // The device actor may have asked for news in between.
+    returning_bytes.subtract(returned_bytes);
+    word |= word_.fetch_add(0) & notify;
+  }
   if (is_reservation() && (word & closed) != 0)
     parent->refund(bytes);
   else if (is_reservation())
@@ -94,8 +98,8 @@ void budget_state::shrink_to(std::size_t bytes) noexcept {
     return;
 
   note_promised(device, 0, cut);
-  device.actor.send(budget_changed{shared_from_this()});
   parent->refund(cut);
+  device.actor.send(budget_changed{shared_from_this()}); // Last, for the same reason as in `close`.
 }
 
 void budget_state::set_limit(std::size_t bytes) noexcept {

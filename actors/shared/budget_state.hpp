@@ -54,7 +54,10 @@ public:
   [[nodiscard]] bool try_charge(std::size_t bytes) noexcept;
 
   /// @pre The caller holds no heap, since this may send a message.
-  void refund(std::size_t bytes) noexcept;
+  void refund(std::size_t bytes) noexcept { give_back(bytes, 0); }
+
+  /// The same for bytes that count as returning. They have ceased to when the device actor hears.
+  void refund_returning(std::size_t bytes) noexcept { give_back(bytes, bytes); }
 
   /// Gives a reservation's room above that size back to its parent. Any thread may.
   void shrink_to(std::size_t bytes) noexcept;
@@ -99,6 +102,8 @@ private:
   static std::size_t used_at(std::size_t limit, std::uint64_t word) noexcept {
     return at_least_zero(static_cast<std::int64_t>(limit) - room_in(word));
   }
+
+  void give_back(std::size_t bytes, std::size_t returned_bytes) noexcept;
 
   /// A reservation's room returns to its parent now, and the rest as it comes.
   void close() noexcept;

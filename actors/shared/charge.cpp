@@ -15,15 +15,12 @@ void refund_when_idle(block& reusable) noexcept {
   const std::uint64_t last = std::min(reusable.ready_after, own.submitted());
   own.stream->last_early_return.raise_to(last);
   own.finishing.when(last, [budget = std::move(reusable.budget), bytes = reusable.memory.size()] {
-    budget->refund(bytes);
-    budget->returning_bytes.subtract(bytes);
+    budget->refund_returning(bytes);
   });
 }
 
 task_credit::~task_credit() {
-  const std::size_t owed = credit_ + temporary_bytes_;
-  budget->refund(owed);
-  budget->returning_bytes.subtract(owed);
+  budget->refund_returning(credit_ + temporary_bytes_);
 }
 
 std::size_t task_credit::close() noexcept {
