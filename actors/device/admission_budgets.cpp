@@ -5,6 +5,7 @@
 #include <spdlog/fmt/fmt.h>
 
 #include <algorithm>
+#include <cassert>
 
 namespace troupe::detail {
 namespace {
@@ -143,27 +144,35 @@ void admission::measure_growths(holder& own) {
 /// @pre Its budget has been charged.
 void admission::grant_range(waiter& served, const blocks& taken, bool entitled) {
   budget_state& reservation = *served.reservation;
-  const std::size_t before = reservation.limit_bytes();
-  if (!reservation.try_widen(served.total_bytes)) {
-    put_back(taken);
-    served.budget->refund(served.total_bytes);
-    served.answer->fail(ended_error());
-    return;
-  }
-
-  holder& own = holders_.add(served.reservation, served.number);
-  resize_holder(own, reservation.limit_bytes());
-  if (!taken.empty())
-    carve_outs_.add_range(reservation, *taken.front());
+  holder* own = nullptr;
+  const auto widen = [&] {
+    if (!reservation.try_widen(served.total_bytes))
+      return;
+    own = &holders_.add(served.reservation, served.number);
+    resize_holder(*own, reservation.limit_bytes());
+    if (!taken.empty())
+      carve_outs_.add_range(reservation, *taken.front());
+  };
   if (!served.is_growth()) {
-    own.grant = log_grant(served.budget.get(), served.total_bytes, entitled);
+    widen();
+    assert(own != nullptr); // It has no handle yet, and so cannot have closed.
+    own->grant = log_grant(served.budget.get(), served.total_bytes, entitled);
     return served.grant({});
   }
 
-  if (!served.answer->succeed()) // It was cancelled just now.
-    reservation.shrink_to(before);
-  measure_growths(own);
-  if (reservation.carve_out->excess_bytes() > 0) // It has moved, and leaves a range behind.
+  if (reservation.is_closed()) {
+    served.answer->fail(ended_error());
+  } else {
+    *served.on_success = nofail_job(widen);
+    served.answer->succeed();
+  }
+  if (own == nullptr) { // It has been cancelled, or has ended.
+    put_back(taken);
+    served.budget->refund(served.total_bytes);
+  } else {
+    measure_growths(*own);
+  }
+  if (own == nullptr || reservation.carve_out->excess_bytes() > 0) // It leaves a range behind.
     memory_changed();
 }
 

@@ -57,6 +57,11 @@ struct waiter {
 
   std::shared_ptr<future_core> answer;
   callable<std::span<block* const>> grant; ///< Completes `answer`, unless it is a growth.
+
+  /// A growth's. The device actor sets it as it answers. It runs unless a cancellation has won, and
+  /// before anyone can see the answer.
+  std::shared_ptr<job> on_success;
+
   std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 

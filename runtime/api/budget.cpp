@@ -122,6 +122,7 @@ future<void> budget::resize(std::size_t bytes, const wait_options& options) cons
 
   auto request = request_for(own.shared_from_this(), wanted - present);
   request->grown_bytes = wanted;
+  request->on_success = std::make_shared<detail::job>();
   request->answer = result;
   wait_options terms = options;
   terms.priority = options.priority != 0 ? options.priority : own.priority;

@@ -124,7 +124,7 @@ detail::budget_state* detail::budget_on(const device_state& device, const budget
 
 void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
                             const wait_options& options) {
-  assert(request->answer && (request->grant || request->is_growth()));
+  assert(request->answer && (request->grant || request->on_success));
   memory_account& account = device.account(kind);
   future_core& answer = *request->answer;
 
@@ -152,8 +152,10 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
       event::wait_began{&device, request->number, request->total_bytes, request->budget.get()},
       "waiting for memory");
   const auto leave = [&device, &account, &length, kind, number = request->number,
-                      budget = request->budget,
+                      budget = request->budget, on_success = request->on_success,
                       alive = device.runtime.shared_from_this()](bool cancelled) {
+    if (!cancelled && on_success && *on_success)
+      (*on_success)();
     length.waiter_answered();
     account.published.waiters.subtract(1);
     device.runtime.record(event::wait_ended{&device, number}, "waiting for memory");

@@ -3,6 +3,7 @@
 #include "tests/conformance/conformance.hpp"
 
 #include <algorithm>
+#include <thread>
 
 namespace troupe::testing {
 namespace {
@@ -247,6 +248,20 @@ TEST_P(conformance, a_new_share_gets_nothing_of_what_a_reservation_offers_in_an_
     own[2] = {};
     own[0] = s1.async_allocate(2 * unit, {.budget = &reserved}).get();
     EXPECT_FALSE(s2.try_allocate(unit, late));
+  }
+}
+
+TEST_P(conformance, a_growth_that_races_its_cancellation_is_made_whole_or_not_at_all) {
+  const budget reserved = dev.make_budget("tenant", 2 * unit).reserve(kib).get();
+  for (int round = 0; round < 200; ++round) {
+    const future<void> growth = reserved.resize(2 * kib);
+    for (int pause = 0; pause < round % 16; ++pause)
+      std::this_thread::yield();
+    const bool cancelled = growth.cancel();
+    growth.wait();
+    for (int look = 0; look < 2; ++look, flush())
+      ASSERT_EQ(reserved.stats().limit_bytes, cancelled ? kib : 2 * kib);
+    reserved.resize(kib).get();
   }
 }
 
