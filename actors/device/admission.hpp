@@ -43,7 +43,7 @@ public:
   void caught_up(std::uint64_t number) noexcept;
   void next_turn() noexcept;
   void memory_changed() noexcept;
-  void refunded(const budget_state* budget) noexcept { queue_.resume(budget); }
+  void refunded(const budget_state* budget) noexcept;
   void grant_dropped(std::uint64_t number) noexcept {
     queue_.resume(grants_.remove(number).budget);
   }

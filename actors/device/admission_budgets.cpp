@@ -102,9 +102,16 @@ void admission::resize_share(const budget_state& budget) noexcept {
   carve_outs_.set_size(budget, share - std::min(share, holders_.bytes_in(&budget)));
 }
 
+void admission::refunded(const budget_state* budget) noexcept {
+  if (const holder* own = holders_.find(budget))
+    own->reservation->go_on_shrinking();
+  queue_.resume(budget);
+}
+
 void admission::budget_changed(budget_state& changed) {
   const bool closed = changed.is_closed();
   if (holder* own = holders_.find(&changed)) {
+    changed.go_on_shrinking();
     resize_holder(*own, closed ? 0 : changed.limit_bytes());
     measure_growths(*own);
     if (queue_.has(&changed))
@@ -122,14 +129,16 @@ void admission::budget_changed(budget_state& changed) {
 
 /// Works out what it has yet to get. If that is nothing, it answers it and returns false.
 bool admission::measure_growth(waiter& request) {
-  const budget_state& own = *request.reservation;
+  budget_state& own = *request.reservation;
   const std::size_t present = own.limit_bytes();
-  if (own.is_closed())
+  if (own.is_closed()) {
     request.answer->fail(ended_error());
-  else if (request.grown_bytes <= present)
+  } else if (request.grown_bytes <= present) {
+    *request.on_success = [&] { own.stop_shrinking_at(request.grown_bytes); };
     request.answer->succeed();
-  else
+  } else {
     request.sizes.front() = request.total_bytes = request.grown_bytes - present;
+  }
   return !request.answer->decided();
 }
 

@@ -76,9 +76,10 @@ std::size_t admission::bytes_short(std::size_t bytes, const budget_state* budget
     const std::size_t there = budget->limit_bytes() + budget->returning_bytes.get();
     return std::max(budget->used_bytes() + bytes, there) - there;
   }
-  const std::size_t there = free_bytes();
-  if (bytes > there)
-    return bytes - there;
+  const bool entitled = budget != nullptr && budget->is_entitled_to(bytes);
+  const std::size_t wanted = bytes + (entitled ? 0 : carve_outs_.missing_bytes());
+  if (const std::size_t there = free_bytes(); wanted > there)
+    return wanted - there;
   return why.code == errc::out_of_memory ? bytes : 0;
 }
 
@@ -99,8 +100,16 @@ void admission::report_pressure(std::size_t bytes_short, const budget_state* bud
 void admission::note_stuck(queued& stuck, const shortage& why) {
   const waiter& request = *stuck.request;
   const std::size_t missing = bytes_short(request.total_bytes, request.budget.get(), why);
-  if (missing != 0 && std::exchange(stuck.reported_bytes, missing) != missing)
-    report_pressure(missing, request.budget.get(), why.code == errc::over_budget);
+  if (missing != 0) {
+    // Where memory is fragmented, a drop that did not help leaves the amount as it was.
+    const bool over_budget = why.code == errc::over_budget;
+    const std::size_t held = over_budget ? 0 : account_.kept_bytes();
+    if (missing != stuck.reported_bytes || held < stuck.held_when_reported) {
+      stuck.reported_bytes = missing;
+      stuck.held_when_reported = held;
+      report_pressure(missing, request.budget.get(), over_budget);
+    }
+  }
 
   if (!stuck.warned_of && queue_.find(suspect_) == nullptr) {
     suspect_ = request.number;

@@ -259,7 +259,7 @@ void admission::wait_for_budget(queued& next) {
   if (const auto until = holds_back(next, &budget, {short_bytes, 0, returning != 0}))
     queue_.hold_behind(request, *until);
   else
-    queue_.pass_over(request);
+    queue_.pass_over(request, soon + grants_.bytes_since(0, &budget));
 }
 
 void admission::wait_for_device(queued& next) {
@@ -283,7 +283,10 @@ void admission::wait_for_device(queued& next) {
   } else if (short_bytes == 0 && next.needed_whole_range) {
     queue_.skip(request); // Others of its size need less.
   } else {
-    queue_.rule_out(request, request.total_bytes);
+    // One that is larger than this can neither be served soon nor hold others back.
+    std::size_t most_bytes = there + grants_.bytes_since(0, nullptr);
+    account_.heaps.for_each([&](const shared_heap& each) { most_bytes += each.work_bytes(); });
+    queue_.rule_out(request, std::min(request.total_bytes, most_bytes + 1));
   }
 }
 

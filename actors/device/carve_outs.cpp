@@ -78,8 +78,13 @@ bool carve_outs::settle() {
   std::ranges::sort(changed, {}, [](const entry* each) {
     return std::pair{each->parent == nullptr, each->awaited_bytes == 0};
   });
+  bool nothing_is_left = false;
   for (entry* each : changed) {
-    if (!refill(*each))
+    if (nothing_is_left && awaiting_.empty() && shortfall_of(*each->whole) != 0)
+      nofail([&] { short_.insert(each); });
+    else if (refill(*each))
+      nothing_is_left = nothing_is_left || (awaiting_.empty() && short_.contains(each));
+    else
       return false;
     changed_.erase(each);
   }
@@ -91,6 +96,13 @@ void carve_outs::memory_changed() noexcept {
     note_change(*each);
   for (entry* each : awaiting_)
     note_change(*each);
+}
+
+std::size_t carve_outs::missing_bytes() const noexcept {
+  std::size_t bytes = 0;
+  for (const entry* each : short_)
+    bytes += shortfall_of(*each->whole);
+  return bytes;
 }
 
 bool carve_outs::is_any_on_its_way() const noexcept {
@@ -233,6 +245,11 @@ void carve_outs::dissolve(entry& own) {
 // One range is best. Otherwise it takes the room that the limit has left, and then any free memory.
 bool carve_outs::refill(entry& own) {
   const auto missing = [&] { return shortfall_of(*own.whole); };
+  const bool must_reclaim = own.awaited_bytes != 0 || account_.reserved_bytes() + missing() +
+                                                              memory_.source().layout().unit_bytes >
+                                                          account_.limit_bytes();
+  if (missing() != 0 && !must_reclaim && awaiting_.empty())
+    try_add(own, missing());
   if ((missing() != 0 || own.awaited_bytes != 0) &&
       !(trim_oversized().has_value() && memory_.recall_spare()))
     return false;

@@ -61,6 +61,9 @@ public:
   [[nodiscard]] bool is_settled() const noexcept { return changed_.empty(); }
   [[nodiscard]] bool is_short() const noexcept { return !short_.empty() || !awaiting_.empty(); }
 
+  /// What those that are short will take before anyone else gets more.
+  [[nodiscard]] std::size_t missing_bytes() const noexcept;
+
   /// Whether any block on the device has been dropped and is not back in its heap yet.
   [[nodiscard]] bool is_any_on_its_way() const noexcept;
 

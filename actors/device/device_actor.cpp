@@ -166,12 +166,13 @@ device_actor::verdict device_actor::serve(trim_heaps& wanted) {
     return heap_set::delay::borrower;
 
   const std::size_t bytes = main_.trim(*heaps) + pinned_.trim(*pinned_heaps);
-  deferred_.emplace_front(finish_trim{bytes, std::move(wanted.answer)});
+  deferred_.emplace_front(finish_trim{bytes, wanted.only == nullptr, std::move(wanted.answer)});
   return {};
 }
 
 device_actor::verdict device_actor::serve(finish_trim& trimmed) {
-  if (trimmed.bytes != 0 && reaper_is_freeing())
+  if (trimmed.bytes != 0 &&
+      (trimmed.with_pinned ? reaper_is_freeing() : main_.source().leaving_bytes() != 0))
     return heap_set::delay::reaper;
   trimmed.answer.succeed(trimmed.bytes);
   return {};

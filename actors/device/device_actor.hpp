@@ -27,6 +27,7 @@ private:
   /// A trim whose segments the reaper has yet to free.
   struct finish_trim {
     std::size_t bytes;
+    bool with_pinned;
     promise<std::size_t> answer;
   };
 

@@ -94,9 +94,9 @@ void wait_queue::set_rank(const waiter& request, ranked value) noexcept {
   choose_head(queue);
 }
 
-void wait_queue::pass_over(const waiter& stuck) noexcept {
+void wait_queue::pass_over(const waiter& stuck, std::size_t most_bytes) noexcept {
   budget_queue& queue = queues_.at(stuck.budget.get());
-  queue.below_bytes = stuck.total_bytes;
+  queue.below_bytes = std::min(stuck.total_bytes, most_bytes + 1);
   choose_head(queue);
 }
 

@@ -32,6 +32,7 @@ struct queued {
   catch_up_type catch_up = unasked;
   bool stops_device = false;      ///< Whether other budgets must wait for that too.
   std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
+  std::size_t held_when_reported = 0;
   bool warned_of = false;
 };
 
@@ -82,8 +83,8 @@ public:
 
   // Each of these changes a waiter's queue until it is resumed.
 
-  /// Only smaller requests of that queue have a turn.
-  void pass_over(const waiter& stuck) noexcept;
+  /// Only smaller requests of that queue have a turn, and only those of up to `most_bytes`.
+  void pass_over(const waiter& stuck, std::size_t most_bytes = max_limit) noexcept;
 
   /// None has. It is resumed at that time at the latest.
   void hold_behind(const waiter& stuck, instant until) noexcept;

@@ -79,8 +79,24 @@ void budget_state::give_back(std::size_t bytes, std::size_t returned_bytes) noex
     device.actor.send(budget_refunded{this});
 }
 
+// The device actor hears last, for the same reason as in `close`.
 void budget_state::shrink_to(std::size_t bytes) noexcept {
   assert(is_reservation());
+  shrinks_to_.set(std::max(bytes, live_bytes.get()));
+  if (cut_room() || size_bytes() < limit_bytes())
+    device.actor.send(budget_changed{shared_from_this()});
+}
+
+void budget_state::go_on_shrinking() noexcept {
+  if (is_closed() || size_bytes() == limit_bytes())
+    return;
+  notify_of_refund();
+  if (cut_room())
+    device.actor.send(budget_changed{shared_from_this()});
+}
+
+bool budget_state::cut_room() noexcept {
+  const std::size_t bytes = shrinks_to_.get();
   std::size_t limit = limit_bytes_;
   std::size_t wanted = 0;
   do
@@ -94,12 +110,11 @@ void budget_state::shrink_to(std::size_t bytes) noexcept {
     cut = (word & closed) != 0 ? 0 : std::min(wanted, at_least_zero(room_in(word)));
   while (!word_.compare_exchange_weak(word, word - cut));
   limit_bytes_ += wanted - cut;
-  if (wanted == 0)
-    return;
-
-  note_promised(device, 0, cut);
-  parent->refund(cut);
-  device.actor.send(budget_changed{shared_from_this()}); // Last, for the same reason as in `close`.
+  if (cut != 0) {
+    note_promised(device, 0, cut);
+    parent->refund(cut);
+  }
+  return wanted != 0;
 }
 
 void budget_state::set_limit(std::size_t bytes) noexcept {
@@ -112,6 +127,7 @@ void budget_state::set_limit(std::size_t bytes) noexcept {
 
 bool budget_state::try_widen(std::size_t bytes) noexcept {
   assert(is_reservation());
+  stop_shrinking_at(SIZE_MAX);
   std::uint64_t word = word_;
   do {
     if ((word & closed) != 0)

@@ -59,10 +59,22 @@ public:
   /// The same for bytes that count as returning. They have ceased to when the device actor hears.
   void refund_returning(std::size_t bytes) noexcept { give_back(bytes, bytes); }
 
-  /// Gives a reservation's room above that size back to its parent. Any thread may.
+  /// Gives a reservation's room above that size, or above its live blocks, back to its parent. What
+  /// queued work still holds follows by `go_on_shrinking`. Any thread may.
   void shrink_to(std::size_t bytes) noexcept;
 
+  /// A reservation's limit, once it has finished shrinking.
+  [[nodiscard]] std::size_t size_bytes() const noexcept {
+    return std::min(limit_bytes(), shrinks_to_.get());
+  }
+
   // For the device actor.
+
+  /// Cuts the room that has come back since, and asks for news if more is to come.
+  void go_on_shrinking() noexcept;
+
+  /// Leaves it at least so many of the bytes that it has.
+  void stop_shrinking_at(std::size_t bytes) noexcept { shrinks_to_.raise_to(bytes); }
 
   /// Has the next refund send `budget_refunded`.
   void notify_of_refund() noexcept { word_.fetch_or(notify); }
@@ -103,6 +115,8 @@ private:
     return at_least_zero(static_cast<std::int64_t>(limit) - room_in(word));
   }
 
+  /// Returns whether the limit was lowered, if only for a moment.
+  bool cut_room() noexcept;
   void give_back(std::size_t bytes, std::size_t returned_bytes) noexcept;
 
   /// A reservation's room returns to its parent now, and the rest as it comes.
@@ -112,6 +126,7 @@ private:
   // difference, may seem too few for a moment, and a peak is never too high.
   std::atomic<std::uint64_t> word_{no_room};
   std::atomic<std::size_t> limit_bytes_{0};
+  figure<std::size_t> shrinks_to_{SIZE_MAX};
   std::weak_ptr<budget_state> handle_;
 };
 

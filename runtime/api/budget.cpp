@@ -113,7 +113,7 @@ future<void> budget::resize(std::size_t bytes, const wait_options& options) cons
 
   const auto result = own.device.runtime.make_future_state<void>();
   const std::size_t wanted = detail::block_size_for(bytes);
-  const std::size_t present = own.limit_bytes();
+  const std::size_t present = own.size_bytes();
   if (wanted <= present) {
     own.shrink_to(wanted);
     result->succeed();

@@ -294,6 +294,32 @@ TEST_P(conformance, pressure_says_how_much_is_short_and_for_whom) {
   EXPECT_ERROR(dev.pressure().get(), shut_down, "");
 }
 
+TEST_P(conformance, a_host_that_heeds_pressure_drops_enough) {
+  for (const bool share_is_short : {false, true}) {
+    start({.limit = 16 * unit});
+    std::deque<buffer> cache;
+    while (auto next = s1.try_allocate(unit / 4))
+      cache.push_back(std::move(*next));
+    const budget other =
+        dev.make_budget("other", 4 * unit, {.guaranteed = share_is_short ? 4 * unit : 0});
+    const future<buffer> waiting = s2.async_allocate(unit);
+    for (std::size_t next = 0; !waiting.ready(); flush()) {
+      future<memory_pressure> news = dev.pressure();
+      flush();
+      if (waiting.ready() || dev.stats().reserved_bytes < 16 * unit)
+        break; // It is served, or will be when segments have been freed.
+      const std::size_t bytes_short = news.get().bytes_short;
+      if (share_is_short && next == 0) {
+        EXPECT_EQ(bytes_short, 5 * unit);
+      }
+      for (std::size_t dropped = 0; dropped < bytes_short; dropped += unit / 4, next += 9)
+        cache[next % cache.size()] = {}; // Far apart.
+    }
+    waiting.wait();
+    EXPECT_EQ(waiting.error(), nullptr);
+  }
+}
+
 TEST_P(conformance, a_wait_that_no_queued_work_can_end_says_so) {
   const char* const stalled = "no queued work can end the wait";
   for (const bool times_out : {true, false}) {

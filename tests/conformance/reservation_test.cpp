@@ -136,6 +136,25 @@ TEST_P(conformance, shrinking_is_immediate_and_stops_at_what_is_in_use) {
   EXPECT_ERROR(s1.allocate(1, reserved), over_budget, "its reservation");
 }
 
+TEST_P(conformance, what_queued_work_holds_of_a_shrunk_reservation_goes_when_that_ends) {
+  for (const std::size_t kept : {std::size_t{0}, unit}) {
+    start({.limit = 2 * unit});
+    const budget tenant = dev.make_budget("tenant", 2 * unit);
+    const budget reserved = tenant.reserve(2 * unit).get();
+    const hold held{s1};
+    buffer own = s1.allocate(2 * unit, reserved);
+    s1.fill(own, 1);
+    own = {};
+    reserved.resize(0).get();
+    reserved.resize(kept).get();
+    EXPECT_EQ(reserved.stats().limit_bytes, 2 * unit);
+    future<buffer> other = s2.async_allocate(2 * unit - kept, {.budget = &tenant});
+    held.release();
+    EXPECT_TRUE(other.get());
+    EXPECT_EQ(reserved.stats().limit_bytes, kept);
+  }
+}
+
 TEST_P(conformance, a_reservation_that_has_grown_has_room_for_one_block_of_its_unspent_bytes) {
   start({.limit = 16 * unit});
   const budget reserved = dev.make_budget("tenant", 16 * unit).reserve(2 * unit).get();
