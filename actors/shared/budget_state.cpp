@@ -83,7 +83,10 @@ void budget_state::give_back(std::size_t bytes, std::size_t returned_bytes) noex
 void budget_state::shrink_to(std::size_t bytes) noexcept {
   assert(is_reservation());
   shrinks_to_.set(std::max(bytes, live_bytes.get()));
-  if (cut_room() || size_bytes() < limit_bytes())
+  const bool has_changed = cut_room();
+  const std::size_t returning = returning_bytes.get(); // A block may have been charged meanwhile.
+  stop_shrinking_at(std::max(used_bytes(), returning) - returning);
+  if (has_changed || size_bytes() < limit_bytes())
     device.actor.send(budget_changed{shared_from_this()});
 }
 

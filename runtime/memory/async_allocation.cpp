@@ -89,7 +89,10 @@ future<Value> wait_for(source from, std::span<const std::size_t> sizes,
 
   if constexpr (std::is_same_v<Value, buffer>) {
     const bool stopped = options.stop != nullptr && options.stop->stop_requested();
-    if (block* cached = stopped ? nullptr : try_shortcut(from.heap, sizes[0], charged_to(budget))) {
+    const bool has_queue = budget != nullptr && budget->waiters.unanswered() != 0;
+    if (block* cached = stopped || has_queue
+                            ? nullptr
+                            : try_shortcut(from.heap, sizes[0], charged_to(budget))) {
       from.deliver(result, {&cached, 1});
       return future<Value>{result};
     }

@@ -97,7 +97,7 @@ void ledger::begin_shrinking(id reserved, std::size_t bytes) {
 
 void ledger::shrunk(id reserved, std::size_t from_bytes, std::size_t bytes) {
   reservation& own = reservations_.at(reserved);
-  if (bytes < own.bytes || (bytes > own.bytes && !own.busy && !is_wanted(reserved)))
+  if (bytes < own.bytes || (bytes > own.bytes && !is_wanted(reserved)))
     throw std::logic_error{"reservation " + std::to_string(reserved) + " has shrunk to " +
                            std::to_string(bytes)};
   own.bytes = bytes;

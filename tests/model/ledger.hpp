@@ -76,6 +76,10 @@ public:
   void end(id reserved);
   void cancelled(id asked);
 
+  /// Whether the size that it would end at is known within this turn.
+  [[nodiscard]] bool can_follow_shrinking(id reserved) const {
+    return !at(reserved).claims && !(at(reserved).busy && (held_ || is_wanted(reserved)));
+  }
   void begin_shrinking(id reserved, std::size_t bytes);
   void shrunk(id reserved, std::size_t from_bytes, std::size_t bytes);
 

@@ -159,15 +159,18 @@ void referee::allocate(hand& own, const move& next, ledger::request wanted) {
 // Beside a growth, the size would depend on which came first.
 void referee::shrink(hand& own, id reserved, std::size_t by_bytes) {
   std::unique_lock held{mutex_};
-  if (ledger_.at(reserved).claims)
+  if (!ledger_.can_follow_shrinking(reserved))
     return;
   const std::size_t before = ledger_.at(reserved).bytes;
   const std::size_t bytes = before - std::min(before, by_bytes);
   ledger_.begin_shrinking(reserved, bytes);
+  const std::size_t most = ledger_.at(reserved).busy ? ledger_.at(reserved).bytes : before;
   held.unlock();
   const budget& real = own.reservations.at(reserved);
   if (const future<void> done = real.resize(bytes); !done.ready() || done.error() != nullptr)
     throw std::logic_error{"shrinking was not done when the call returned"};
+  while (real.stats().limit_bytes > most) // What queued work holds goes when that has finished.
+    catch_up();
   held.lock();
   ledger_.shrunk(reserved, before, real.stats().limit_bytes);
 }
@@ -200,8 +203,7 @@ void referee::drop(hand& own, id block) {
 void referee::cancel(hand& own, id asked) {
   if (!std::visit([](const auto& answer) { return answer.cancel(); }, own.requests.at(asked)))
     return;
-  if (std::holds_alternative<future<void>>(own.requests.extract(asked).mapped()))
-    catch_up(); // A growth that was being granted is there until the device actor has undone it.
+  own.requests.erase(asked);
   with_ledger([&](ledger& model) { model.cancelled(asked); });
 }
 
