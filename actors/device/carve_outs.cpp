@@ -189,7 +189,8 @@ void carve_outs::trim(entry& own) {
   const auto has_some = [&](shared_heap* each) { return part_of(own, *each).own.free_bytes != 0; };
   if (std::ranges::count_if(own.heaps, has_some) > 1)
     gather(own, open(own, store()));
-  std::ranges::partition(own.heaps, [this](const shared_heap* each) { return each != store_; });
+  std::partition(own.heaps.begin(), own.heaps.end(),
+                 [this](const shared_heap* each) { return each != store_; });
   for (shared_heap* each : own.heaps) {
     const part some = part_of(own, *each);
     some.in.release(some.own, excess_of(*own.whole));

@@ -58,15 +58,15 @@ public:
   /// reservation, or if `options` names a budget.
   [[nodiscard]] future<budget> reserve(std::size_t bytes, const wait_options& options = {}) const;
 
-  /// Changes the size of a reservation. Shrinking is done when this returns, and stops at the bytes
-  /// in use. Growing waits as `reserve` does, but ahead of new requests of its priority, which is
-  /// the reservation's unless `options` gives another than zero. If it fails, the size stays.
+  /// Changes the size of a reservation. Shrinking is done when this returns, and stops at its live
+  /// buffers; what queued work holds of dropped ones follows. Growing waits as `reserve` does, but
+  /// ahead of new requests of its priority, which is the reservation's unless `options` gives
+  /// another than zero. If it fails, or its future is dropped first, the size stays.
   ///
   /// When every reservation that could make room is itself waiting to grow, the one with the lowest
   /// priority, and then the youngest, fails with `preempted`. The others wait until its owner has
-  /// dropped or shrunk it.
-  ///
-  /// Throws `invalid_argument` if this is no reservation, or if `options` names a budget.
+  /// dropped or shrunk it. Throws `invalid_argument` if this is no reservation, or if `options`
+  /// names a budget.
   future<void> resize(std::size_t bytes, const wait_options& options = {}) const;
 
 private:

@@ -183,8 +183,8 @@ public:
 
   /// Completes when a request waits, or is refused, for want of this device's own memory or of room
   /// in a budget, so that the program can drop caches of its own. One that is waiting already
-  /// counts unless it has been reported as short by the same amount. Call it again for the next
-  /// time.
+  /// counts unless it has been reported, and neither the amount has changed nor memory been dropped
+  /// since. Call it again for the next time.
   [[nodiscard]] future<memory_pressure> pressure() const;
 
   /// Completes with the first cause when the device is lost. Fails if it shuts down instead.

@@ -129,11 +129,11 @@ private:
     if constexpr (std::is_same_v<Request, msg::pressure>) {
       asked.word = std::move(started);
       when_ready(asked.word, [this, from, ticket] {
-        answer(from, ticket, [](question& own) { return std::move(own.word); });
+        this->answer(from, ticket, [](question& own) { return std::move(own.word); });
       });
     } else {
       deliver(this, std::move(started), [this, from, ticket](auto ready) {
-        answer(from, ticket, [&ready](question&) { return std::move(ready); });
+        this->answer(from, ticket, [&ready](question&) { return std::move(ready); });
       });
     }
     return caf::delegated<Reply>{};

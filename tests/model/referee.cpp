@@ -148,13 +148,15 @@ bool referee::collect() {
     const error* why = answer.error();
     answers.push_back({number, why != nullptr ? why->code() : std::error_code{}});
     const ledger::request& asked = ledger_.request_at(number);
-    if (why != nullptr)
+    if (why != nullptr) {
       last_refusal_ = why->what();
-    else if constexpr (std::is_same_v<Value, buffer>)
+      return true;
+    }
+    if constexpr (std::is_same_v<Value, buffer>)
       own.buffers.emplace(number, held_buffer{answer.get(), asked.tenant, asked.reservation});
-    else if constexpr (std::is_same_v<Value, budget>)
+    if constexpr (std::is_same_v<Value, budget>)
       own.reservations.emplace(number, answer.get());
-    else if constexpr (!std::is_void_v<Value>)
+    if constexpr (std::is_same_v<Value, std::vector<buffer>>)
       own.buffers.emplace(number, held_pair(answer.get(), asked.tenant));
     return true;
   };
