@@ -3,6 +3,7 @@
 #include "tests/conformance/conformance.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 
 namespace troupe::testing {
@@ -302,12 +303,20 @@ TEST_P(conformance, a_host_that_heeds_pressure_drops_enough) {
       cache.push_back(std::move(*next));
     const budget other =
         dev.make_budget("other", 4 * unit, {.guaranteed = share_is_short ? 4 * unit : 0});
-    const future<buffer> waiting = s2.async_allocate(unit);
-    for (std::size_t next = 0; !waiting.ready(); flush()) {
+    future<buffer> waiting = s2.async_allocate(unit);
+    const auto events = std::make_shared<std::atomic<int>>(0);
+    const auto count = [events] {
+      ++*events;
+      events->notify_one();
+    };
+    waiting.on_ready(count);
+    std::size_t next = 0;
+    for (int seen = 0;; ++seen) {
       future<memory_pressure> news = dev.pressure();
-      flush();
-      if (waiting.ready() || dev.stats().reserved_bytes < 16 * unit)
-        break; // It is served, or will be when segments have been freed.
+      news.on_ready(count);
+      events->wait(seen);
+      if (waiting.ready())
+        break;
       const std::size_t bytes_short = news.get().bytes_short;
       if (share_is_short && next == 0) {
         EXPECT_EQ(bytes_short, 5 * unit);
@@ -315,7 +324,6 @@ TEST_P(conformance, a_host_that_heeds_pressure_drops_enough) {
       for (std::size_t dropped = 0; dropped < bytes_short; dropped += unit / 4, next += 9)
         cache[next % cache.size()] = {}; // Far apart.
     }
-    waiting.wait();
     EXPECT_EQ(waiting.error(), nullptr);
   }
 }

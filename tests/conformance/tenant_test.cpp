@@ -60,8 +60,9 @@ TEST_P(conformance, memory_is_cleared_when_it_is_set_aside_for_another_tenant) {
     for (const budget& next : {a, b, a}) {
       next.set_limit(unit, as_share ? unit : 0);
       buffer own = s1.allocate(unit, as_share ? next : next.reserve(unit).get());
-      EXPECT_THAT(contents(s2, own), Not(Contains(secret)));
-      s1.fill(own, secret);
+      EXPECT_THAT(s2.download(read<std::uint8_t>(own, {.count = kib})).get(),
+                  Not(Contains(secret)));
+      s1.fill(write(own, {.count = kib}), secret);
       own = {};
       settle();
       next.set_limit(unit, 0);
