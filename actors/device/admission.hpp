@@ -43,6 +43,7 @@ public:
   void caught_up(std::uint64_t number) noexcept;
   void next_turn() noexcept;
   void memory_changed() noexcept;
+  void segments_were_freed() noexcept;
   void refunded(const budget_state* budget) noexcept;
   void grant_dropped(std::uint64_t number) noexcept {
     queue_.resume(grants_.remove(number).budget);
@@ -169,9 +170,10 @@ private:
   std::size_t guaranteed_bytes_ = 0;
 
   findings found_;
-  std::uint64_t changes_ = 1; // To the memory that is free.
-  bool watching_ = false;     // For the next of those.
-  std::size_t newcomers_ = 0; // Waiters that still block the shortcut.
+  std::uint64_t changes_ = 1;   // To the memory that is free.
+  std::uint64_t last_gain_ = 1; // The last of those that was not the reaper's.
+  bool watching_ = false;       // For the next change.
+  std::size_t newcomers_ = 0;   // Waiters that still block the shortcut.
   std::unordered_map<const timeline*, std::uint64_t> watched_;
   std::map<std::uint64_t, promise<memory_pressure>> pressure_watchers_;
   std::optional<error> closed_;

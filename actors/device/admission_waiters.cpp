@@ -73,6 +73,11 @@ void admission::next_turn() noexcept {
 }
 
 void admission::memory_changed() noexcept {
+  segments_were_freed();
+  last_gain_ = changes_;
+}
+
+void admission::segments_were_freed() noexcept {
   ++changes_;
   watching_ = false;
   queue_.resume_demoted();
@@ -182,6 +187,13 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
   const bool needs_whole_range = request.is_growth() && request.reservation->used_bytes() == 0;
   if (next.needed_whole_range && !needs_whole_range)
     next.tried_at = 0;
+
+  // It could have freed those segments itself. Another try would only take their room for its first
+  // blocks, and the request that passes it would have to free them again.
+  if (request.sizes.size() > 1 && next.tried_at >= last_gain_ &&
+      next.obstacle.code == errc::out_of_memory && next.obstacle.cause != shortage::by_driver)
+    next.tried_at = changes_;
+
   while (next.tried_at != changes_ && next.catch_up != queued::asked) {
     next.needed_whole_range = needs_whole_range;
     attempt result = take({heap,

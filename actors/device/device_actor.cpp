@@ -63,7 +63,7 @@ void device_actor::handle(device_faulted) {
 
 void device_actor::handle(segments_freed done) {
   heaps_of(done.kind).source().freed(done.bytes);
-  admission_for(done.kind).memory_changed();
+  admission_for(done.kind).segments_were_freed();
   for (request& waiting : std::exchange(after_reaper_, {}))
     deferred_.push_back(std::move(waiting));
 }

@@ -66,6 +66,14 @@ TEST_P(conformance, a_waiter_holds_others_back_once_only_later_grants_are_in_its
   }
 }
 
+TEST_P(conformance, a_hopeless_request_for_several_buffers_stops_nobody) {
+  start({.limit = 9 * unit});
+  const budget reserved = dev.make_budget("tenant", 3 * unit).reserve(3 * unit).get();
+  const future<std::vector<buffer>> hopeless = s1.async_allocate({6 * unit, unit});
+  EXPECT_TRUE(s2.async_allocate(unit).get());
+  EXPECT_FALSE(hopeless.ready());
+}
+
 TEST_P(conformance, a_waiter_that_gets_nowhere_gives_way) {
   for (const bool in_budget : {false, true}) {
     start({.limit = (in_budget ? 16 : 4) * unit, .hold_back_time = 1ms});
