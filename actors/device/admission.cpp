@@ -49,8 +49,11 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
   const std::size_t returning = budget != nullptr ? budget->returning_bytes.get() : 0;
   attempt result = barred ? attempt{*barred} : take(own);
 
-  if (const auto* wait = std::get_if<heap_set::delay>(&result))
-    return *wait;
+  if (const auto* wait = std::get_if<heap_set::delay>(&result)) {
+    if (*wait == heap_set::delay::borrower || ++wanted.reaper_waits <= most_reaper_waits)
+      return *wait;
+    result = shortage{errc::would_block, "others keep taking the segments that are freed for it"};
+  }
   if (const auto* why = std::get_if<error>(&result)) {
     wanted.answer.fail(*why);
   } else if (auto* why = std::get_if<shortage>(&result)) {

@@ -95,6 +95,9 @@ private:
     instant held_until = instant::max();
   };
 
+  /// A request and a waiter can each free the segments that the other has just taken, without end.
+  static constexpr unsigned most_reaper_waits = 32;
+
   enum class step { next, stop, retry };
 
   // In admission.cpp: judging one request.

@@ -47,6 +47,7 @@ struct allocate_block {
   bool from_task;
   promise<block*> answer;
   thread_id asker = this_thread_id();
+  unsigned reaper_waits = 0;
 };
 
 struct wait_for_memory {
