@@ -253,8 +253,11 @@ void admission::put_back(const blocks& taken) {
 /// Gives the grant's number, or zero if nobody waits whom it could be in the way of.
 std::uint64_t admission::log_grant(const budget_state* budget, std::size_t bytes,
                                    bool entitled) noexcept {
-  const grant_log::grant made{bytes, queue_.has(budget) ? budget : nullptr,
-                              !entitled && !queue_.empty()};
+  // Waiters that are on their way count too, besides the one that this may be for.
+  const bool in_budget =
+      queue_.has(budget) || (budget != nullptr && budget->waiters.unanswered() > 1);
+  const bool on_device = !queue_.empty() || account_.published.waiters.get() > 1;
+  const grant_log::grant made{bytes, in_budget ? budget : nullptr, on_device && !entitled};
   if (bytes == 0 || (made.budget == nullptr && !made.counts_for_device))
     return 0;
   const std::uint64_t number = device_.next_request_number();

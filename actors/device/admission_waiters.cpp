@@ -284,8 +284,9 @@ void admission::wait_for_device(queued& next) {
     note_stuck(next, next.obstacle);
     const bool work_helps = next.obstacle.code == errc::would_block;
     found_.queued_work_helps = found_.queued_work_helps || work_helps;
-    until =
-        holds_back(next, nullptr, {short_bytes, 0, work_helps || account_.has_pending_blocks()});
+    // In this order, since a block leaves the release actor only once it is on its heap's list.
+    const bool more_is_coming = work_helps || account_.has_pending_blocks() || memory_.saw_return();
+    until = holds_back(next, nullptr, {short_bytes, 0, more_is_coming});
   }
 
   if (until) {
