@@ -179,6 +179,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
   }
 
   blocks taken;
+  std::size_t taken_bytes = 0;
   taken.reserve(wanted.sizes.size());
   for (const std::size_t bytes : wanted.sizes) {
     heap_set::attempt one;
@@ -186,7 +187,8 @@ admission::attempt admission::take_blocks(const demand& wanted) {
       one =
           wanted.heap != nullptr
               ? carve_outs_.allocate(wanted.charged, *wanted.heap,
-                                     {block_size_for(bytes), wanted.asker, wanted.from_task})
+                                     {block_size_for(bytes), wanted.asker, wanted.from_task},
+                                     taken_bytes)
               : carve_outs_.take_range(*wanted.waiting->request->reservation, bytes, wanted.asker);
     } catch (...) {
       put_back(taken); // Or a shutdown would take them for buffers, and keep its state for good.
@@ -196,6 +198,7 @@ admission::attempt admission::take_blocks(const demand& wanted) {
       (*allocated)->purpose = block_purpose::buffer;
       (*allocated)->requested_bytes = bytes;
       taken.push_back(*allocated);
+      taken_bytes += (*allocated)->memory.size();
       continue;
     }
     put_back(taken);

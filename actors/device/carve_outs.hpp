@@ -41,8 +41,9 @@ public:
 
   /// A block from the carve-out of `charged`, if it has one. Where the budget's own blocks have
   /// left no hole that fits, it takes other memory, if need be in exchange for the holes.
+  /// `taken_bytes` are the blocks that the same request has been given so far.
   heap_set::attempt allocate(charge_target charged, shared_heap& shared,
-                             const heap_set::request& wanted);
+                             const heap_set::request& wanted, std::size_t taken_bytes = 0);
 
   /// A range that would let a reservation grow by `more_bytes`, as a block. If one can be had, it
   /// has room for the unspent bytes too. For a reservation that has none in use, only that will do.
@@ -113,7 +114,8 @@ private:
                              const std::function<heap_set::attempt()>& try_again);
   bool would_make_room(const std::vector<heap*>& heaps, std::initializer_list<const entry*> offered,
                        std::size_t bytes);
-  static bool is_returning(const entry& own, charge_target charged, const shared_heap& to);
+  static bool is_returning(const entry& own, charge_target charged, const shared_heap& to,
+                           std::size_t taken_bytes);
 
   // In carve_outs.cpp.
 

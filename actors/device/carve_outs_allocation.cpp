@@ -32,7 +32,7 @@ shared_heap& carve_outs::heap_for_buffer(shared_heap& shared, const budget_state
 }
 
 heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& shared,
-                                       const heap_set::request& wanted) {
+                                       const heap_set::request& wanted, std::size_t taken_bytes) {
   const budget_state* budget = charged.budget;
   if (!has(budget) || wanted.bytes == 0)
     return allocate_outside(shared, wanted);
@@ -44,7 +44,8 @@ heap_set::attempt carve_outs::allocate(charge_target charged, shared_heap& share
   const bool for_graphs = shared.pool != nullptr;
   if (block* inside = for_graphs ? nullptr : allocate_inside(own, shared, wanted.bytes))
     return inside;
-  const bool returning = budget->is_entitled_to(wanted.bytes) && is_returning(own, charged, shared);
+  const bool returning = budget->is_entitled_to(taken_bytes + wanted.bytes) &&
+                         is_returning(own, charged, shared, taken_bytes);
   memory_.publish();
 
   // A reservation keeps its range whole for as long as it can. A share only counts bytes.
@@ -205,7 +206,8 @@ bool carve_outs::would_make_room(const std::vector<heap*>& heaps,
 
 /// Whether queued work holds any of it that could then serve `to`. A task's own temporaries will
 /// not come back in time to help it.
-bool carve_outs::is_returning(const entry& own, charge_target charged, const shared_heap& to) {
+bool carve_outs::is_returning(const entry& own, charge_target charged, const shared_heap& to,
+                              std::size_t taken_bytes) {
   std::size_t out_bytes = 0;
   for (shared_heap* each : own.heaps) {
     const part some = part_of(own, *each);
@@ -213,7 +215,7 @@ bool carve_outs::is_returning(const entry& own, charge_target charged, const sha
       return true;
     out_bytes += some.own.held_bytes - some.own.free_bytes;
   }
-  return out_bytes > charged.budget->live_bytes.get() +
+  return out_bytes > taken_bytes + charged.budget->live_bytes.get() +
                          (charged.credit != nullptr ? charged.credit->temporary_bytes() : 0);
 }
 

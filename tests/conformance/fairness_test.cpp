@@ -74,6 +74,14 @@ TEST_P(conformance, a_hopeless_request_for_several_buffers_stops_nobody) {
   EXPECT_FALSE(hopeless.ready());
 }
 
+TEST_P(conformance, a_requests_own_first_blocks_do_not_count_as_queued_work) {
+  start({.limit = 2 * unit});
+  const budget own = dev.make_budget("own", 2 * unit, {.guaranteed = unit});
+  const buffer rest = s2.allocate(unit);
+  EXPECT_ERROR(s1.async_allocate({unit, unit}, {.timeout = 0s, .budget = &own}).get(), timed_out,
+               "no queued work can end the wait");
+}
+
 TEST_P(conformance, a_waiter_that_gets_nowhere_gives_way) {
   for (const bool in_budget : {false, true}) {
     start({.limit = (in_budget ? 16 : 4) * unit, .hold_back_time = 1ms});
