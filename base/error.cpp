@@ -9,11 +9,25 @@ namespace {
 
 /// In the order of `errc`.
 constexpr std::array names{
-    "out of memory",    "over budget",   "would block",       "queue full",    "timed out",
-    "cancelled",        "task failed",   "dependency failed", "device lost",   "shut down",
-    "invalid argument", "not supported", "no such device",    "driver failed", "preempted",
+    "out of memory",
+    "over budget",
+    "would block",
+    "queue full",
+    "timed out",
+    "cancelled",
+    "task failed",
+    "dependency failed",
+    "device lost",
+    "shut down",
+    "invalid argument",
+    "not supported",
+    "no such device",
+    "driver failed",
+    "preempted",
+    "contents lost",
+    "input or output failed",
 };
-static_assert(names.size() == static_cast<std::size_t>(errc::preempted));
+static_assert(names.size() == static_cast<std::size_t>(errc::io_failed));
 
 class category final : public std::error_category {
 public:

@@ -15,7 +15,10 @@ class stream_memory;
 /// memory against other streams; use a `buffer` for that. `host_resource`,
 /// `cuda::memory_resource` and `cuda::thrust_allocator` give it other libraries' interfaces.
 ///
-/// Copyable and thread-safe. One from `stream::allocator` keeps its stream open.
+/// Copyable and thread-safe. One from `stream::allocator` keeps its stream open. One from
+/// `region::allocator` has no stream, and those interfaces refuse it. It allocates as
+/// `region::allocate` does, but any bytes rather than zeros, and frees once the commands that have
+/// declared the region have finished.
 class TROUPE_API allocator {
 public:
   /// Memory that the stream's tasks may use at once, the running one too, and so may direct
@@ -31,6 +34,7 @@ public:
   friend bool operator==(const allocator&, const allocator&) = default;
 
 private:
+  friend class region;
   friend class stream;
   friend class task;
   friend class host_resource;
@@ -38,11 +42,14 @@ private:
 
   explicit allocator(std::shared_ptr<detail::stream_state> state) noexcept
       : state_(std::move(state)) {}
+  explicit allocator(std::shared_ptr<detail::region_handle> region) noexcept
+      : region_(std::move(region)) {}
 
   [[nodiscard]] detail::stream_state& state() const;
   [[nodiscard]] detail::block& allocate_block(std::size_t bytes) const;
 
   std::shared_ptr<detail::stream_state> state_;
+  std::shared_ptr<detail::region_handle> region_; // It has this or a stream.
 };
 
 } // namespace troupe

@@ -38,7 +38,7 @@ public:
 
   /// The address of the memory. It is null for zero bytes, and after shutdown, which frees troupe's
   /// memory. The host may touch a CPU or pinned buffer when it is new, and whenever `idle` has
-  /// completed.
+  /// completed. A region's buffer must be held as well.
   [[nodiscard]] void* data() const noexcept;
 
   /// The bytes that were asked for.
@@ -50,8 +50,8 @@ public:
   /// Where the memory is. Throws `invalid_argument` if the buffer is empty.
   [[nodiscard]] troupe::place place() const;
 
-  /// The stream that it was allocated on. Empty for pinned and wrapped memory, and once that
-  /// stream has closed.
+  /// The stream that it was allocated on. Empty for pinned and wrapped memory, for a region's, and
+  /// once that stream has closed.
   [[nodiscard]] troupe::stream stream() const;
 
   /// Completes when every command submitted so far has finished with the buffer. Fails if the

@@ -57,6 +57,15 @@ struct TROUPE_API config {
   /// them pass once it has come no nearer for so long. From 1 ms to a day. TROUPE_HOLD_BACK_MS.
   std::chrono::milliseconds hold_back_time{250};
 
+  /// The most pinned memory that each GPU saves evicted buffers in. The rest goes to disk, as all
+  /// of the CPU's does. A share is of the host's memory. TROUPE_HOST_LIMIT.
+  memory_size host_limit = memory_size::percent(25);
+
+  /// The folder for the unlinked file that evicted buffers are saved in. If empty, it is the first
+  /// of `$TMPDIR`, /var/tmp and /tmp that can be written and is not in memory.
+  /// TROUPE_SPILL_DIRECTORY.
+  std::string spill_directory{};
+
   /// Whether callers may allocate and free on their own thread, and run on an idle stream, rather
   /// than message an actor. TROUPE_SHORTCUT.
   bool shortcut = true;

@@ -8,6 +8,7 @@
 #include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
 #include "troupe/place.hpp"
+#include "troupe/region.hpp"
 #include "troupe/stats.hpp"
 #include "troupe/stream.hpp"
 
@@ -103,6 +104,13 @@ public:
   /// not fit beside the others' throws `out_of_memory`. With one, it may wait for the driver.
   [[nodiscard]] budget make_budget(std::string_view name, memory_size limit,
                                    budget_options options = {}) const;
+
+  /// Makes a region, whose buffers may together be larger than the limit. `name` appears in errors
+  /// and reports, and has up to 256 bytes. Throws `not_supported` without virtual memory.
+  [[nodiscard]] region make_region(std::string_view name, region_options options = {}) const;
+
+  /// The latest 1,024 evictions, oldest first. Never waits for queued work.
+  [[nodiscard]] std::vector<eviction_info> evictions() const;
 
   /// The stream that `allocate` uses. Buffers are safe on every stream, wherever they began.
   [[nodiscard]] stream default_stream() const;

@@ -27,6 +27,8 @@ enum class errc : std::uint8_t {
   no_such_device,    ///< The device, or its driver, is absent.
   driver_failed,     ///< The driver refused a call for some other reason.
   preempted,         ///< The reservation cannot grow, and must go so that others can.
+  contents_lost,     ///< A region's buffer was discarded, or its file has changed.
+  io_failed,         ///< A region's bytes could not be saved or read, as when the disk is full.
 };
 
 TROUPE_API const std::error_category& error_category() noexcept;

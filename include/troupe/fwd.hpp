@@ -18,7 +18,9 @@ class graph;
 class graph_pool;
 class TROUPE_ABI mark;
 class memory_plan;
+class region;
 class TROUPE_ABI runtime;
+class sparse_buffer;
 class TROUPE_ABI stream;
 class task;
 
@@ -33,6 +35,7 @@ struct graph_state;
 struct handle_access;
 struct outcome;
 struct plan_state;
+struct region_handle;
 class run_state;
 struct runtime_state;
 struct stream_state;

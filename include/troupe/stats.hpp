@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 namespace troupe {
 
@@ -25,10 +27,38 @@ struct memory_stats {
   std::uint64_t driver_calls = 0;
 };
 
+/// What `region::stats` returns. Buffers count at the sizes that were asked for.
+struct region_stats {
+  std::size_t bytes = 0;
+  std::size_t resident_bytes = 0;
+
+  // Totals since it was made.
+  std::uint64_t loaded_bytes = 0; ///< Read from files and from saved copies.
+  std::uint64_t saved_bytes = 0;  ///< Written to pinned memory or to disk.
+  std::uint64_t evicted_bytes = 0;
+  std::uint64_t evictions = 0; ///< Each takes some of its buffers for one cause.
+};
+
+/// All the regions of a device together, those that have gone included, and its sparse buffers.
+struct paging_stats : region_stats {
+  std::size_t mapped_bytes = 0;  ///< Their pages, which are a part of the device's live bytes.
+  std::size_t host_bytes = 0;    ///< Saved copies in pinned memory.
+  std::size_t spilled_bytes = 0; ///< Saved copies on disk.
+};
+
+/// One eviction, as `device::evictions` lists it.
+struct eviction_info {
+  std::string region;
+  std::size_t bytes = 0;
+  std::string forced_by; ///< Such as `the task "decode", which needs the region "llama"`.
+  std::chrono::system_clock::time_point at;
+};
+
 /// The device's own memory, and the pinned host memory that belongs to it.
 struct device_stats : memory_stats {
   memory_stats pinned;
   std::size_t fast_bytes = 0; ///< Its streams' fast memory. Unless it is L3, it counts as live too.
+  paging_stats paging{};
 };
 
 /// One block of a device's memory, as `device::blocks` lists it.

@@ -9,6 +9,7 @@
 #include "troupe/graph.hpp"
 #include "troupe/mark.hpp"
 #include "troupe/options.hpp"
+#include "troupe/sparse_buffer.hpp"
 #include "troupe/stats.hpp"
 #include "troupe/task.hpp"
 
@@ -97,6 +98,14 @@ public:
     return async_allocate(std::span{sizes}, options);
   }
 
+  /// Addresses for so many bytes, with no memory until it is committed. May wait for the driver.
+  /// Throws `not_supported` on a device without virtual memory, and `out_of_memory` if there are
+  /// not so many addresses. In a task, its pages are charged to the task's budget.
+  [[nodiscard]] sparse_buffer allocate_sparse(std::size_t bytes) const;
+
+  /// `allocate_sparse`, with its pages charged to a budget, which it keeps open.
+  [[nodiscard]] sparse_buffer allocate_sparse(std::size_t bytes, const budget& charged) const;
+
   /// An allocator for memory that is freed by pointer. It keeps this stream open.
   [[nodiscard]] troupe::allocator allocator() const;
 
@@ -176,7 +185,8 @@ public:
   /// blocks and throws as `run` does. The next conflicting access on another stream waits for all
   /// that the caller has launched by then, and so does the reuse of the memory after a drop. A new
   /// buffer of another adopted stream counts as written there, so recording a read or a write of it
-  /// blocks as `run` does. Meant for adopted streams. Throws `not_supported` on the CPU.
+  /// blocks as `run` does. Meant for adopted streams. Throws `not_supported` on the CPU, and
+  /// `invalid_argument` for a region that is not held.
   void record(const access& declared) const;
 
   /// The same for all that a graph touches, when the caller launches its own capture of it. No

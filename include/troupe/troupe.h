@@ -37,7 +37,9 @@ typedef enum troupe_status {
   TROUPE_QUEUE_FULL = 10,
   TROUPE_TIMED_OUT = 11,
   TROUPE_CANCELLED = 12,
-  TROUPE_PREEMPTED = 13 /**< The reservation cannot grow, and must go so that others can. */
+  TROUPE_PREEMPTED = 13,     /**< The reservation cannot grow, and must go so that others can. */
+  TROUPE_CONTENTS_LOST = 14, /**< A region's memory was discarded, or its file has changed. */
+  TROUPE_IO_FAILED = 15      /**< A region's bytes could not be saved or read. */
 } troupe_status;
 
 /** Lasts as long as the process. */

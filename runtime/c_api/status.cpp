@@ -38,6 +38,10 @@ troupe_status status_of(const error& why) noexcept {
     return TROUPE_CANCELLED;
   case errc::preempted:
     return TROUPE_PREEMPTED;
+  case errc::contents_lost:
+    return TROUPE_CONTENTS_LOST;
+  case errc::io_failed:
+    return TROUPE_IO_FAILED;
   default:
     return TROUPE_FAILED;
   }
