@@ -14,6 +14,10 @@ using native_event = void*;
 using native_capture = void*; ///< What a capture has recorded.
 using native_graph = void*;   ///< Ready to launch.
 
+/// Physical memory that can be mapped at one address after another.
+using native_frame = std::uint64_t;
+inline constexpr native_frame no_frame = 0;
+
 namespace capability {
 
 /// Addresses and the pages behind them, in multiples of `driver_traits::page_bytes`.
@@ -30,6 +34,25 @@ struct virtual_memory {
   /// vendor's library. One that fails maps nothing.
   virtual status map(void* address, std::size_t bytes, std::uint64_t& calls) = 0;
   virtual status unmap(void* address, std::size_t bytes) = 0;
+
+  // For regions and sparse buffers, in multiples of `driver_traits::paging_page_bytes`. `unmap` and
+  // `unreserve` serve them too. A frame's memory lasts until it is both unmapped and released.
+
+  virtual status reserve_for_paging(std::size_t bytes, bool /*is_sparse*/, void*& address) {
+    return reserve(bytes, address);
+  }
+
+  /// Maps `frame`, or if that is none, new memory. It may leave none, which needs no release. If
+  /// it fails, `frame` is as it was.
+  virtual status map_frame(void* address, std::size_t bytes, native_frame& frame,
+                           std::uint64_t& calls) = 0;
+
+  /// Unmaps it, and leaves in `frame` what can be mapped again, or none if the memory has gone.
+  virtual status detach_frame(void* address, std::size_t bytes, native_frame& /*frame*/) {
+    return unmap(address, bytes);
+  }
+
+  virtual status release_frame(native_frame frame, std::size_t bytes) = 0;
 
   /// Opens mapped pages to another device, which `peers::reach_peer` does not.
   virtual status share_pages(int /*peer*/, void*, std::size_t) { return {status::unsupported}; }

@@ -29,6 +29,8 @@ struct driver_traits : device_properties {
   bool separate_fast_memory = false; ///< It comes from `allocate_fast`, and not from the heaps.
   std::uint64_t max_unfinished = UINT64_MAX; ///< Commands that a stream takes without blocking.
   std::size_t fast_page_bytes = 1;           ///< What the driver rounds it up to.
+  std::size_t paging_page_bytes = 0;         ///< The unit of `map_frame`.
+  std::size_t largest_frame_bytes = 0;
 };
 
 /// What the driver can say of a stream, whoever made it.

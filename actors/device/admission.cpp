@@ -2,6 +2,7 @@
 
 #include "actors/device/admission.hpp"
 
+#include "actors/device/paging/pager.hpp"
 #include "actors/shared/charge.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -10,8 +11,8 @@
 
 namespace troupe::detail {
 
-admission::admission(device_state& device, heap_set& memory)
-    : device_(device), memory_(memory), account_(device.account(memory.kind())),
+admission::admission(device_state& device, heap_set& memory, pager* pages)
+    : device_(device), memory_(memory), pager_(pages), account_(device.account(memory.kind())),
       errors_(device, memory.kind()) {}
 
 std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
@@ -31,6 +32,17 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
     return heap_set::delay::borrower;
 
   const std::size_t size = block_size_for(wanted.bytes);
+  // Work that is under way would rather wait for an eviction than fail.
+  room_wanted room{.pinned_by_asker = wanted.pinned_by_asker};
+  if (wanted.from_task && terms.admitted && has_pager()) {
+    if (wanted.claimant == 0) {
+      wanted.claimant = device_.next_request_number();
+      wanted.waiting_since = instant::clock::now();
+    }
+    const bool is_patient = instant::clock::now() < wanted.waiting_since + longest_wait_for_pins;
+    room.waits_for = is_patient ? room_wanted::pins : room_wanted::saves;
+    room.by = {wanted.claimant};
+  }
   const demand own{terms.purpose == block_purpose::buffer
                        ? &carve_outs_.heap_for_buffer(*wanted.heap, budget, size)
                        : wanted.heap,
@@ -39,7 +51,9 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
                    terms.charged,
                    wanted.asker,
                    wanted.from_task,
-                   terms.admitted || wanted.bytes == 0};
+                   terms.admitted || wanted.bytes == 0,
+                   nullptr,
+                   &room};
   const bool entitled = budget != nullptr && budget->is_entitled_to(own.total_bytes);
   std::optional<shortage> barred = never_fits(own.total_bytes, budget);
   if (!barred && !own.admitted)
@@ -47,7 +61,13 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
 
   // Read first: a refund that comes after the attempt would otherwise be missed by both.
   const std::size_t returning = budget != nullptr ? budget->returning_bytes.get() : 0;
-  attempt result = barred ? attempt{*barred} : take(own);
+  attempt result = barred ? attempt{*barred} : take_evicting(own);
+  if (const auto* why = std::get_if<shortage>(&result);
+      why != nullptr && why->cause == shortage::by_paging && wanted.claimant != 0) {
+    if (room.waits_for == room_wanted::pins)
+      pager_->wake_by(wanted.waiting_since + longest_wait_for_pins);
+    return heap_set::delay::pager;
+  }
 
   if (const auto* wait = std::get_if<heap_set::delay>(&result)) {
     if (*wait == heap_set::delay::borrower || ++wanted.reaper_waits <= most_reaper_waits)
@@ -95,12 +115,12 @@ void admission::give_back_unless_caching() {
 }
 
 void admission::lend() noexcept {
-  memory_.lend(found_.is_short ? borrowers::carve_outs : borrowers::anyone);
-  if (watching_ && !found_.is_short) // Blocks come back unseen from now on.
+  memory_.lend(is_short() ? borrowers::carve_outs : borrowers::anyone);
+  if (watching_ && !is_short()) // Blocks come back unseen from now on.
     memory_changed();
-  if (account_.has_waiters() != found_.is_short) {
-    account_.set_has_waiters(found_.is_short);
-    if (found_.is_short)
+  if (account_.has_waiters() != is_short()) {
+    account_.set_has_waiters(is_short());
+    if (is_short())
       device_.release.send(blocks_dropped{}); // It may be keeping some under its threshold.
   }
 }
@@ -145,7 +165,9 @@ admission::attempt admission::take(const demand& wanted) {
   budget_state* budget = wanted.charged.budget;
   if (!can_afford(wanted.charged, wanted.total_bytes))
     return budget_is_full(*budget);
-  attempt result = take_blocks(wanted);
+  const waiter* request = wanted.waiting != nullptr ? wanted.waiting->request.get() : nullptr;
+  attempt result =
+      request != nullptr && request->commit ? take_pages(*request) : take_blocks(wanted);
   const bool leaves_other_holes = carve_outs_.take_swap();
   const blocks* taken = std::get_if<blocks>(&result);
   if (taken == nullptr)
@@ -157,7 +179,7 @@ admission::attempt admission::take(const demand& wanted) {
     refused = heap_set::delay::borrower;
   else if (const auto by_others = may_be_overtaken(wanted))
     refused = *by_others;
-  else if (!(wanted.heap == nullptr ? budget->try_charge(wanted.total_bytes)
+  else if (!(wanted.heap == nullptr ? budget == nullptr || budget->try_charge(wanted.total_bytes)
                                     : try_charge(wanted.charged, *taken)))
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.
   if (refused) {

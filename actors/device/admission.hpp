@@ -21,6 +21,10 @@
 
 namespace troupe::detail {
 
+class pager;
+struct room_wanted;
+struct sparse_block;
+
 /// Decides who gets a heap set's memory, and when. The device actor's.
 ///
 /// The heap set is under pressure while a request waits for it, or while a carve-out is short.
@@ -28,7 +32,8 @@ namespace troupe::detail {
 /// is announced.
 class admission {
 public:
-  admission(device_state& device, heap_set& memory);
+  /// `pages` is null for pinned memory.
+  admission(device_state& device, heap_set& memory, pager* pages = nullptr);
 
   /// Answers a request that does not wait in the queue, unless it must be tried again.
   std::optional<heap_set::delay> serve(allocate_block& wanted);
@@ -65,6 +70,41 @@ public:
   void lend() noexcept;
 
   shortage_report& errors() noexcept { return errors_; }
+  static std::string title_of(const budget_state& budget);
+
+  // For the pager, whose pages count towards the same limit and the same budgets.
+
+  using page_charges = std::span<const std::pair<budget_state*, std::size_t>>;
+
+  /// Has every waiter tried again.
+  void paging_changed() noexcept;
+
+  /// @pre The budget, which may be null, has been charged.
+  void pages_charged(budget_state* budget, std::size_t bytes) noexcept;
+  void pages_refunded(budget_state* budget, std::size_t bytes,
+                      bool were_returning = false) noexcept;
+  void shrink_grant(std::uint64_t number, std::size_t bytes) noexcept;
+  void refuse_commits_of(const sparse_block& dropped);
+
+  /// As `heap_set::shed`, for pages that will be charged so.
+  std::optional<std::size_t> shed_for_pages(page_charges charges, std::size_t bytes);
+
+  /// False while a heap is borrowed, here and below.
+  bool shed_all();
+
+  /// Arranges for a `memory_freed` when a block comes back, or when a command finishes that may be
+  /// using free memory. What happened before, the next attempt sees.
+  bool watch_memory(bool afresh = false);
+  [[nodiscard]] bool is_watching() const noexcept { return watching_; }
+
+  /// That keeps the heap set under pressure. @pre If they are, it is watching.
+  void note_pages_short(bool are_short) noexcept { pages_are_short_ = are_short; }
+
+  [[nodiscard]] bool are_waiters_short() const noexcept { return found_.is_short; }
+  [[nodiscard]] bool is_settled() const noexcept { return carve_outs_.is_settled(); }
+  [[nodiscard]] bool has_plenty(std::size_t bytes) const noexcept;
+  [[nodiscard]] bool has_pressure_watchers() const noexcept { return !pressure_watchers_.empty(); }
+  void report_pressure(std::size_t bytes_short, const budget_state* budget, bool over_budget);
 
 private:
   using blocks = std::vector<block*>;
@@ -77,14 +117,15 @@ private:
   using attempt = std::variant<blocks, shortage, error, heap_set::delay, overtaken>;
 
   struct demand {
-    shared_heap* heap; ///< Null for a reservation.
+    shared_heap* heap; ///< Null for a reservation or a commit.
     std::span<const std::size_t> sizes;
     std::size_t total_bytes;
     charge_target charged;
     thread_id asker = 0;
     bool from_task = false;
-    bool admitted = false;           ///< It is not the waiters' memory that it asks for.
-    const queued* waiting = nullptr; ///< If it is in the queue.
+    bool admitted = false;             ///< It is not the waiters' memory that it asks for.
+    const queued* waiting = nullptr;   ///< If it is in the queue.
+    const room_wanted* room = nullptr; ///< If not, how it may wait for an eviction.
   };
 
   /// What the last walk through the queue found of the device's memory.
@@ -126,7 +167,6 @@ private:
   void wait_for_device(queued& next);
   std::optional<instant> holds_back(queued& next, const budget_state* scope,
                                     hold_back::outlook seen);
-  bool watch_memory(bool afresh = false);
   [[nodiscard]] bool device_could_hold(const waiter& request) const noexcept;
   [[nodiscard]] bool nothing_will_be_freed() const noexcept;
   void grant(waiter& served, const blocks& taken, bool entitled);
@@ -137,7 +177,7 @@ private:
 
   void refuse_hopeless(const budget_state* scope);
   void set_guarantee(budget_state& budget, std::size_t bytes) noexcept;
-  void resize_share(const budget_state& budget) noexcept;
+  void resize_carve_out(const budget_state& budget, std::size_t more_paged_bytes = 0) noexcept;
   bool measure_growth(waiter& request);
   void grant_range(waiter& served, const blocks& taken, bool entitled);
   void resize_holder(holder& own, std::size_t bytes) noexcept;
@@ -145,15 +185,26 @@ private:
   bool end_deadlock();
   bool preempt_in(const budget_state* scope);
 
+  // In admission_paging.cpp: evictions, and commits.
+  [[nodiscard]] bool has_pager() const noexcept;
+  [[nodiscard]] bool is_short() const noexcept { return found_.is_short || pages_are_short_; }
+  [[nodiscard]] bool is_room_coming(const budget_state* scope) const noexcept;
+  attempt take_evicting(const demand& wanted);
+  [[nodiscard]] room_wanted room_for(const demand& wanted) const;
+  [[nodiscard]] std::size_t bytes_to_evict(const demand& wanted) const noexcept;
+  bool evict_in_budget(queued& next);
+  bool evict_for_carve_outs();
+  bool measure_commit(waiter& request);
+  bool measure_commit_again(queued& next);
+  attempt take_pages(const waiter& request);
+
   // In admission_shortages.cpp: saying what is short.
 
-  static std::string title_of(const budget_state& budget);
   static shortage budget_is_full(const budget_state& budget);
   [[nodiscard]] std::string behind(const waiter& head) const;
   void refuse(const waiter& refused, const shortage& why, const std::string& usage_text);
   [[nodiscard]] std::size_t bytes_short(std::size_t bytes, const budget_state* budget,
                                         const shortage& why) const noexcept;
-  void report_pressure(std::size_t bytes_short, const budget_state* budget, bool over_budget);
   void note_stuck(queued& stuck, const shortage& why);
   [[nodiscard]] std::optional<shortage> obstacle_to(const queued& stuck) const;
   static const budget_state* scope_of(const queued& stuck, const shortage& why) noexcept;
@@ -164,6 +215,7 @@ private:
 
   device_state& device_;
   heap_set& memory_;
+  pager* pager_;
   memory_account& account_;
   shortage_report errors_;
   wait_queue queue_;
@@ -173,6 +225,7 @@ private:
   std::size_t guaranteed_bytes_ = 0;
 
   findings found_;
+  bool pages_are_short_ = false;
   std::uint64_t changes_ = 1;   // To the memory that is free.
   std::uint64_t last_gain_ = 1; // The last of those that was not the reaper's.
   bool watching_ = false;       // For the next change.

@@ -1,6 +1,7 @@
 // Limits and guaranteed shares that change, and reservations from their grant to their end.
 
 #include "actors/device/admission.hpp"
+#include "actors/device/paging/pager.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -34,6 +35,7 @@ std::optional<heap_set::delay> admission::serve(change_limit& wanted) {
 
   account_.set_limit(wanted.bytes);
   memory_.trim_to_limit(*memory_.recall_spare());
+  pager_->note_lower_limit(nullptr);
   refuse_hopeless(nullptr);
   memory_changed();
   memory_.publish();
@@ -64,8 +66,10 @@ std::optional<heap_set::delay> admission::serve(change_budget& wanted) {
   const bool is_lower = wanted.limit_bytes < budget.limit_bytes();
   budget.set_limit(wanted.limit_bytes);
   set_guarantee(budget, share);
-  if (is_lower)
+  if (is_lower) {
     refuse_hopeless(&budget);
+    pager_->note_lower_limit(wanted.budget);
+  }
   queue_.resume(&budget);
   if (!serve_waiters())
     return heap_set::delay::borrower;
@@ -92,14 +96,17 @@ void admission::set_guarantee(budget_state& budget, std::size_t bytes) noexcept 
   guaranteed_bytes_ += bytes - budget.guaranteed_bytes.get();
   account_.published.guaranteed_bytes.set(guaranteed_bytes_);
   budget.guaranteed_bytes.set(bytes);
-  resize_share(budget);
+  resize_carve_out(budget);
   memory_changed();
 }
 
-/// Its reservations have carve-outs of their own, which count towards its share.
-void admission::resize_share(const budget_state& budget) noexcept {
-  const std::size_t share = budget.guaranteed_bytes.get();
-  carve_outs_.set_size(budget, share - std::min(share, holders_.bytes_in(&budget)));
+/// A share's reservations have carve-outs of their own, which count towards it. So do pages.
+void admission::resize_carve_out(const budget_state& budget,
+                                 std::size_t more_paged_bytes) noexcept {
+  const holder* own = holders_.find(&budget);
+  const std::size_t whole = own != nullptr ? own->bytes : budget.guaranteed_bytes.get();
+  const std::size_t elsewhere = budget.paged_bytes + more_paged_bytes + holders_.bytes_in(&budget);
+  carve_outs_.set_size(budget, whole - std::min(whole, elsewhere));
 }
 
 void admission::refunded(const budget_state* budget) noexcept {
@@ -196,8 +203,8 @@ void admission::resize_holder(holder& own, std::size_t bytes) noexcept {
       own.grant = 0;
   }
   holders_.set_bytes(own, bytes);
-  carve_outs_.set_size(reservation, bytes);
-  resize_share(*reservation.parent);
+  resize_carve_out(reservation);
+  resize_carve_out(*reservation.parent);
   queue_.resume(reservation.parent.get());
   queue_.resume(&reservation);
 }
@@ -218,7 +225,7 @@ bool admission::end_deadlock() {
   for (const budget_state* budget : holders_.stuck_budgets()) {
     // Its own waiters may have had no turn, and so have not asked for that news.
     (*holders_.waiting_in(budget).begin())->reservation->parent->notify_of_refund();
-    const bool refund_is_coming = budget->returning_bytes.get() != 0;
+    const bool refund_is_coming = budget->returning_bytes.get() != 0 || is_room_coming(budget);
     if (queue_.holder_of(budget) != nullptr) // Its growths have yet to be tried.
       is_any_held_back = true;
     else if (any_can_afford(budget))

@@ -53,7 +53,9 @@ void admission::refuse(const waiter& refused, const shortage& why, const std::st
   if (auto* recorder = refused.heap != nullptr ? refused.heap->recorder : nullptr)
     recorder->add(event::refused{refused.heap, bytes, why.code, refused.budget.get()}, {},
                   refused.asker);
-  const char* verb = refused.is_growth() ? "grow a reservation to" : "reserve";
+  const char* verb = refused.commit        ? "commit"
+                     : refused.is_growth() ? "grow a reservation to"
+                                           : "reserve";
   refused.answer->fail(
       errors_.refusal(refused.heap != nullptr ? "allocate" : verb, bytes, why, usage_text));
 }
@@ -67,10 +69,11 @@ void admission::add(watch_pressure wanted) {
   queue_.resume_all(); // So that those who wait already are looked at.
 }
 
-/// Zero if queued work will give back enough.
+/// Zero if queued work or an eviction will give back enough.
 std::size_t admission::bytes_short(std::size_t bytes, const budget_state* budget,
                                    const shortage& why) const noexcept {
-  if (pressure_watchers_.empty())
+  if (pressure_watchers_.empty() ||
+      is_room_coming(why.code == errc::over_budget ? budget : nullptr))
     return 0;
   if (why.code == errc::over_budget) {
     const std::size_t there = budget->limit_bytes() + budget->returning_bytes.get();
@@ -140,7 +143,7 @@ bool admission::is_stalled(const queued& stuck, const shortage& why) const {
   const budget_state* scope = scope_of(stuck, why);
   const bool work_holds_some =
       scope != nullptr ? scope->returning_bytes.get() != 0 : why.code == errc::would_block;
-  return !work_holds_some && why.cause != shortage::by_driver &&
+  return !work_holds_some && !is_room_coming(scope) && why.cause != shortage::by_driver &&
          (holders_.bytes_in(scope) == 0 || !has_unfinished_work(device_));
 }
 

@@ -1,6 +1,7 @@
 // The requests that wait: their turns, and what wakes them.
 
 #include "actors/device/admission.hpp"
+#include "actors/device/paging/pager.hpp"
 #include "actors/shared/charge.hpp"
 
 #include <algorithm>
@@ -31,7 +32,8 @@ void admission::add(std::unique_ptr<waiter> newcomer) {
   } else if (const auto hopeless = never_fits(newcomer->whole_bytes(), newcomer->budget.get())) {
     refuse(*newcomer, *hopeless, errors_.usage_text());
   } else if (!newcomer->answer->decided() && // Its withdrawal may have come first.
-             (!newcomer->is_growth() || measure_growth(*newcomer))) {
+             (!newcomer->is_growth() || measure_growth(*newcomer)) &&
+             (!newcomer->commit || measure_commit(*newcomer))) {
     const hold_back hold{newcomer->number, device_.runtime.settings.hold_back_time};
     enqueue({std::move(newcomer), hold});
   }
@@ -50,6 +52,8 @@ std::unique_ptr<waiter> admission::remove(std::uint64_t number) noexcept {
   if (leaver == nullptr)
     return nullptr;
   holders_.remove_growth(*leaver);
+  if (pager_ != nullptr)
+    pager_->note_request_ended();
   if (leaver->budget && !queue_.has(leaver->budget.get()))
     leaver->budget->carve_out->has_waiters.set(false);
   return leaver;
@@ -132,6 +136,10 @@ bool admission::serve_in_turn() {
       return false;
     if (!carve_outs_.is_settled())
       continue;
+    if (carve_outs_.is_short() && evict_for_carve_outs()) {
+      memory_changed();
+      continue;
+    }
     if (carve_outs_.take_driver_refusal())
       retry_driver();
     if (std::exchange(walked_at, changes_) != changes_) {
@@ -146,8 +154,11 @@ bool admission::serve_in_turn() {
     const waiter& request = *next->request;
     if (!entitled && grants_in_turn_ >= grants_per_turn && account_.has_waiters())
       return end_turn(request);
+    if (request.commit && measure_commit_again(*next))
+      continue;
     if (!fits_its_budget(request)) {
-      wait_for_budget(*next);
+      if (!evict_in_budget(*next))
+        wait_for_budget(*next);
     } else if (entitled && !request.budget->is_entitled_to(request.total_bytes)) {
       queue_.resume(request.budget.get());
     } else if (const step after = try_waiter(*next, entitled); after == step::retry) {
@@ -196,14 +207,14 @@ admission::step admission::try_waiter(queued& next, bool entitled) {
 
   while (next.tried_at != changes_ && next.catch_up != queued::asked) {
     next.needed_whole_range = needs_whole_range;
-    attempt result = take({heap,
-                           request.sizes,
-                           request.total_bytes,
-                           {budget},
-                           request.asker,
-                           false,
-                           entitled && budget->is_reservation(),
-                           &next});
+    attempt result = take_evicting({heap,
+                                    request.sizes,
+                                    request.total_bytes,
+                                    {budget},
+                                    request.asker,
+                                    false,
+                                    entitled && budget->is_reservation(),
+                                    &next});
     const auto* wait = std::get_if<heap_set::delay>(&result);
     if (wait != nullptr && *wait == heap_set::delay::borrower)
       return step::retry;
@@ -268,7 +279,8 @@ void admission::wait_for_budget(queued& next) {
     return;
   note_stuck(next, {errc::over_budget});
   const std::size_t short_bytes = request.total_bytes - std::min(request.total_bytes, soon);
-  if (const auto until = holds_back(next, &budget, {short_bytes, 0, returning != 0}))
+  if (const auto until =
+          holds_back(next, &budget, {short_bytes, 0, returning != 0 || is_room_coming(&budget)}))
     queue_.hold_behind(request, *until);
   else
     queue_.pass_over(request, soon + grants_.bytes_since(0, &budget));
@@ -311,8 +323,6 @@ std::optional<instant> admission::holds_back(queued& next, const budget_state* s
   return next.hold.judge(seen, instant::clock::now(), device_.next_request_number());
 }
 
-/// Arranges for a `memory_freed` when a block comes back, or when a command finishes that may be
-/// using free memory. What happened before, the next attempt sees.
 bool admission::watch_memory(bool afresh) {
   if (watching_ && !afresh)
     return true;
@@ -341,6 +351,9 @@ void admission::grant(waiter& served, const blocks& taken, bool entitled) {
   retry_after_ = {};
   grants_in_turn_ += entitled ? 0 : 1;
   bytes_in_run_ += served.total_bytes;
+  if (served.commit)
+    return pager_->sparse().commit(served,
+                                   log_grant(served.budget.get(), served.total_bytes, entitled));
   if (served.heap == nullptr)
     return grant_range(served, taken, entitled);
   for (block* each : taken) {

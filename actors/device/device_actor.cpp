@@ -58,19 +58,32 @@ void device_actor::handle(watch_health wanted) {
 void device_actor::handle(device_faulted) {
   main_admission_.close(*device_.lost.get());
   pinned_admission_.close(*device_.lost.get());
+  pager_.device_lost();
+  retry(after_pager_);
   answer_health_watchers();
 }
 
 void device_actor::handle(segments_freed done) {
   heaps_of(done.kind).source().freed(done.bytes);
   admission_for(done.kind).segments_were_freed();
-  for (request& waiting : std::exchange(after_reaper_, {}))
-    deferred_.push_back(std::move(waiting));
+  retry(after_reaper_);
+}
+
+void device_actor::handle(pager_message message) {
+  pager_.receive(std::move(message));
+  if (!pager_.has_memory())
+    retry(after_pager_);
+}
+
+void device_actor::retry(std::vector<request>& waiting) {
+  for (request& each : waiting)
+    nofail([&] { deferred_.push_back(std::move(each)); });
+  waiting.clear();
 }
 
 void device_actor::handle(share_memory wanted) {
   if (!device_.memory_closed.is_set())
-    wanted.answer.succeed(main_.source().share_with(wanted.peer));
+    wanted.answer.succeed(main_.source().share_with(wanted.peer) && pager_.share_with(wanted.peer));
 }
 
 void device_actor::handle(open_stream wanted) {
@@ -117,6 +130,7 @@ void device_actor::handle(close_streams closing) {
   const error why = nofail(shut_down_error);
   main_admission_.close(why);
   pinned_admission_.close(why);
+  pager_.begin_shutdown();
   answer_health_watchers();
   streams_.close_all(std::move(closing.answer));
 }
@@ -133,9 +147,17 @@ void device_actor::answer_health_watchers() {
 // The waiters go first each time, since what the last step did may have made room for them.
 void device_actor::serve_deferred() {
   while (!device_.memory_closed.is_set()) {
+    if (pager_.prepare()) {
+      main_admission_.paging_changed();
+      retry(after_pager_);
+    }
     if (!main_admission_.serve_waiters() || !pinned_admission_.serve_waiters())
       return;
     if (deferred_.empty()) {
+      if (!pager_.serve() || (!main_admission_.is_settled() && !main_admission_.serve_waiters()))
+        return;
+      if (pager_.has_news())
+        continue;
       main_admission_.give_back_unless_caching();
       pinned_admission_.give_back_unless_caching();
       main_admission_.lend();
@@ -148,6 +170,8 @@ void device_actor::serve_deferred() {
       return deferred_.push_front(std::move(head));
     if (wait == heap_set::delay::reaper)
       after_reaper_.push_back(std::move(head));
+    if (wait == heap_set::delay::pager)
+      after_pager_.push_back(std::move(head));
   }
   for (const request& late : deferred_)
     if (const auto* freed = std::get_if<free_pointer>(&late))
@@ -165,7 +189,9 @@ device_actor::verdict device_actor::serve(trim_heaps& wanted) {
   if (!heaps || !pinned_heaps)
     return heap_set::delay::borrower;
 
-  const std::size_t bytes = main_.trim(*heaps) + pinned_.trim(*pinned_heaps);
+  std::size_t bytes = main_.trim(*heaps) + pinned_.trim(*pinned_heaps);
+  if (wanted.only == nullptr)
+    bytes += pager_.trim(/*driver_is_short=*/bytes == 0 && device_.retry_trims.get() != 0);
   deferred_.emplace_front(finish_trim{bytes, wanted.only == nullptr, std::move(wanted.answer)});
   return {};
 }
@@ -196,6 +222,7 @@ device_actor::verdict device_actor::serve(take_snapshot& wanted) {
   if (!heaps)
     return heap_set::delay::borrower;
   snapshot taken{main_.describe(*heaps)};
+  pager_.describe(taken);
   if (const auto& recorder = device_.runtime.recorder)
     taken.recorded = recorder->position();
   wanted.answer.succeed(std::move(taken));
@@ -236,6 +263,8 @@ device_actor::verdict device_actor::serve(close_graph_pool& closed) {
 }
 
 device_actor::verdict device_actor::serve(close_memory& closing) {
+  if (!pager_.stop())
+    return heap_set::delay::pager;
   if (reaper_is_freeing())
     return heap_set::delay::reaper;
   if (!main_.recall_all() || !pinned_.recall_all())
@@ -243,6 +272,7 @@ device_actor::verdict device_actor::serve(close_memory& closing) {
 
   device_.memory_closed.set();
   device_.loans.count_loans();
+  pager_.close();
   device_.runtime.add_orphans(main_.close() + pinned_.close());
   device_.loans.close();
 

@@ -2,6 +2,7 @@
 
 #include "actors/device/admission.hpp"
 #include "actors/device/heap_set.hpp"
+#include "actors/device/paging/pager.hpp"
 #include "actors/device/stream_table.hpp"
 #include "actors/device/wrap_table.hpp"
 #include "actors/shared/runtime_state.hpp"
@@ -14,7 +15,8 @@
 namespace troupe::detail {
 
 /// Owns a device's memory and its list of streams. It never blocks on another actor or on queued
-/// work: a request that needs a borrowed heap, or the reaper, is set aside until a message comes.
+/// work: a request that needs a borrowed heap, the reaper or a mover is set aside until a message
+/// comes.
 class device_actor final : public receiver<device_message> {
 public:
   device_actor(device_state& device, stream_starter start_stream);
@@ -63,9 +65,11 @@ private:
   void handle(resume_adopted);
   void handle(stream_closed done);
   void handle(close_streams closing);
+  void handle(pager_message message);
 
   void answer_health_watchers();
   void serve_deferred();
+  void retry(std::vector<request>& waiting);
   verdict serve(allocate_block& wanted);
   verdict serve(trim_heaps& wanted);
   verdict serve(finish_trim& trimmed);
@@ -90,7 +94,8 @@ private:
   device_state& device_;
   heap_set main_;
   heap_set pinned_;
-  admission main_admission_{device_, main_};
+  admission main_admission_{device_, main_, &pager_};
+  pager pager_{device_, main_.source(), main_admission_};
   admission pinned_admission_{device_, pinned_};
   stream_table streams_;
   wrap_table wraps_;
@@ -98,6 +103,7 @@ private:
   std::map<std::uint64_t, promise<error>> health_watchers_;
   std::deque<request> deferred_; // Not empty only while a borrower is awaited.
   std::vector<request> after_reaper_;
+  std::vector<request> after_pager_; // Its next round, or the end of its movers.
 };
 
 } // namespace troupe::detail

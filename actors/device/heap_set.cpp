@@ -114,7 +114,8 @@ bool heap_set::saw_return() const noexcept {
 }
 
 bool heap_set::is_empty() const noexcept {
-  return source_.leaving_bytes() == 0 && std::ranges::none_of(members_, [](const member& each) {
+  return source_.leaving_bytes() + account_.paged_bytes.get() == 0 &&
+         std::ranges::none_of(members_, [](const member& each) {
            return each.shared->taken_bytes() != 0 || each.shared->is_set_aside();
          });
 }
@@ -145,6 +146,26 @@ std::size_t heap_set::trim(const std::vector<heap*>& heaps) {
   peak_used_bytes_ = 0;
   last_replacement_ = {};
   return bytes;
+}
+
+std::optional<std::size_t> heap_set::shed(std::size_t bytes) {
+  const auto excess = [&] {
+    return std::max(account_.reserved_bytes() + bytes, account_.limit_bytes()) -
+           account_.limit_bytes();
+  };
+  if (bytes == 0 || excess() == 0)
+    return 0;
+  const auto heaps = recall_spare();
+  if (!heaps)
+    return std::nullopt;
+  source_.give_back(evict(*heaps, source_.shortfall(bytes), {}));
+  return excess();
+}
+
+bool heap_set::is_any_busy() {
+  const auto heaps = recall_spare();
+  return account_.has_pending_blocks() || source_.leaving_bytes() != 0 || !heaps ||
+         std::ranges::any_of(*heaps, [](const heap* each) { return each->busy_bytes() != 0; });
 }
 
 std::vector<snapshot::segment> heap_set::describe(const std::vector<heap*>& heaps) {

@@ -24,7 +24,7 @@ namespace troupe::detail {
 class heap_set {
 public:
   /// What a request must wait for before it is tried again.
-  enum class delay { borrower, reaper };
+  enum class delay { borrower, reaper, pager };
 
   using attempt = std::variant<block*, shortage, error, delay>;
 
@@ -84,6 +84,13 @@ public:
   void trim_to_limit(const std::vector<heap*>& heaps) {
     source_.give_back(evict(heaps, source_.shortfall(0), {}));
   }
+
+  /// Gives back idle memory until so many more bytes are within the limit, and returns how many are
+  /// still not. Nothing while a heap is borrowed.
+  std::optional<std::size_t> shed(std::size_t bytes);
+
+  /// Whether queued work holds any memory that is free or dropped. @pre `shed` has fallen short.
+  [[nodiscard]] bool is_any_busy();
 
   /// The blocks of all the heaps, which are recalled, by segment or run of mapped pages.
   [[nodiscard]] static std::vector<snapshot::segment> describe(const std::vector<heap*>& heaps);

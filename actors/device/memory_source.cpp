@@ -118,13 +118,16 @@ bool memory_source::share_with(int peer) {
   bool whole = true;
   for (extent each = space_.mapping_from(nullptr); !each.empty() && whole;
        each = space_.mapping_from(each.end))
-    whole = share(peer, each);
+    whole = space_.is_segment(each.begin) || share(peer, each);
   return peers_[peer] = whole;
 }
 
+void memory_source::share_with_peers(extent pages) {
+  for (auto& [peer, whole] : peers_)
+    whole = share(peer, pages) && whole;
+}
+
 bool memory_source::share(int peer, extent pages) {
-  if (space_.is_segment(pages.begin))
-    return true;
   const status shared = call_pages().share_pages(peer, pages.begin, pages.size());
   if (!shared)
     note_staging(device_, log_level::warning, peer, shared);
@@ -164,7 +167,7 @@ std::size_t memory_source::evict(heap& from, std::size_t wanted_bytes, spared ke
   };
   std::size_t bytes = 0;
   for (const idle_range& each : nofail([&] { return from.take_idle(search, whole_mappings); })) {
-    with_driver_ = either(with_driver_, each.tenants);
+    note_given_back(each.tenants);
     device_.runtime.record(event::heap_resized{from.owner(), each.memory, false});
     nofail([&] { evicted.push_back(each.memory); });
     bytes += each.memory.size();
@@ -304,8 +307,7 @@ status memory_source::add_pages(heap& short_heap, extent pages, std::byte* base,
 
   lend_new(short_heap,
            {pages, base, layout_.size_class_of(for_bytes), !space_.open_end_at(pages.end).empty()});
-  for (auto& [peer, whole] : peers_)
-    whole = share(peer, pages) && whole;
+  share_with_peers(pages);
   return {};
 }
 

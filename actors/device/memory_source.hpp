@@ -42,6 +42,10 @@ public:
   /// every byte.
   bool share_with(int peer);
 
+  // For the pages that are in no heap.
+  void share_with_peers(extent pages);
+  void note_given_back(tenant_id tenants) noexcept { with_driver_ = either(with_driver_, tenants); }
+
   /// Whether so many more bytes would leave the last of the limit untouched.
   [[nodiscard]] bool has_plenty(std::size_t more_bytes) const noexcept;
 

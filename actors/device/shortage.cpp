@@ -68,6 +68,8 @@ std::string shortage_report::usage_text() const {
     text += ", promised to reservations " + format_bytes(now.promised_bytes);
   if (now.guaranteed_bytes != 0)
     text += ", guaranteed to budgets " + format_bytes(now.guaranteed_bytes);
+  if (const std::size_t paged = device_.account(kind_).paged_bytes.get(); paged != 0)
+    text += ", live in regions and sparse buffers " + format_bytes(paged);
   if (kind_ == memory_kind::pinned)
     return text;
 

@@ -15,6 +15,7 @@ struct shortage {
     other,
     fragmented, ///< There are bytes enough, and the report says what holds the rest.
     by_driver,  ///< The limit has room, and nothing says when the driver will.
+    by_paging,  ///< Regions are on their way out.
   };
 
   errc code;

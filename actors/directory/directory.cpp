@@ -34,6 +34,7 @@ void apply_settings(device_state& device, const config& settings) {
       std::min(settings.pinned_limit.bytes_of(host_memory_bytes()), max_limit));
   device.max_staged_bytes =
       std::max<std::size_t>(settings.max_staging.bytes_of(host_memory_bytes()), 1);
+  device.max_saved_bytes = settings.host_limit.bytes_of(host_memory_bytes());
   device.virtual_memory = settings.virtual_memory && device.driver->virtual_memory() != nullptr &&
                           traits.page_bytes <= bytes;
 }

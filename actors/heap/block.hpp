@@ -27,6 +27,8 @@ enum class block_purpose : std::uint8_t {
   work,    ///< A temporary or staging, which is freed when its command is done.
   wrapped, ///< The host's memory, which no heap has.
   planned, ///< In a stream's fast memory.
+  paged,   ///< A `region_block`.
+  sparse,  ///< A `sparse_block`.
 };
 
 /// The owners of a block besides the last, which drops it. Only an owner adds another, so one that

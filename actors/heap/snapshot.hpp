@@ -4,6 +4,7 @@
 #include "troupe/stats.hpp"
 
 #include <cstddef>
+#include <string>
 #include <vector>
 
 namespace troupe::detail {
@@ -22,13 +23,23 @@ struct snapshot {
 
   /// One allocation of the driver's, or one run of mapped pages.
   struct segment {
-    const block_owner* heap; ///< The first that has a part of it.
+    /// Pages of a region or a sparse buffer.
+    static segment of_pages(extent pages, std::string label,
+                            block_info::state_type state = block_info::live) {
+      const piece all{pages, state == block_info::live ? pages.size() : 0, state,
+                      block_purpose::paged};
+      return {nullptr, pages.begin, false, {all}, std::move(label)};
+    }
+
+    const block_owner* heap; ///< The first that has a part of it. Null if it has a `label`.
     const std::byte* base;
     bool for_small_blocks;
     std::vector<piece> pieces; ///< All of it, by address.
+    std::string label{};
   };
 
   std::vector<segment> segments;
+  std::vector<eviction_info> evictions{};
   std::size_t recorded = 0; ///< The recorder's position at that instant.
 };
 

@@ -48,6 +48,9 @@ public:
   /// What it is to complete, for `progress::when`.
   [[nodiscard]] std::shared_ptr<const future_core> answered() const noexcept { return state_; }
 
+  /// Passes the duty on to the caller.
+  [[nodiscard]] std::shared_ptr<future_state<T>> take() && noexcept { return std::move(state_); }
+
   void succeed() noexcept requires std::is_void_v<T> { std::exchange(state_, nullptr)->succeed(); }
 
   template <class Value>

@@ -4,6 +4,7 @@
 #include "actors/order/event_ring.hpp"
 #include "actors/sync/progress.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -127,6 +128,28 @@ void when_finished(std::vector<command_id> commands, Fn reaction,
         when_finished(std::move(rest), std::move(reaction), answered);
       },
       answered);
+}
+
+/// Whether all have finished, or are about to be seen to.
+inline bool are_finishing(const std::vector<command_id>& commands) noexcept {
+  return std::ranges::all_of(commands, [](command_id each) {
+    return each.number == 0 || each.timeline->finishing.reached(each.number);
+  });
+}
+
+/// Runs `reaction` before anyone can see that all of `commands` have finished, unless they have.
+template <class Fn>
+void when_finishing(std::vector<command_id> commands, Fn reaction) noexcept {
+  while (!commands.empty() && commands.back().number == 0)
+    commands.pop_back();
+  if (commands.empty())
+    return reaction();
+  const command_id next = commands.back();
+  commands.pop_back();
+  next.timeline->finishing.when(
+      next.number, [rest = std::move(commands), reaction = std::move(reaction)]() mutable {
+        when_finishing(std::move(rest), std::move(reaction));
+      });
 }
 
 /// For one command, with nothing that could throw once that has been submitted.

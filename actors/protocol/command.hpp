@@ -2,6 +2,7 @@
 
 #include "actors/order/command_id.hpp"
 #include "actors/order/outcome.hpp"
+#include "actors/protocol/page_demand.hpp"
 #include "devices/capabilities.hpp"
 #include "troupe/detail/task_body.hpp"
 
@@ -42,6 +43,7 @@ struct command {
   command* next = nullptr;       ///< In the list that it is on.
   std::vector<command_id> waits; ///< At most one for each other timeline.
   input_list inputs;
+  std::shared_ptr<page_demand> pages;   ///< Null unless it has declared a region's memory.
   task_body body;                       ///< Empty for a bare wait or a fence.
   std::vector<task_body> inline_bodies; ///< What callers ran in its turn, kept as long as `body`.
   std::unique_ptr<task_terms> terms;    ///< Null if it was given no options.

@@ -7,6 +7,7 @@
 #include "actors/heap/snapshot.hpp"
 #include "actors/mail/promise.hpp"
 #include "actors/protocol/command.hpp"
+#include "actors/protocol/to_pager.hpp"
 #include "actors/protocol/waiter.hpp"
 #include "devices/driver.hpp"
 #include "troupe/budget.hpp"
@@ -48,6 +49,9 @@ struct allocate_block {
   promise<block*> answer;
   thread_id asker = this_thread_id();
   unsigned reaper_waits = 0;
+  const page_demand* pinned_by_asker = nullptr;
+  std::uint64_t claimant = 0; ///< Its number, once it has had to wait for regions, and since when.
+  instant waiting_since{};
 };
 
 struct wait_for_memory {
@@ -234,6 +238,6 @@ using device_message =
                  device_faulted, flush, take_snapshot, share_memory, wrap_range, unwrap_range,
                  change_limit, pause_adopted, resume_adopted, open_graph_pool, close_graph_pool,
                  heap_returned, segments_freed, open_stream, look_up_stream, stream_closed,
-                 close_streams, close_memory>;
+                 close_streams, close_memory, pager_message>;
 
 } // namespace troupe::detail

@@ -16,6 +16,7 @@
 
 namespace troupe::detail {
 
+struct commit_order;
 class shared_heap;
 
 using instant = std::chrono::steady_clock::time_point;
@@ -47,19 +48,20 @@ struct waiter {
   instant deadline = instant::max();
   bool is_tried_once = false;
 
-  shared_heap* heap = nullptr;    ///< Null for a reservation.
+  shared_heap* heap = nullptr;    ///< Null for a reservation or a commit.
   std::vector<std::size_t> sizes; ///< Of the blocks, or of the range that a reservation is to get.
   std::size_t total_bytes = 0;    ///< Of those, once they are rounded.
   std::shared_ptr<budget_state> budget;
   std::shared_ptr<budget_state> reservation; ///< What it is for, if not for blocks.
   std::size_t grown_bytes = 0;               ///< Its new size, if it is open already.
+  std::shared_ptr<commit_order> commit;      ///< The device actor works out its bytes.
   queue_length* counted_in = nullptr;
 
   std::shared_ptr<future_core> answer;
-  callable<std::span<block* const>> grant; ///< Completes `answer`, unless it is a growth.
+  callable<std::span<block* const>> grant; ///< Completes `answer`, unless there is an `on_success`.
 
-  /// A growth's. The device actor sets it as it answers. It runs unless a cancellation has won, and
-  /// before anyone can see the answer.
+  /// A growth's or a commit's. The device actor sets it as it answers. It runs unless a
+  /// cancellation has won, and before anyone can see the answer.
   std::shared_ptr<job> on_success;
 
   std::optional<std::stop_callback<std::function<void()>>> on_stop;

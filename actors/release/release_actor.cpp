@@ -52,7 +52,10 @@ void release_actor::handle(drain_blocks wanted) {
 
 void release_actor::handle(end_drain drained) {
   release();
-  drained.answer.succeed();
+  if (device_.paging.is_in_use.is_set()) // Pages go back there.
+    device_.actor.send(flush{std::move(drained.answer)});
+  else
+    drained.answer.succeed();
 }
 
 void release_actor::handle(allocate_block wanted) {

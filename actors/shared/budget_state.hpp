@@ -40,6 +40,12 @@ public:
   [[nodiscard]] std::size_t room_bytes() const noexcept { return at_least_zero(room_in(word_)); }
   [[nodiscard]] std::size_t used_bytes() const noexcept { return used_at(limit_bytes_, word_); }
 
+  /// How much must be refunded for it to have room for so many bytes. At least one.
+  [[nodiscard]] std::size_t bytes_short_of(std::size_t bytes) const noexcept {
+    return std::max<std::size_t>(at_least_zero(static_cast<std::int64_t>(bytes) - room_in(word_)),
+                                 1);
+  }
+
   /// Whether it has a guaranteed share, and so many more bytes would not take it past that.
   [[nodiscard]] bool is_within_share(std::size_t bytes) const noexcept {
     const std::size_t share = guaranteed_bytes.get();
@@ -98,6 +104,7 @@ public:
   figure<std::uint64_t> peak_bytes;
   figure<std::size_t> returning_bytes; ///< Used, but only until queued work has finished.
   figure<std::size_t> live_bytes;      ///< Of the blocks that are charged and not yet dropped.
+  std::size_t paged_bytes = 0;         ///< What is charged and in no heap. The device actor's.
   queue_length waiters;
 
 private:

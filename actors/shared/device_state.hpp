@@ -4,6 +4,7 @@
 #include "actors/shared/graph_pool_state.hpp"
 #include "actors/shared/lent_memory.hpp"
 #include "actors/shared/memory_account.hpp"
+#include "actors/shared/region_state.hpp"
 #include "actors/shared/stream_state.hpp"
 #include "actors/sync/flag.hpp"
 #include "actors/sync/gate.hpp"
@@ -59,6 +60,8 @@ struct device_state {
   /// Whether a call that waits for the device might wait for queued work, the host's too.
   [[nodiscard]] bool may_be_busy() const noexcept;
 
+  void tell_pager(pager_message message) noexcept { actor.send(std::move(message)); }
+
   /// Numbers a request that can be withdrawn.
   std::uint64_t next_request_number() noexcept { return requests_.add(1); }
 
@@ -106,6 +109,7 @@ struct device_state {
   const std::unique_ptr<detail::driver> driver;
   bool virtual_memory = false;
   std::size_t max_staged_bytes = 0; ///< Of each stream.
+  std::size_t max_saved_bytes = 0;  ///< In pinned memory.
   shared_heap* pinned_heap = nullptr;
 
   address<device_message> actor;
@@ -117,6 +121,7 @@ struct device_state {
 
   memory_account main_memory;
   memory_account pinned_memory;
+  paging_account paging;
   return_list dropped; ///< Blocks on their way to the release actor.
   append_only_list<graph_pool_state> graph_pools;
   append_only_list<stream_state> streams;

@@ -1,6 +1,7 @@
 #include "actors/shared/issuer.hpp"
 
 #include "actors/shared/driver_retry.hpp"
+#include "actors/shared/pinning.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <cassert>
@@ -8,17 +9,13 @@
 #include <thread>
 
 namespace troupe::detail {
-namespace {
 
-/// What an error calls a command: by its name and its stream's, where they have them.
 std::string title_of(const command& work) {
   const stream_state& stream = *work.result->command.timeline->stream;
   return (work.name.empty() ? "a task" : "the task \"" + work.name + '"') +
          (stream.label.starts_with('"') ? " of the stream " + stream.label : "") + " on " +
          to_string(stream.device.where);
 }
-
-} // namespace
 
 issuer::obstacle issuer::obstacle_to(std::uint64_t number,
                                      std::span<const command_id> waits) const noexcept {
@@ -150,7 +147,7 @@ bool issuer::begin(command& head) {
     fail_command(*head.result, {*stop, title_of(head) + " was skipped: " +
                                            (stop == errc::cancelled ? "it was asked to stop"
                                                                     : "its deadline had passed")});
-  } else if (!fail_with_inputs(head)) {
+  } else if (!fail_with_inputs(head) && (head.pages == nullptr || !fail_unless_pinned(head))) {
     return true;
   }
   device.runtime.log.write(log_level::info, head.result->failure.get()->what());
@@ -240,6 +237,8 @@ void issuer::give_back(command_ptr launched) noexcept {
 /// Returns whether the stream needs a watcher.
 bool issuer::end_turn(command_ptr issued) noexcept {
   const std::uint64_t number = issued->result->command.number;
+  if (issued->pages && issued->result->failure.get() != nullptr)
+    report_failed_writes(*issued);
   stream_.timeline.issued.advance(number);
   bool unwatched = false;
   if (stream_.device.driver->traits().asynchronous)

@@ -106,6 +106,9 @@ private:
   bool entered_ = false;
 };
 
+/// What an error calls a command: by its name and its stream's, where they have them.
+std::string title_of(const command& work);
+
 /// Why a device is lost when `who` has thrown the exception that is being handled.
 std::string cause_of_throw(const char* who) noexcept;
 

@@ -57,6 +57,11 @@ void lent_memory::find_loans(const heap& closing) {
         lent_.emplace(each.memory.end, each.memory.begin);
 }
 
+void lent_memory::find_loan(extent live) {
+  if (is_lent({live, live.size(), snapshot::piece::live, block_purpose::paged}))
+    lent_.emplace(live.end, live.begin);
+}
+
 bool lent_memory::take_over(const holding& held) {
   const auto first = lent_.upper_bound(held.memory.begin);
   if (first == lent_.end() || first->second >= held.memory.end)

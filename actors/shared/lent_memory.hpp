@@ -48,6 +48,9 @@ public:
   /// Finds the blocks of one heap that are on loan.
   void find_loans(const heap& closing);
 
+  /// The same for live memory that is in no heap.
+  void find_loan(extent live);
+
   /// Returns whether a loan lies on it. It is then this object's to free.
   /// @pre Mappings come before the addresses that they lie in.
   [[nodiscard]] bool take_over(const holding& held);

@@ -11,6 +11,7 @@ memory_stats memory_account::snapshot() const noexcept {
   memory_stats now{.limit_bytes = limit_bytes(),
                    .reserved_bytes = reserved_bytes(),
                    .peak_reserved_bytes = peak_bytes_.get(),
+                   .live_bytes = paged_bytes.get(),
                    .pending_bytes = pending_bytes_,
                    .pending_blocks = pending_blocks_,
                    .promised_bytes =
@@ -28,7 +29,7 @@ memory_stats memory_account::snapshot() const noexcept {
 }
 
 std::size_t memory_account::kept_bytes() const noexcept {
-  std::size_t bytes = 0;
+  std::size_t bytes = paged_bytes.get();
   heaps.for_each([&](const shared_heap& heap) { bytes += heap.kept_bytes(); });
   return bytes;
 }

@@ -109,6 +109,8 @@ public:
     figure<std::size_t> guaranteed_bytes;
   } published;
 
+  figure<std::size_t> paged_bytes; ///< The live bytes that are in no heap.
+
   /// What reservations have not spent. It is below zero for a moment if two updates cross.
   figure<std::ptrdiff_t> promised_bytes;
   queue_length waiters_without_budget;

@@ -1,5 +1,6 @@
 #include "actors/shared/watch_list.hpp"
 
+#include "actors/shared/pinning.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <cassert>
@@ -62,7 +63,12 @@ void watch_list::finish(command_ptr done) noexcept {
   const command_id position = done->result->command;
   const error* why = done->result->failure.get();
   stream_.device.runtime.record(event::finished{position}, why != nullptr ? why->what() : "");
+  if (why != nullptr)
+    report_failed_writes(*done);
+  const std::shared_ptr<page_demand> pages = std::move(done->pages);
   done.reset();
+  if (pages)
+    unpin_pages(*pages);
   assert(stream_.timeline.finished.value() == position.number - 1);
   stream_.timeline.finishing.advance(position.number);
   stream_.timeline.finished.advance(position.number);

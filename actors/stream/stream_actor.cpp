@@ -1,5 +1,6 @@
 #include "actors/stream/stream_actor.hpp"
 
+#include "actors/shared/pinning.hpp"
 #include "troupe/task.hpp"
 
 namespace troupe::detail {
@@ -99,9 +100,14 @@ bool stream_actor::can_issue_head() {
   if (number > stream_.issue_limit())
     return false;
   const issuer::obstacle first = issuer_.obstacle_to(number, head_->waits);
-  if (first.counter != nullptr)
+  if (first.counter != nullptr) {
     first.counter->when(first.number, [self = self_] { self->wake(); });
-  return first.counter == nullptr;
+    return false;
+  }
+  future_core* paging = head_->pages ? pin_pages(*head_) : nullptr;
+  if (paging != nullptr && !paging->has_continuation())
+    paging->then(nofail_job([self = self_] { self->wake(); }));
+  return paging == nullptr;
 }
 
 void stream_actor::issue_head() {

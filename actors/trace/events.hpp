@@ -80,6 +80,20 @@ struct wait_ended {
   std::uint64_t request;
 };
 
+/// The text is the region's name, and after that who forced it.
+struct evicted {
+  const device_state* device;
+  std::size_t bytes;
+  std::size_t name_bytes;
+};
+
+/// A buffer has been loaded or saved. The text is its region's name.
+struct paged {
+  const device_state* device;
+  std::size_t bytes;
+  bool in;
+};
+
 // Streams and commands.
 
 /// The text is its label.
@@ -108,7 +122,7 @@ struct finished {
 };
 
 using any = std::variant<budget_made, charged, allocated, dropped, pending_changed, returned,
-                         refused, heap_resized, wait_began, wait_ended, stream_opened, submitted,
-                         begun, waits_for, finished>;
+                         refused, heap_resized, wait_began, wait_ended, evicted, paged,
+                         stream_opened, submitted, begun, waits_for, finished>;
 
 } // namespace troupe::detail::event

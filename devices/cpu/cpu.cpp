@@ -6,14 +6,22 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 namespace troupe::detail {
 namespace {
 
 constexpr std::size_t page_bytes = std::size_t{2} << 20;
+constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+constexpr std::size_t paging_page_bytes = std::size_t{64} << 10;
+
+/// Each frame that has been moved counts towards `vm.max_map_count`, so they are not small.
+constexpr std::size_t largest_frame_bytes = std::size_t{16} << 20;
+
 constexpr std::size_t segment_alignment = 4096;
 constexpr int address_space_only = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
@@ -25,9 +33,28 @@ status checked(bool succeeded, const char* call) {
                         : status{status::failed, code, call, "errno"};
 }
 
+/// Addresses that begin where a huge page can. Null if there are none.
+std::byte* reserve_for_huge_pages(std::size_t bytes) {
+  std::size_t space = bytes + huge_page_bytes;
+  void* const start = mmap(nullptr, space, PROT_NONE, address_space_only, -1, 0);
+  if (start == MAP_FAILED)
+    return nullptr;
+  void* aligned = start;
+  auto* begin = static_cast<std::byte*>(std::align(huge_page_bytes, bytes, aligned, space));
+  if (begin != start)
+    munmap(start, static_cast<std::size_t>(begin - static_cast<std::byte*>(start)));
+  munmap(begin + bytes, space - bytes);
+  return begin;
+}
+
 /// Work runs on the stream actor's thread, so there is no native stream and no event.
 class cpu_driver final : public driver, capability::virtual_memory {
 public:
+  cpu_driver() {
+    traits_.paging_page_bytes = paging_page_bytes;
+    traits_.largest_frame_bytes = largest_frame_bytes;
+  }
+
   capability::virtual_memory* virtual_memory() noexcept override { return this; }
   [[nodiscard]] const driver_traits& traits() const noexcept override { return traits_; }
 
@@ -65,6 +92,49 @@ public:
     // Locked pages go only with their mapping.
     void* fresh = mmap(address, bytes, PROT_NONE, address_space_only | MAP_FIXED, -1, 0);
     return checked(fresh != MAP_FAILED, "mmap");
+  }
+
+  // Small pages stay open, so that neighbours share one mapping of the kernel's.
+  status reserve_for_paging(std::size_t bytes, bool is_sparse, void*& address) override {
+    const bool is_huge = !is_sparse && bytes >= huge_page_bytes;
+    address = is_huge ? reserve_for_huge_pages(bytes)
+                      : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, address_space_only, -1, 0);
+    if (address == nullptr || address == MAP_FAILED)
+      return checked(false, "mmap");
+    madvise(address, bytes, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    return {};
+  }
+
+  // A frame is the address that its pages were moved to. To move them on is far quicker than to
+  // have the kernel clear new ones.
+  status map_frame(void* address, std::size_t bytes, native_frame& frame,
+                   std::uint64_t& calls) override {
+    if (frame == no_frame)
+      return map(address, bytes, calls);
+    ++calls;
+    const status moved = checked(mremap(std::bit_cast<void*>(frame), bytes, bytes,
+                                        MREMAP_MAYMOVE | MREMAP_FIXED, address) != MAP_FAILED,
+                                 "mremap");
+    frame = moved ? no_frame : frame;
+    return moved;
+  }
+
+  // The old addresses must stay taken, which Linux can do from 5.7 on.
+  status detach_frame(void* address, std::size_t bytes, native_frame& frame) override {
+    std::byte* parked = bytes >= huge_page_bytes ? reserve_for_huge_pages(bytes) : nullptr;
+    if (parked == nullptr)
+      return unmap(address, bytes);
+    if (mremap(address, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, parked) ==
+        MAP_FAILED) {
+      munmap(parked, bytes);
+      return unmap(address, bytes);
+    }
+    frame = std::bit_cast<native_frame>(parked);
+    return {};
+  }
+
+  status release_frame(native_frame frame, std::size_t bytes) override {
+    return unreserve(std::bit_cast<void*>(frame), bytes);
   }
 
   status create_stream(int, native_stream& stream) override {

@@ -66,6 +66,26 @@ public:
             "too little is free"};
   }
 
+  status map_frame(void* address, std::size_t bytes, native_frame& frame,
+                   std::uint64_t& calls) override {
+    CUmemGenericAllocationHandle handle = frame;
+    status result = frame == no_frame ? create_pages(handle, bytes, calls) : status{};
+    if (!result)
+      return result;
+    ++calls;
+    if ((result = TROUPE_CALL(cuMemMap, std::bit_cast<CUdeviceptr>(address), bytes, 0, handle, 0)))
+      result = open_pages(address, bytes, calls);
+    if (result)
+      frame = handle;
+    else if (frame == no_frame)
+      (void)release_frame(handle, bytes);
+    return result;
+  }
+
+  status release_frame(native_frame frame, std::size_t /*bytes*/) override {
+    return TROUPE_RELEASE(cuMemRelease, frame);
+  }
+
   // The handle is released at once: its pages live on until they are unmapped.
   status map(void* address, std::size_t bytes, std::uint64_t& calls) override {
     CUmemGenericAllocationHandle handle = 0;
@@ -75,16 +95,7 @@ public:
     const status mapped =
         TROUPE_CALL(cuMemMap, std::bit_cast<CUdeviceptr>(address), bytes, 0, handle, 0);
     (void)TROUPE_CALL(cuMemRelease, handle); // Fails only with the context, as the next call will.
-    if (!mapped)
-      return mapped;
-
-    ++calls;
-    const status opened = share_pages(index_, address, bytes);
-    if (!opened) {
-      ++calls;
-      (void)unmap(address, bytes); // The first failure is the one to report.
-    }
-    return opened;
+    return mapped ? open_pages(address, bytes, calls) : mapped;
   }
 
   status unmap(void* address, std::size_t bytes) override {
@@ -139,6 +150,17 @@ private:
     return api_.stream_contexts.address != nullptr
                ? TROUPE_CALL(stream_contexts, stream, &context, &green)
                : TROUPE_CALL(cuStreamGetCtx, stream, &context);
+  }
+
+  /// Lets this device touch a new mapping, or else unmaps it.
+  status open_pages(void* address, std::size_t bytes, std::uint64_t& calls) {
+    ++calls;
+    const status opened = share_pages(index_, address, bytes);
+    if (!opened) {
+      ++calls;
+      (void)unmap(address, bytes); // The first failure is the one to report.
+    }
+    return opened;
   }
 
   /// A driver may refuse what its attributes promise, as under some hypervisors.

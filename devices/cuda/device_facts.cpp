@@ -37,6 +37,8 @@ cuda_device_facts::cuda_device_facts(const cuda_api& api, int index) : gpu_facts
   if (attribute(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0)
     require(TROUPE_CALL(cuMemGetAllocationGranularity, &traits.page_bytes, &page,
                         CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+  traits.paging_page_bytes = traits.page_bytes;
+  traits.largest_frame_bytes = 64 * traits.page_bytes; // Each costs about the same to map.
 
   shareable_page = page;
   if (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0)

@@ -2,6 +2,7 @@
 
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/graph_state.hpp"
+#include "runtime/memory/regions.hpp"
 #include "troupe/detail/exchange.hpp"
 
 #include <cassert>
@@ -39,9 +40,12 @@ public:
   export_loan& operator=(const export_loan&) = delete;
 
   ~export_loan() {
+    hold.reset();
     const block& lent = *handle_access::block_of(memory_);
     lent.owner->device.loans.take_back(lent);
   }
+
+  std::shared_ptr<const void> hold; ///< If it is a region's.
 
 private:
   std::shared_ptr<const void> consumer_; // It outlasts the drop, which must fence it.
@@ -51,7 +55,10 @@ private:
 } // namespace
 
 std::shared_ptr<void> lend(const access& declared, const stream& consumer) {
-  auto made = std::make_shared<export_loan>(handle_access::block_of(declared), consumer);
+  block& lent = handle_access::block_of(declared);
+  auto made = std::make_shared<export_loan>(lent, consumer);
+  if (lent.purpose == block_purpose::paged)
+    made->hold = extend_hold(declared, std::make_shared<buffer>(share(lent)));
   if (!consumer)
     return made;
 

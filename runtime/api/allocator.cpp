@@ -4,10 +4,13 @@
 #include "actors/shared/shared_heap.hpp"
 #include "runtime/graphs/capture.hpp"
 #include "runtime/memory/allocation.hpp"
+#include "runtime/memory/regions.hpp"
 
 namespace troupe {
 
 detail::stream_state& allocator::state() const {
+  if (region_ != nullptr)
+    throw error{errc::invalid_argument, "a region's allocator has no stream, and this needs one"};
   if (state_ == nullptr)
     throw error{errc::invalid_argument, "the allocator was moved from"};
   state_->device.runtime.check_process();
@@ -15,6 +18,10 @@ detail::stream_state& allocator::state() const {
 }
 
 void* allocator::allocate(std::size_t bytes) const {
+  if (region_ != nullptr) {
+    region_->state->device.runtime.check_process();
+    return bytes != 0 ? allocate_pointer_in(*region_, bytes) : nullptr;
+  }
   (void)state();
   return bytes != 0 ? allocate_block(bytes).memory.begin : nullptr;
 }
@@ -31,6 +38,8 @@ detail::block& allocator::allocate_block(std::size_t bytes) const {
 }
 
 void allocator::deallocate(void* pointer) const noexcept {
+  if (pointer != nullptr && region_ != nullptr && !region_->state->device.runtime.is_inherited())
+    return deallocate_in(*region_, pointer);
   if (pointer == nullptr || state_ == nullptr || state_->device.runtime.is_inherited())
     return;
 

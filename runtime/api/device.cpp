@@ -137,7 +137,9 @@ future<std::size_t> device::trim() const {
 }
 
 device_stats device::stats() const {
-  return {state().main_memory.snapshot(), state().pinned_memory.snapshot(), state().fast_bytes()};
+  const device_state& own = state();
+  return {own.main_memory.snapshot(), own.pinned_memory.snapshot(), own.fast_bytes(),
+          own.paging.snapshot(own.main_memory.paged_bytes.get())};
 }
 
 void device::set_limit(memory_size limit) const {

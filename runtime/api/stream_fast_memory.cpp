@@ -93,6 +93,10 @@ future<std::size_t> stream::set_fast_memory(buffer memory, fast_memory_options o
   if (given.usage || given.owner->pool != nullptr || given.graphs.is_shared())
     throw error{errc::invalid_argument,
                 "a buffer that belongs to a graph or to a planned run cannot be fast memory"};
+  if (given.purpose == detail::block_purpose::paged ||
+      given.purpose == detail::block_purpose::sparse)
+    throw error{errc::invalid_argument,
+                "a region's buffer or a sparse buffer cannot be fast memory"};
   check_share(memory.size(), options);
   return change(state(), {&all, 1},
                 [options, memory = std::move(memory)](fast_memory& own) mutable {

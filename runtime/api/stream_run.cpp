@@ -6,6 +6,7 @@
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
+#include "runtime/memory/regions.hpp"
 
 namespace troupe {
 namespace {
@@ -30,6 +31,12 @@ mark run_nested(detail::task_state& outer, detail::task_body body,
   return handle_access::make_mark(outer.stream.device.runtime, outer.work.result);
 }
 
+void note_launch_under_hold(detail::region_block& touched, access_mode mode) {
+  require_hold(touched, "record a launch on");
+  if (mode != access_mode::read)
+    touched.has_changed.set();
+}
+
 void record_accesses(stream_state& stream, std::span<const access> accesses,
                      detail::graph_pool_state* replayed_on) {
   detail::device_state& device = stream.device;
@@ -44,6 +51,9 @@ void record_accesses(stream_state& stream, std::span<const access> accesses,
   detail::dependencies needs{stream.timeline};
   for (const access& each : accesses) {
     check_reach(stream, handle_access::block_of(each));
+    if (detail::block& touched = handle_access::block_of(each);
+        touched.purpose == detail::block_purpose::paged)
+      note_launch_under_hold(detail::region_block::of(touched), each.mode());
     needs.add(handle_access::block_of(each), each.mode());
   }
   if (replayed_on != nullptr)

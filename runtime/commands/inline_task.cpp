@@ -1,5 +1,6 @@
 #include "runtime/commands/inline_task.hpp"
 
+#include "actors/shared/pinning.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
 
@@ -91,9 +92,12 @@ bool inline_task::wait_for_turn() noexcept {
   }
   for (bool waited = false;; waited = true) {
     const issuer::obstacle first = stream_.issuer.obstacle_to(number, work_->waits);
-    if (first.counter == nullptr)
+    if (first.counter != nullptr)
+      await(*first.counter, first.number);
+    else if (const future_core* paging = pin_pages(*work_))
+      paging->await_answer();
+    else
       return waited;
-    await(*first.counter, first.number);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/commands/submission.hpp"
 
+#include "actors/shared/pinning.hpp"
 #include "base/text.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
@@ -49,6 +50,10 @@ command_ptr prepare_command(stream_state& stream, task_body body, std::span<cons
     check_reach(stream, touched, options.peer);
     needs.add(touched, each.mode(), !options.sets_fast_memory);
     reserve_access(touched, each.mode(), timeline);
+    if (touched.purpose == block_purpose::paged)
+      add_page_use(*work,
+                   {&region_block::of(touched), options.captures ? access_mode::read : each.mode()},
+                   options.captures ? page_demand::capture : page_demand::work);
   }
   if (options.writes != nullptr) {
     needs.add_replay(*options.writes);
@@ -70,8 +75,13 @@ command_ptr prepare_command(stream_state& stream, task_body body, std::span<cons
 void number_command(stream_state& stream, command& work, std::span<const access> accesses,
                     const command_options& options) {
   take_ticket(stream, work, options); // Nothing below may throw.
-  if (options.captures)
-    accesses = {};
+  if (options.captures) {
+    for (const access& each : std::exchange(accesses, {})) // Its pins must not outlast a block.
+      if (block& pinned = handle_access::block_of(each); pinned.purpose == block_purpose::paged)
+        note_users(pinned, {&work.result->command, 1});
+  }
+  if (work.pages)
+    announce_pages(work);
   const command_id position = work.result->command;
   for (const command_id wait : work.waits)
     stream.timeline.note_wait(position.number, wait);

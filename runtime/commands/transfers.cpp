@@ -2,6 +2,7 @@
 
 #include "troupe/stream.hpp"
 
+#include "actors/shared/sparse_block.hpp"
 #include "runtime/commands/submission.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/allocation.hpp"
@@ -131,7 +132,29 @@ struct peer_copy {
   std::size_t bytes;
 };
 
+/// Throws unless there is memory behind the first `bytes` of the access.
+void check_backed(const char* operation, const access& end, std::size_t bytes) {
+  detail::block& touched = handle_access::block_of(end);
+  if (touched.purpose == detail::block_purpose::paged &&
+      detail::region_block::of(touched).is_whole())
+    throw error{errc::invalid_argument,
+                fmt::format("{}: a region has no one address; name one of its buffers", operation)};
+  if (touched.purpose != detail::block_purpose::sparse || bytes == 0)
+    return;
+  const auto offset =
+      static_cast<std::size_t>(static_cast<std::byte*>(end.data()) - touched.memory.begin);
+  const auto send = [&](detail::promise<bool> answer) {
+    touched.owner->device.tell_pager(detail::check_committed{
+        &detail::sparse_block::of(touched), {offset, offset + bytes}, std::move(answer)});
+  };
+  if (!detail::ask<bool>(send).get())
+    throw error{errc::invalid_argument,
+                fmt::format("{}: the {} bytes from {} of a sparse buffer are not all committed",
+                            operation, bytes, offset)};
+}
+
 void check_source(const char* operation, const access& from) {
+  check_backed(operation, from, from.size_bytes());
   if (from.mode() == access_mode::overwrite)
     throw error{errc::invalid_argument,
                 fmt::format("{}: the source must be a read, a write or a use", operation)};
@@ -144,6 +167,7 @@ access destination(const char* operation, const access& to, std::size_t bytes) {
     throw error{
         errc::invalid_argument,
         fmt::format("{}: the destination must be a write, an overwrite or a use", operation)};
+  check_backed(operation, to, std::min(bytes, to.size_bytes()));
   if (bytes > to.size_bytes())
     throw error{errc::invalid_argument,
                 fmt::format("{}: {} bytes do not fit in a destination of {} bytes", operation,

@@ -34,6 +34,10 @@ command_id earlier_owners_work(const block& touched) noexcept {
 template <class Fn>
 void for_each_awaited(block& touched, Fn visit) {
   for_each_block(touched, visit);
+  if (touched.purpose == block_purpose::paged) {
+    region_state& region = region_block::of(touched).region();
+    return visit(&touched == region.whole ? region.parts : *region.whole);
+  }
   if (touched.aliases == nullptr)
     return;
   const auto visit_range = [&](wrapped_range& range) {
@@ -50,6 +54,8 @@ void for_each_awaited(block& touched, Fn visit) {
 /// Visits the histories that an access belongs in, with what it counts as in each.
 template <class Fn>
 void for_each_noted(block& touched, access_mode mode, Fn visit) {
+  if (touched.purpose == block_purpose::paged && !region_block::of(touched).is_whole())
+    visit(region_block::of(touched).region().parts, mode);
   if (touched.aliases != nullptr && touched.aliases->planned) {
     visit(touched, mode);
     return visit(touched.aliases->range->planned, mode);
@@ -78,7 +84,9 @@ void reserve_access(block& touched, access_mode mode, timeline& timeline) {
 
 void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outcome>& result) {
   if (writes(mode)) {
-    touched.forget_numbers(); // This command comes after them all.
+    // This command comes after them all. But any thread may be asking for the last uses of pages.
+    if (touched.purpose != block_purpose::paged && touched.purpose != block_purpose::sparse)
+      touched.forget_numbers();
     note_writer(touched, result);
   }
   for_each_noted(touched, mode, [&](access_history& history, access_mode as) {
@@ -88,7 +96,7 @@ void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outc
   note_access(touched);
 }
 
-void note_users(block& touched, const std::vector<command_id>& users) {
+void note_users(block& touched, std::span<const command_id> users) {
   for_each_noted(touched, access_mode::use, [&](access_history& history, access_mode) {
     for (const command_id each : users)
       if (!has_finished(each))
@@ -140,6 +148,10 @@ void dependencies::add(block& touched, access_mode mode, bool with_aliases) {
       add_history(each, mode);
   });
 
+  if (touched.purpose == block_purpose::paged) { // The pager knows what has failed.
+    needs_command_ = needs_command_ || !region_block::of(touched).looks_ready();
+    return;
+  }
   for_each_writer(touched, [&](const std::shared_ptr<const outcome>& writer) {
     // One that has finished well cannot fail any more.
     const bool unfinished = !has_finished(writer->command);
@@ -147,7 +159,7 @@ void dependencies::add(block& touched, access_mode mode, bool with_aliases) {
     if (reads(mode) && (unfinished || failed))
       inputs.add(writer);
     else if (writes(mode) && failed)
-      replaces_failure_ = true;
+      needs_command_ = true;
   });
 }
 
@@ -162,7 +174,7 @@ bool dependencies::met(std::uint64_t launched) const noexcept {
     const std::uint64_t follower = own_.follower_of(other);
     return follower != 0 && follower <= launched;
   };
-  return last_own_ <= launched && std::ranges::all_of(waits, is_followed) && !replaces_failure_ &&
+  return last_own_ <= launched && std::ranges::all_of(waits, is_followed) && !needs_command_ &&
          inputs.failed() == nullptr;
 }
 
@@ -213,16 +225,28 @@ bool has_unfinished_users(block& touched) {
   return found;
 }
 
-std::vector<command_id> last_uses(block& touched) {
+std::vector<command_id> last_host_launches(block& touched) {
   std::vector<command_id> commands;
-  const auto add = [&](command_id use) { nofail([&] { commands.push_back(use); }); }; // For drops.
-  add(earlier_owners_work(touched));
   for_each_awaited(touched, [&](const access_history& each) {
-    each.users.for_each(add);
     each.host_uses.for_each([&](timeline& timeline, host_use) {
-      add({&timeline, timeline.stream->fence()});
+      const command_id fence{&timeline, timeline.stream->fence()};
+      nofail([&] { commands.push_back(fence); });
     });
   });
+  return commands;
+}
+
+void note_early_return(const std::vector<command_id>& uses) noexcept {
+  for (const command_id each : uses)
+    if (each.number != 0)
+      each.timeline->stream->last_early_return.raise_to(each.number);
+}
+
+std::vector<command_id> last_uses(block& touched) {
+  std::vector<command_id> commands = last_host_launches(touched);
+  const auto add = [&](command_id use) { nofail([&] { commands.push_back(use); }); }; // For drops.
+  add(earlier_owners_work(touched));
+  for_each_awaited(touched, [&](const access_history& each) { each.users.for_each(add); });
   return commands;
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace troupe::detail {
@@ -24,7 +25,7 @@ void note_access_by(block& touched, access_mode mode, const std::shared_ptr<outc
 void note_host_access(block& touched, access_mode mode, timeline& timeline);
 
 /// Notes commands there too, as ones that a write or a new owner of the memory must come after.
-void note_users(block& touched, const std::vector<command_id>& users);
+void note_users(block& touched, std::span<const command_id> users);
 
 /// Throws unless work on `stream` can touch the block. A copy can also reach `peer`.
 void check_reach(const stream_state& stream, const block& touched,
@@ -54,7 +55,7 @@ private:
 
   const timeline& own_;
   std::uint64_t last_own_ = 0;
-  bool replaces_failure_ = false;
+  bool needs_command_ = false; // To replace a failure, or to ask the pager.
 };
 
 /// Whether a write would have to wait for a command.
@@ -62,5 +63,11 @@ bool has_unfinished_users(block& touched);
 
 /// Commands that finish after all that has touched the block so far, the host's launches too.
 std::vector<command_id> last_uses(block& touched);
+
+/// The same for those launches alone.
+std::vector<command_id> last_host_launches(block& touched);
+
+/// Has a drain wait for them, though the release actor does not have their block.
+void note_early_return(const std::vector<command_id>& uses) noexcept;
 
 } // namespace troupe::detail

@@ -61,6 +61,12 @@ struct handle_access {
     return made;
   }
 
+  static region make_region(std::shared_ptr<region_handle> state) noexcept {
+    region made;
+    made.state_ = std::move(state);
+    return made;
+  }
+
   /// The same access, for a command that leaves part of its range as it was.
   static access in_part(access declared) noexcept {
     if (declared.mode_ == access_mode::overwrite)
@@ -82,6 +88,7 @@ struct handle_access {
   static runtime_state& state_of(const runtime& handle) { return handle.state(); }
   static device_state& state_of(const device& handle) { return handle.state(); }
   static stream_state& state_of(const stream& handle) { return handle.state(); }
+  static region_handle& state_of(const region& handle) { return handle.state(); }
   static budget_state& state_of(const budget& handle) { return handle.state(); }
   static const auto& share_of(const budget& handle) noexcept { return handle.state_; }
   static task_state& state_of(task& handle) noexcept { return handle.state_; }

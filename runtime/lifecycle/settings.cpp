@@ -161,6 +161,8 @@ constexpr auto variables = std::to_array<variable>({
     {"TROUPE_MAX_STAGING", assign<&config::max_staging, memory_size::parse>},
     {"TROUPE_MAX_WAITERS", assign<&config::max_waiters, parse_bound>},
     {"TROUPE_HOLD_BACK_MS", assign<&config::hold_back_time, parse_milliseconds>},
+    {"TROUPE_HOST_LIMIT", assign<&config::host_limit, memory_size::parse>},
+    {"TROUPE_SPILL_DIRECTORY", assign<&config::spill_directory, parse_path>},
     {"TROUPE_SHORTCUT", assign<&config::shortcut, parse_switch>},
     {"TROUPE_VIRTUAL_MEMORY", assign<&config::virtual_memory, parse_switch>},
     {"TROUPE_CACHING", assign<&config::caching, parse_switch>},

@@ -1,5 +1,6 @@
 #include "runtime/memory/allocation.hpp"
 
+#include "actors/shared/pinning.hpp"
 #include "actors/shared/shared_heap.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/graphs/capture.hpp"
@@ -30,9 +31,9 @@ void send_after_releases(device_state& device, Request request, bool charged = f
   const std::uint64_t number = heap.recorder != nullptr ? heap.device.next_request_number() : 0;
   heap.device.runtime.record(event::wait_began{&heap.device, number, bytes}, waiting);
   future<block*> answer = ask<block*>([&](promise<block*> granted) {
-    send_after_releases(heap.device,
-                        allocate_block{&heap, bytes, options, from_task, std::move(granted)},
-                        options.charged.budget != nullptr);
+    allocate_block request{&heap, bytes, options, from_task, std::move(granted)};
+    request.pinned_by_asker = pins_of_running_task(heap.device);
+    send_after_releases(heap.device, std::move(request), options.charged.budget != nullptr);
   });
   heap.device.runtime.record(event::wait_ended{&heap.device, number}, waiting);
 

@@ -125,6 +125,11 @@ detail::budget_state* detail::budget_on(const device_state& device, const budget
   return &state;
 }
 
+instant detail::deadline_of(const wait_options& options) noexcept {
+  return options.timeout < longest_timeout ? instant::clock::now() + std::max(options.timeout, {})
+                                           : instant::max();
+}
+
 void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_ptr<waiter> request,
                             const wait_options& options) {
   assert(request->answer && (request->grant || request->on_success));
@@ -148,8 +153,7 @@ void detail::enqueue_waiter(device_state& device, memory_kind kind, std::unique_
   request->number = device.next_request_number();
   request->priority = options.priority;
   request->is_tried_once = options.timeout <= std::chrono::nanoseconds::zero();
-  if (options.timeout < longest_timeout)
-    request->deadline = instant::clock::now() + std::max(options.timeout, {});
+  request->deadline = deadline_of(options);
 
   device.runtime.record(
       event::wait_began{&device, request->number, request->total_bytes, request->budget.get()},

@@ -65,6 +65,12 @@ command_id clear_in_stream_order(timeline& timeline, block& allocated) {
   return clear;
 }
 
+/// An access to all of a region reaches each of its buffers, so they share one tag.
+tenant_tag& tenants_of(block& touched) noexcept {
+  return touched.purpose == block_purpose::paged ? region_block::of(touched).region().whole->tenants
+                                                 : touched.tenants;
+}
+
 /// A replay may write on any buffer of its pool, so no clearing could keep two tenants apart there.
 void claim_pool(const budget_state& tenant, graph_pool_state& pool) {
   if (!pool.whole.tenants.claim(tenant.tenant))
@@ -84,15 +90,15 @@ void spread_tenants(const device_state& device, const budget_state* tenant,
   tenant_id seen = tenant != nullptr ? tenant->tenant : no_tenant;
   for (const access& each : accesses)
     if (each.mode() != access_mode::overwrite)
-      for_each_block(handle_access::block_of(each), [&](const block& source) {
-        seen = either(seen, across(source, source.tenants.get()));
+      for_each_block(handle_access::block_of(each), [&](block& source) {
+        seen = either(seen, across(source, tenants_of(source).get()));
       });
   if (seen == no_tenant)
     return;
   for (const access& each : accesses)
     if (each.mode() != access_mode::read)
       for_each_block(handle_access::block_of(each),
-                     [&](block& target) { target.tenants.add(across(target, seen)); });
+                     [&](block& target) { tenants_of(target).add(across(target, seen)); });
 }
 
 void clear_pinned(const block& allocated) noexcept {

@@ -84,6 +84,8 @@ private:
 
   void see(const event::budget_made&) {}
   void see(const event::charged&) {}
+  void see(const event::evicted&) {}
+  void see(const event::paged&) {}
 
   void see(const event::allocated& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", rounded(event.bytes));

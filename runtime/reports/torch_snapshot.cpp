@@ -176,7 +176,8 @@ void write_torch_snapshot(output_file& to, const device_state& device, const sna
     out.put("segments");
     out.list([&] {
       for (const snapshot::segment& each : heaps.segments)
-        put_segment(out, each, holders);
+        if (each.heap != nullptr)
+          put_segment(out, each, holders);
     });
 
     out.put("device_traces");

@@ -1,0 +1,251 @@
+// Regions and their buffers, from their addresses to their removal.
+
+#include "actors/device/paging/region_table.hpp"
+
+#include "actors/device/admission.hpp"
+#include "actors/shared/runtime_state.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+namespace troupe::detail {
+namespace {
+
+std::pair<int, std::uint64_t> order_of(const paged_region& region) noexcept {
+  return {region.state->priority, region.last_used};
+}
+
+} // namespace
+
+region_block& region_table::open(std::shared_ptr<region_state> region) {
+  region_block& whole = new_record(*region);
+  whole.pins = &region->pins;
+  whole.is_ready.set();
+  whole.tenants.set(region->budget ? region->budget->tenant : no_tenant);
+  region->whole = &whole;
+  region->paged = &regions_.try_emplace(region.get(), region).first->second;
+  region->paged->last_used = ++region_uses_;
+  return whole;
+}
+
+region_block& region_table::add(paged_region& to, std::size_t bytes, file_part contents,
+                                bool by_pointer) {
+  page_group& group = group_for(to, bytes);
+  interval slot{0, group.memory.size()};
+  if (bytes < mapper_.page_bytes()) {
+    slot.begin = group.holes.longest().begin;
+    slot.end = slot.begin + std::max(block_size_for(bytes), granule);
+    change_holes(group, slot, /*is_free=*/false);
+  }
+
+  region_block& record = new_record(*to.state);
+  record.base = bytes != 0 ? group.memory.begin : nullptr;
+  record.memory =
+      bytes != 0 ? extent{record.base + slot.begin, record.base + slot.begin + bytes} : extent{};
+  record.requested_bytes = bytes;
+  record.pins = &group.pins;
+  contents.file = share_file(std::move(contents.file));
+  record.paged = &group.buffers.emplace_back(
+      paged_buffer{.block = &record, .group = &group, .slot = slot, .source = std::move(contents)});
+  record.paged->in_group = std::prev(group.buffers.end());
+
+  ++to.unready;
+  to.state->whole->is_ready.clear();
+  count(to, &region_figures::bytes, bytes);
+  if (by_pointer)
+    to.pointers.emplace(record.memory.begin, &record);
+  return record;
+}
+
+void region_table::drop(const drop_from_region& dropped) {
+  paged_region* region = dropped.region->paged;
+  if (dropped.block == nullptr) {
+    // The region's last handle has had to wait for the same commands, and may have been first.
+    if (region == nullptr || region->is_closed)
+      return;
+    if (const auto found = region->pointers.extract(dropped.pointer))
+      return dropped_.push_back(found.mapped()->paged);
+    return device_.runtime.log.write(log_level::error,
+                                     fmt::format("deallocate: {} is not a live allocation of {}",
+                                                 dropped.pointer, region->title()));
+  }
+  if (!dropped.block->is_whole())
+    return dropped_.push_back(dropped.block->paged);
+  for (const auto& [pointer, record] : std::exchange(region->pointers, {}))
+    dropped_.push_back(record->paged);
+  region->is_closed = true;
+  remove_if_done(*region);
+}
+
+bool region_table::remove_dropped() {
+  return std::erase_if(dropped_, [this](paged_buffer* each) {
+           const bool is_idle = !each->is_arriving() && !each->is_saving && each->group->holds == 0;
+           if (is_idle)
+             remove(*each);
+           return is_idle;
+         }) != 0;
+}
+
+void region_table::note_use(const page_demand& demand) noexcept {
+  for (const page_use& each : demand.uses()) {
+    paged_region& region = *each.block->region().paged;
+    note_use(region);
+    if (each.block->paged == nullptr)
+      continue;
+    // An absent one keeps the time of its last use, to be compared with the victims'.
+    if (page_group& group = *each.block->paged->group; group.is_mapped) {
+      group.last_used = ++group_uses_;
+      region.by_use.splice(region.by_use.end(), region.by_use, group.by_use);
+    }
+  }
+}
+
+void region_table::note_mapped(page_group& group) noexcept {
+  assert(!group.is_mapped);
+  paged_region& region = group.region;
+  note_use(region);
+  nofail([&] { mapped_regions_.emplace(order_of(region), &region); });
+  nofail([&] { region.mapped.emplace(group.number, &group); });
+  group.by_use = nofail([&] { return region.by_use.insert(region.by_use.end(), &group); });
+  group.last_used = ++group_uses_;
+  group.is_mapped = true;
+  mapped_bytes_ += group.memory.size();
+  accounts_.pages_charged(region.budget(), group.memory.size());
+}
+
+void region_table::describe(std::vector<snapshot::segment>& segments) const {
+  for (const auto& [order, region] : mapped_regions_)
+    for (const page_group* group : region->by_use)
+      segments.push_back(snapshot::segment::of_pages(group->memory, region->title()));
+}
+
+void region_table::find_loans() {
+  for (const auto& [order, region] : mapped_regions_)
+    for (const page_group* group : region->by_use)
+      device_.loans.find_loan(group->memory);
+}
+
+region_block& region_table::new_record(region_state& of) {
+  if (free_records_.empty())
+    free_records_.push_back(&device_.paging.records.emplace());
+  region_block& record = *free_records_.back();
+  free_records_.pop_back();
+  record.owner = &of;
+  record.purpose = block_purpose::paged;
+  return record;
+}
+
+void region_table::recycle(region_block& record) noexcept {
+  assert(record.kept == nullptr && record.writer == nullptr);
+  record.forget_users();
+  record.host_uses.clear();
+  record.is_ready.clear();
+  record.has_changed.clear();
+  record.memory = {};
+  record.base = nullptr;
+  record.requested_bytes = 0;
+  record.pins = nullptr;
+  record.paged = nullptr;
+  nofail([&] { free_records_.push_back(&record); });
+}
+
+// So a model of a thousand tensors keeps one descriptor.
+std::shared_ptr<const source_file>
+region_table::share_file(std::shared_ptr<const source_file> opened) {
+  if (opened == nullptr)
+    return nullptr;
+  if (files_.size() >= weed_files_at_) {
+    std::erase_if(files_, [](const auto& each) { return each.second.expired(); });
+    weed_files_at_ = 2 * files_.size() + 1;
+  }
+  std::weak_ptr<const source_file>& known = files_[opened->opened_as()];
+  if (auto shared = known.lock())
+    return shared;
+  known = opened;
+  return opened;
+}
+
+page_group& region_table::group_for(paged_region& in, std::size_t bytes) {
+  const bool is_small = bytes < mapper_.page_bytes();
+  const auto fitting = in.with_holes.lower_bound({std::max(block_size_for(bytes), granule), 0});
+  if (is_small && fitting != in.with_holes.end())
+    return in.groups.at(fitting->second);
+  const extent memory = mapper_.reserve(bytes, /*is_sparse=*/false);
+  const std::uint64_t number = ++groups_made_;
+  page_group& made = in.groups.try_emplace(number, in, number, memory).first->second;
+  if (is_small)
+    change_holes(made, {0, memory.size()}, /*is_free=*/true);
+  return made;
+}
+
+void region_table::change_holes(page_group& shared, interval slot, bool is_free) noexcept {
+  auto& with_holes = shared.region.with_holes;
+  with_holes.erase({shared.holes.longest().size(), shared.number});
+  nofail([&] { is_free ? shared.holes.add(slot) : shared.holes.remove(slot); });
+  nofail([&] { with_holes.emplace(shared.holes.longest().size(), shared.number); });
+}
+
+void region_table::remove(paged_buffer& buffer) {
+  page_group& group = *buffer.group;
+  paged_region& region = group.region;
+  set_state(buffer, paged_buffer::absent);
+  forget_contents(buffer);
+  count(region, &region_figures::bytes, 0, buffer.bytes());
+  if (--region.unready == 0)
+    region.state->whole->is_ready.set();
+  if (buffer.bytes() < mapper_.page_bytes())
+    change_holes(group, buffer.slot, /*is_free=*/true);
+  recycle(*buffer.block);
+  group.buffers.erase(buffer.in_group);
+  if (!group.buffers.empty())
+    return;
+
+  assert(!group.pins.is_pinned() && group.holds == 0 && group.saves == 0);
+  if (group.is_mapped)
+    unmap(group, /*keeps_frames=*/false);
+  mapper_.unreserve(group.memory);
+  claimed_groups.erase(&group);
+  region.with_holes.erase({group.memory.size(), group.number});
+  region.groups.erase(std::uint64_t{group.number});
+  remove_if_done(region);
+}
+
+void region_table::remove_if_done(paged_region& region) noexcept {
+  if (!region.is_closed || !region.groups.empty())
+    return;
+  const std::shared_ptr<region_state> state = region.state;
+  recycle(*state->whole);
+  claimed_regions.erase(&region);
+  state->paged = nullptr;
+  regions_.erase(state.get());
+}
+
+void region_table::note_use(paged_region& region) noexcept {
+  if (region.last_used == region_uses_)
+    return;
+  auto listed = mapped_regions_.extract(order_of(region));
+  region.last_used = ++region_uses_;
+  if (listed) {
+    listed.key() = order_of(region);
+    mapped_regions_.insert(std::move(listed));
+  }
+}
+
+void region_table::unmap(page_group& group, bool keeps_frames) {
+  paged_region& region = group.region;
+  mapper_.unmap(group.memory, keeps_frames);
+  group.is_mapped = false;
+  region.by_use.erase(group.by_use);
+  region.mapped.erase(group.number);
+  if (region.mapped.empty())
+    mapped_regions_.erase(order_of(region));
+  mapped_bytes_ -= group.memory.size();
+  accounts_.pages_refunded(region.budget(), group.memory.size());
+}
+
+void region_table::count(const paged_region& region, counter which, std::size_t more,
+                         std::size_t less) noexcept {
+  (region.state->figures.*which).add(more - less);
+  (device_.paging.totals.*which).add(more - less);
+}
+
+} // namespace troupe::detail

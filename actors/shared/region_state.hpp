@@ -1,0 +1,104 @@
+#pragma once
+
+#include "actors/heap/block.hpp"
+#include "actors/protocol/page_demand.hpp"
+#include "actors/shared/block_owner.hpp"
+#include "actors/sync/append_only_list.hpp"
+#include "actors/sync/inbox.hpp"
+#include "actors/sync/pin_count.hpp"
+#include "troupe/region.hpp"
+
+#include <memory>
+#include <string>
+
+namespace troupe::detail {
+
+struct paged_buffer;
+struct paged_region;
+
+/// What `region_stats` is read from. Only the device actor changes it.
+struct region_figures {
+  [[nodiscard]] region_stats snapshot() const noexcept {
+    return {bytes.get(),       resident_bytes.get(), loaded_bytes.get(),
+            saved_bytes.get(), evicted_bytes.get(),  evictions.get()};
+  }
+
+  figure<std::size_t> bytes;
+  figure<std::size_t> resident_bytes;
+  figure<std::size_t> loaded_bytes;
+  figure<std::size_t> saved_bytes;
+  figure<std::size_t> evicted_bytes;
+  figure<std::size_t> evictions;
+};
+
+/// What all threads may know of a region. Its buffers and the device actor share it.
+struct region_state : block_owner {
+  region_state(device_state& device, std::string name, const region_options& options) noexcept
+      : block_owner(device, memory_kind::main, reuse_rule::once_finished, nullptr),
+        name(std::move(name)), priority(options.priority), on_eviction(options.on_eviction) {}
+
+  const std::string name;
+  const int priority;
+  const eviction on_eviction;
+  std::shared_ptr<runtime_state> runtime;
+  std::shared_ptr<budget_state> budget; ///< As a handle, so that a reservation stays open.
+
+  region_block* whole = nullptr; ///< Stands for all of it. Its history has the accesses to all.
+  access_history parts;          ///< The accesses to any one buffer.
+  pin_count pins;                ///< Of all of it.
+  /// The `write_failed` messages that the device actor has yet to see. Meanwhile no block's
+  /// `is_ready` is to be trusted.
+  figure<std::size_t> unseen_failures;
+  figure<std::size_t> holds; ///< Those that the program still has.
+  region_figures figures;
+  paged_region* paged = nullptr; ///< The device actor's.
+
+protected:
+  ~region_state() = default;
+};
+
+/// A buffer of a region, or the block that stands for all of one. Like a heap's, these records last
+/// as long as the runtime's state, and serve one buffer after another.
+///
+/// A command pins `pins` and then reads `is_ready`. The device actor clears that only while it has
+/// `pins` locked, or where it stays right for those who have seen it set. So a command that finds
+/// it set may use the memory until it unpins, and needs no message.
+struct region_block : block {
+  static region_block& of(block& paged) noexcept {
+    assert(paged.purpose == block_purpose::paged);
+    return static_cast<region_block&>(paged);
+  }
+
+  [[nodiscard]] region_state& region() const noexcept { return static_cast<region_state&>(*owner); }
+  [[nodiscard]] bool is_whole() const noexcept { return region().whole == this; }
+
+  [[nodiscard]] bool looks_ready() const noexcept {
+    return region().unseen_failures.get() == 0 && is_ready.is_set();
+  }
+
+  pin_count* pins = nullptr; ///< Of its pages, or of the region.
+  flag is_ready;             ///< Its contents are in memory, and no write of them has failed.
+  flag has_changed;          ///< Set under a pin, and read under the lock.
+  std::shared_ptr<region_state> kept; ///< Its buffer's share.
+  paged_buffer* paged = nullptr;      ///< The device actor's. Null for the whole.
+};
+
+/// What all threads may know of a device's paging.
+struct paging_account {
+  [[nodiscard]] paging_stats snapshot(std::size_t mapped_bytes) const noexcept {
+    return {totals.snapshot(), mapped_bytes, host_bytes.get(), spilled_bytes.get()};
+  }
+
+  flag is_in_use;
+  region_figures totals;
+  figure<std::size_t> host_bytes; // The mover that saves writes these two.
+  figure<std::size_t> spilled_bytes;
+  append_only_list<region_block> records;
+
+  /// The demands of commands, as they are submitted. The pager takes them with any message, so one
+  /// is sent only if a demand needs it, or if many have gathered.
+  alignas(64) inbox<page_demand> announced;
+  figure<std::size_t> announcements;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,175 @@
+#include "runtime/memory/regions.hpp"
+
+#include "actors/shared/pinning.hpp"
+#include "base/text.hpp"
+#include "runtime/core/dependencies.hpp"
+#include "runtime/core/handle_access.hpp"
+#include "runtime/memory/async_allocation.hpp"
+
+#include <spdlog/fmt/fmt.h>
+
+namespace troupe::detail {
+namespace {
+
+/// Tells the pager once the work so far on a block has finished, and before anyone else hears that.
+template <class Fn>
+void after_last_uses(region_block& used, Fn tell) noexcept {
+  std::vector<command_id> uses = last_uses(used);
+  note_early_return(uses);
+  when_finishing(std::move(uses), std::move(tell));
+}
+
+struct region_owner final : region_state {
+  using region_state::region_state;
+
+  void release(block& dropped) noexcept override {
+    region_block& record = region_block::of(dropped);
+    record.writer.reset();
+    after_last_uses(record, [&record, self = std::move(record.kept)] {
+      self->device.tell_pager(drop_from_region{self, &record});
+    });
+  }
+};
+
+class open_hold {
+public:
+  open_hold(std::shared_ptr<page_demand> demand, std::shared_ptr<const void> owner) noexcept
+      : demand_(std::move(demand)), owner_(std::move(owner)) {}
+  open_hold(const open_hold&) = delete;
+  open_hold& operator=(const open_hold&) = delete;
+
+  ~open_hold() {
+    if (!demand_->is_pinned || demand_->device.runtime.is_inherited())
+      return;
+    region_block& held = *demand_->uses().front().block;
+    if (held.is_whole())
+      held.region().holds.subtract(1);
+
+    // Commands have pins of their own, so it is only the host's launches that this is for.
+    const auto end = [demand = demand_, owner = owner_] {
+      demand->device.tell_pager(end_hold{demand});
+    };
+    std::vector<command_id> launches = last_host_launches(held);
+    note_early_return(launches);
+    when_finishing(std::move(launches), end);
+  }
+
+private:
+  std::shared_ptr<page_demand> demand_;
+  std::shared_ptr<const void> owner_;
+};
+
+/// Blocks until it is held, or throws. It does not wait for the program to make room.
+std::shared_ptr<const void> hold_now(page_use held, std::string asker,
+                                     std::shared_ptr<const void> owner) {
+  std::shared_ptr<const void> hold;
+  ask<void>([&](promise<void> answer) {
+    auto request = std::make_unique<page_request>();
+    hold = prepare_hold(*request, held, std::move(owner));
+    request->asker = std::move(asker);
+    request->is_allocation = true;
+    request->pinned_by_asker = pins_of_running_task(held.block->owner->device);
+    request->answer = std::move(answer).take();
+    send_page_request(std::move(request), {});
+  }).get();
+  return hold;
+}
+
+bool is_pinned_whole(const region_state& region) noexcept {
+  const page_demand* own = pins_of_running_task(region.device);
+  const auto is_whole = [&](const page_use& each) { return each.block == region.whole; };
+  return region.holds.get() != 0 || (own != nullptr && std::ranges::any_of(own->uses(), is_whole));
+}
+
+region_block& add_to(region_state& region, std::size_t bytes, file_part contents, bool by_pointer) {
+  return *ask<region_block*>([&](promise<region_block*> answer) {
+            region.device.tell_pager(
+                add_to_region{&region, bytes, std::move(contents), by_pointer, std::move(answer)});
+          }).get();
+}
+
+/// Once it is in, the pin on the whole region keeps it there.
+void bring_in_if_pinned(region_block& added, access_mode mode) {
+  if (is_pinned_whole(added.region()))
+    (void)hold_now({&added, mode}, "an allocation of " + format_bytes(added.requested_bytes), {});
+}
+
+} // namespace
+
+void require_paging(const device_state& device, const char* what) {
+  if (!device.virtual_memory)
+    throw error{errc::not_supported,
+                fmt::format("cannot make {} on {}: that needs virtual memory, which {}", what,
+                            to_string(device.where),
+                            device.driver->virtual_memory() == nullptr
+                                ? "its driver does not offer"
+                                : "is off, by a setting or because the limit is under one page")};
+}
+
+std::shared_ptr<region_handle> make_region(device_state& device, std::string_view name,
+                                           const region_options& options) {
+  check_name("a region", name);
+  require_paging(device, "a region");
+  const auto made = std::make_shared<region_handle>();
+  made->state = std::make_shared<region_owner>(device, std::string{name}, options);
+  made->state->runtime = device.runtime.shared_from_this();
+  if (budget_on(device, options.budget) != nullptr)
+    made->state->budget = handle_access::share_of(*options.budget);
+  region_block& whole = *ask<region_block*>([&](promise<region_block*> answer) {
+                           device.tell_pager(open_region{made->state, std::move(answer)});
+                         }).get();
+  whole.kept = made->state;
+  made->whole = handle_access::make_buffer(whole);
+  return made;
+}
+
+buffer allocate_in(const region_handle& region, std::size_t bytes, file_part contents) {
+  const access_mode mode = contents.file ? access_mode::read : access_mode::write;
+  region_block& added = add_to(*region.state, bytes, std::move(contents), /*by_pointer=*/false);
+  added.kept = region.state;
+  buffer made = handle_access::make_buffer(added);
+  bring_in_if_pinned(added, mode);
+  return made;
+}
+
+void* allocate_pointer_in(const region_handle& region, std::size_t bytes) {
+  region_block& added = add_to(*region.state, bytes, {}, /*by_pointer=*/true);
+  void* pointer = added.memory.begin;
+  try {
+    bring_in_if_pinned(added, access_mode::overwrite);
+  } catch (...) {
+    region.state->device.tell_pager(drop_from_region{region.state, nullptr, pointer});
+    throw;
+  }
+  return pointer;
+}
+
+void deallocate_in(const region_handle& region, void* pointer) noexcept {
+  after_last_uses(*region.state->whole, [state = region.state, pointer] {
+    state->device.tell_pager(drop_from_region{state, nullptr, pointer});
+  });
+}
+
+std::shared_ptr<const void> prepare_hold(page_request& request, page_use held,
+                                         std::shared_ptr<const void> owner) {
+  request.demand = std::make_shared<page_demand>(held.block->owner->device, page_demand::hold);
+  request.demand->add(held);
+  request.kept = owner;
+  return std::make_shared<open_hold>(request.demand, std::move(owner));
+}
+
+std::shared_ptr<const void> extend_hold(const access& declared, std::shared_ptr<const void> owner) {
+  region_block& touched = region_block::of(handle_access::block_of(declared));
+  require_hold(touched, "export");
+  return hold_now({&touched, declared.mode()}, "an export", std::move(owner));
+}
+
+void require_hold(const region_block& touched, const char* operation) {
+  if (const region_state& region = touched.region(); region.holds.get() == 0)
+    throw error{errc::invalid_argument,
+                fmt::format("cannot {} memory of the region \"{}\", which may be evicted at any "
+                            "time; hold the region first",
+                            operation, region.name)};
+}
+
+} // namespace troupe::detail
