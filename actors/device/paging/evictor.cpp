@@ -66,17 +66,19 @@ relief evictor::evict_some(paged_region& region, std::vector<std::uint64_t>& gro
   std::vector<page_group*> idle;
   std::vector<page_group*> busy;
   std::erase_if(groups, [&](std::uint64_t number) {
-    const auto found = region.mapped.find(number);
-    if (found == region.mapped.end() || region.holds != 0 || found->second->holds != 0)
+    const auto found = region.groups.find(number);
+    if (found == region.groups.end())
       return true;
-    page_group& group = *found->second;
+    page_group& group = found->second;
+    if (!group.is_mapped || region.holds != 0 || group.holds != 0)
+      return true;
     const bool can_go = !is_pinned(group) && group.saves == 0 && !region_table::needs_saving(group);
     (can_go ? idle : busy).push_back(&group);
     return false;
   });
   if (!idle.empty() && !try_evict(idle, wanted, bytes))
     busy.insert(busy.end(), idle.begin(), idle.end());
-  std::erase_if(groups, [&](std::uint64_t number) { return !region.mapped.contains(number); });
+  std::erase_if(groups, [&](std::uint64_t number) { return !region.groups.at(number).is_mapped; });
 
   if (const auto failed = failed_claimants_.find(by.number); failed != failed_claimants_.end())
     return {relief::none, failed->second};

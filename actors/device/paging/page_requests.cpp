@@ -108,8 +108,8 @@ void page_requests::serve_evictions() {
     if (paged_region* region = next.request.region->paged) {
       if (!next.groups) {
         next.groups.emplace();
-        for (const auto& [number, group] : region->mapped)
-          next.groups->push_back(number);
+        for (const auto& [last_used, group] : region->mapped)
+          next.groups->push_back(group->number);
       }
       got = evictor_.evict_some(*region, *next.groups, {next.number}, next.bytes);
     }

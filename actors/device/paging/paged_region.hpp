@@ -90,8 +90,8 @@ struct page_group : pinnable {
   interval_set holes; ///< Of one that is shared.
 
   bool is_mapped = false;
-  std::size_t saves = 0;                   ///< Under way. It is not pinned meanwhile.
-  std::list<page_group*>::iterator by_use; ///< While it is mapped.
+  std::size_t saves = 0;         ///< Under way. It is not pinned meanwhile.
+  std::uint64_t used_before = 0; ///< What `last_used` was before that use.
 };
 
 struct paged_region : pinnable {
@@ -102,8 +102,7 @@ struct paged_region : pinnable {
 
   const std::shared_ptr<region_state> state;
   std::map<std::uint64_t, page_group> groups;
-  std::map<std::uint64_t, page_group*> mapped;
-  std::list<page_group*> by_use;                              ///< The mapped ones, latest last.
+  std::map<std::uint64_t, page_group*> mapped;                ///< By their last use.
   std::set<std::pair<std::size_t, std::uint64_t>> with_holes; ///< By their longest.
   std::unordered_map<void*, region_block*> pointers;
   std::size_t unready = 0; ///< The whole is ready when no buffer is not.

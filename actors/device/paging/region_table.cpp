@@ -91,10 +91,14 @@ void region_table::note_use(const page_demand& demand) noexcept {
     note_use(region);
     if (each.block->paged == nullptr)
       continue;
-    // An absent one keeps the time of its last use, to be compared with the victims'.
-    if (page_group& group = *each.block->paged->group; group.is_mapped) {
-      group.last_used = ++group_uses_;
-      region.by_use.splice(region.by_use.end(), region.by_use, group.by_use);
+    page_group& group = *each.block->paged->group;
+    if (group.last_used == group_uses_ && group.last_used != 0)
+      continue;
+    auto listed = region.mapped.extract(group.last_used);
+    group.used_before = std::exchange(group.last_used, ++group_uses_);
+    if (listed) {
+      listed.key() = group.last_used;
+      region.mapped.insert(region.mapped.end(), std::move(listed));
     }
   }
 }
@@ -104,9 +108,9 @@ void region_table::note_mapped(page_group& group) noexcept {
   paged_region& region = group.region;
   note_use(region);
   nofail([&] { mapped_regions_.emplace(order_of(region), &region); });
-  nofail([&] { region.mapped.emplace(group.number, &group); });
-  group.by_use = nofail([&] { return region.by_use.insert(region.by_use.end(), &group); });
-  group.last_used = ++group_uses_;
+  if (group.last_used == 0) // It comes with the whole region.
+    group.last_used = ++group_uses_;
+  nofail([&] { region.mapped.emplace(group.last_used, &group); });
   group.is_mapped = true;
   mapped_bytes_ += group.memory.size();
   accounts_.pages_charged(region.budget(), group.memory.size());
@@ -114,13 +118,13 @@ void region_table::note_mapped(page_group& group) noexcept {
 
 void region_table::describe(std::vector<snapshot::segment>& segments) const {
   for (const auto& [order, region] : mapped_regions_)
-    for (const page_group* group : region->by_use)
+    for (const auto& [last_used, group] : region->mapped)
       segments.push_back(snapshot::segment::of_pages(group->memory, region->title()));
 }
 
 void region_table::find_loans() {
   for (const auto& [order, region] : mapped_regions_)
-    for (const page_group* group : region->by_use)
+    for (const auto& [last_used, group] : region->mapped)
       device_.loans.find_loan(group->memory);
 }
 
@@ -234,8 +238,7 @@ void region_table::unmap(page_group& group, bool keeps_frames) {
   paged_region& region = group.region;
   mapper_.unmap(group.memory, keeps_frames);
   group.is_mapped = false;
-  region.by_use.erase(group.by_use);
-  region.mapped.erase(group.number);
+  region.mapped.erase(group.last_used);
   if (region.mapped.empty())
     mapped_regions_.erase(order_of(region));
   mapped_bytes_ -= group.memory.size();

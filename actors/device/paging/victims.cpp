@@ -31,7 +31,7 @@ victim_choice::victim_choice(const region_table& regions, const use_forecast& fo
   if (wanted.newcomer != nullptr) {
     for (const page_use& each : wanted.newcomer->uses()) {
       const page_group* group = each.block->is_whole() ? nullptr : each.block->paged->group;
-      if (group != nullptr && !group->is_mapped && group->last_used != 0)
+      if (group != nullptr && !group->is_mapped && group->used_before != 0)
         returning_ = group;
       if (wanted.position)
         most_priority_ = std::min(most_priority_, each.block->region().priority);
@@ -115,13 +115,13 @@ void victim_choice::take_unneeded(paged_region& region) {
   if (region.queued_in == number_)
     return needed_.push_back({region.next_use, &region, nullptr});
 
-  if (returning_ != nullptr && &returning_->region == &region) {
-    for (page_group* each : region.by_use) {
-      if (is_enough() || each->last_used > returning_->last_used)
-        break;
-      if (each->queued_in != number_)
-        take(*each);
-    }
+  const bool has_returning = returning_ != nullptr && &returning_->region == &region;
+  const page_group& in_loop = has_returning ? *returning_ : *region.mapped.rbegin()->second;
+  for (const auto& [last_used, group] : region.mapped) {
+    if (is_enough() || last_used > in_loop.used_before)
+      break;
+    if (group->queued_in != number_)
+      take(*group);
   }
   for (auto each = region.mapped.rbegin(); each != region.mapped.rend() && !is_enough(); ++each) {
     if (page_group& group = *each->second; group.queued_in == number_)

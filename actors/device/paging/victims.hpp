@@ -12,10 +12,11 @@ namespace troupe::detail {
 /// One choice of groups to evict.
 ///
 /// Lower priorities go first. Within one, those that no queued command needs go before the rest,
-/// which go from the furthest next use. Of the former, the least recently used region goes first,
-/// from its end: a loop then keeps its beginning, where plain LRU would reload every layer. But a
-/// group of the newcomer's own region that has not been used since the newcomer last was is in no
-/// loop with it, and goes before that end.
+/// which go from the furthest next use. Of the former, the least recently used region goes first.
+///
+/// Within a region, a loop loses its end: the group that was used last will be needed last, where
+/// plain LRU would reload every layer. But first go those that are in no loop, since they were not
+/// used between the last two uses of the newcomer, or else of the group that was used last.
 class victim_choice {
 public:
   /// What may be chosen. Each includes those before it.
