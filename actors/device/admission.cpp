@@ -165,6 +165,7 @@ admission::attempt admission::take(const demand& wanted) {
   budget_state* budget = wanted.charged.budget;
   if (!can_afford(wanted.charged, wanted.total_bytes))
     return budget_is_full(*budget);
+  const std::size_t headroom = has_pager() ? headroom_against(wanted, nullptr) : 0;
   const waiter* request = wanted.waiting != nullptr ? wanted.waiting->request.get() : nullptr;
   attempt result =
       request != nullptr && request->commit ? take_pages(*request) : take_blocks(wanted);
@@ -179,6 +180,8 @@ admission::attempt admission::take(const demand& wanted) {
     refused = heap_set::delay::borrower;
   else if (const auto by_others = may_be_overtaken(wanted))
     refused = *by_others;
+  else if (auto for_commands = has_pager() ? check_headroom(wanted, headroom) : std::nullopt)
+    refused = std::move(for_commands);
   else if (!(wanted.heap == nullptr ? budget == nullptr || budget->try_charge(wanted.total_bytes)
                                     : try_charge(wanted.charged, *taken)))
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.

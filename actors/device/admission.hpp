@@ -100,7 +100,10 @@ public:
   /// That keeps the heap set under pressure. @pre If they are, it is watching.
   void note_pages_short(bool are_short) noexcept { pages_are_short_ = are_short; }
 
-  [[nodiscard]] bool are_waiters_short() const noexcept { return found_.is_short; }
+  /// Whether the end of queued work would make up a shortage of so many bytes, with all that can
+  /// be evicted.
+  [[nodiscard]] bool is_held_by_queued_work(const budget_state* scope, std::size_t bytes);
+
   [[nodiscard]] bool is_settled() const noexcept { return carve_outs_.is_settled(); }
   [[nodiscard]] bool has_plenty(std::size_t bytes) const noexcept;
   [[nodiscard]] bool has_pressure_watchers() const noexcept { return !pressure_watchers_.empty(); }
@@ -190,6 +193,12 @@ private:
   [[nodiscard]] bool is_short() const noexcept { return found_.is_short || pages_are_short_; }
   [[nodiscard]] bool is_room_coming(const budget_state* scope) const noexcept;
   attempt take_evicting(const demand& wanted);
+  [[nodiscard]] std::size_t headroom_against(const demand& wanted,
+                                             const budget_state* scope) const noexcept;
+  shortage wait_for_commands() noexcept;
+  std::optional<attempt> check_headroom(const demand& wanted, std::size_t device_headroom);
+  [[nodiscard]] bool would_evict_headroom(const demand& wanted,
+                                          const room_wanted& room) const noexcept;
   [[nodiscard]] room_wanted room_for(const demand& wanted) const;
   [[nodiscard]] std::size_t bytes_to_evict(const demand& wanted) const noexcept;
   bool evict_in_budget(queued& next);

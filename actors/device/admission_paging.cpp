@@ -25,6 +25,7 @@ void admission::paging_changed() noexcept {
 
 void admission::pages_charged(budget_state* budget, std::size_t bytes) noexcept {
   account_.paged_bytes.add(bytes);
+  device_.runtime.record(event::pages_resized{&device_, static_cast<std::ptrdiff_t>(bytes)});
   if (budget == nullptr)
     return;
   budget->live_bytes.add(bytes);
@@ -35,6 +36,7 @@ void admission::pages_charged(budget_state* budget, std::size_t bytes) noexcept 
 void admission::pages_refunded(budget_state* budget, std::size_t bytes,
                                bool were_returning) noexcept {
   account_.paged_bytes.subtract(bytes);
+  device_.runtime.record(event::pages_resized{&device_, -static_cast<std::ptrdiff_t>(bytes)});
   pager_->note_room_freed();
   if (budget == nullptr)
     return;
@@ -93,6 +95,16 @@ bool admission::has_plenty(std::size_t bytes) const noexcept {
   return !is_short() && memory_.source().has_plenty(bytes);
 }
 
+bool admission::is_held_by_queued_work(const budget_state* scope, std::size_t bytes) {
+  const std::size_t evictable = pager_->evictable_bytes(scope);
+  if (scope != nullptr)
+    return scope->returning_bytes.get() != 0 && bytes <= scope->returning_bytes.get() + evictable;
+  const std::size_t pages = pager_->sparse().returning_bytes();
+  const memory_stats now = account_.snapshot();
+  return (pages != 0 || memory_.is_any_busy()) &&
+         bytes <= pages + now.pending_bytes + now.cached_bytes + evictable;
+}
+
 void admission::refuse_commits_of(const sparse_block& dropped) {
   if (dropped.commits.get() == 0)
     return;
@@ -118,6 +130,10 @@ admission::attempt admission::take_evicting(const demand& wanted) {
       room.takes_less = why->cause == shortage::by_driver;
       room.bytes = room.takes_less ? wanted.total_bytes : bytes_to_evict(wanted);
     }
+    if (why->cause == shortage::by_commands)
+      return result;
+    if (would_evict_headroom(wanted, room))
+      return wait_for_commands();
     const relief got = pager_->make_room(room);
     if (got.verdict == relief::freed)
       continue;
@@ -136,6 +152,48 @@ admission::attempt admission::take_evicting(const demand& wanted) {
       *why = {errc::would_block, "queued work still holds pages that may serve it"};
     return result;
   }
+}
+
+/// What a request must leave for the pages of queued commands. That is nothing if it is for work
+/// that is under way, or if those commands need the program to drop something in any case.
+std::size_t admission::headroom_against(const demand& wanted,
+                                        const budget_state* scope) const noexcept {
+  const std::size_t headroom = pager_->headroom(scope);
+  const budget_state* budget = wanted.charged.budget;
+  if (headroom == 0 || wanted.admitted || wanted.from_task ||
+      (scope == nullptr && budget != nullptr && budget->is_entitled_to(wanted.total_bytes)))
+    return 0;
+  const std::size_t soon =
+      scope != nullptr ? scope->room_bytes() + scope->returning_bytes.get() : free_bytes();
+  return headroom <= soon + pager_->evictable_bytes(scope) ? headroom : 0;
+}
+
+bool admission::would_evict_headroom(const demand& wanted, const room_wanted& room) const noexcept {
+  const std::size_t evictable = pager_->evictable_bytes(room.scope);
+  const std::size_t headroom = headroom_against(wanted, room.scope);
+  return headroom != 0 && room.bytes <= evictable && room.bytes + headroom > evictable;
+}
+
+/// For a request that has its blocks, and has yet to be charged for them.
+std::optional<admission::attempt> admission::check_headroom(const demand& wanted,
+                                                            std::size_t device_headroom) {
+  const budget_state* budget = wanted.charged.budget;
+  if (const std::size_t headroom = budget != nullptr ? headroom_against(wanted, budget) : 0;
+      headroom != 0 &&
+      wanted.total_bytes + headroom > budget->room_bytes() + pager_->evictable_bytes(budget))
+    return wait_for_commands();
+  const std::size_t evictable = pager_->evictable_bytes(nullptr);
+  const std::optional<std::size_t> lacking =
+      memory_.shed(device_headroom - std::min(device_headroom, evictable));
+  if (!lacking)
+    return heap_set::delay::borrower;
+  return *lacking != 0 ? std::optional<attempt>{wait_for_commands()} : std::nullopt;
+}
+
+shortage admission::wait_for_commands() noexcept {
+  pager_->watch_queues();
+  return {errc::would_block, "queued commands need that room for their regions",
+          shortage::by_commands};
 }
 
 room_wanted admission::room_for(const demand& wanted) const {
@@ -175,10 +233,18 @@ bool admission::evict_in_budget(queued& next) {
   const waiter& request = *next.request;
   if (!has_pager())
     return false;
-  room_wanted room = room_for(
-      {request.heap, {}, request.total_bytes, {request.budget.get()}, 0, false, false, &next});
+  const demand wanted{.heap = request.heap,
+                      .sizes = request.sizes,
+                      .total_bytes = request.total_bytes,
+                      .charged = {request.budget.get()},
+                      .waiting = &next};
+  room_wanted room = room_for(wanted);
   room.scope = request.budget.get();
   room.bytes = room.scope->bytes_short_of(request.total_bytes);
+  if (would_evict_headroom(wanted, room)) {
+    pager_->watch_queues();
+    return false;
+  }
   const relief got = pager_->make_room(room);
   if (got.failure)
     remove(request.number)->answer->fail(*got.failure);
@@ -207,7 +273,8 @@ bool admission::has_pager() const noexcept {
 }
 
 bool admission::is_room_coming(const budget_state* scope) const noexcept {
-  return pager_ != nullptr && pager_->evictions().is_room_coming(scope);
+  return pager_ != nullptr && (pager_->evictions().is_room_coming(scope) ||
+                               (pager_->are_queues_watched() && pager_->headroom(scope) != 0));
 }
 
 /// Works out what it has yet to get. If that is nothing, it answers it and returns false.

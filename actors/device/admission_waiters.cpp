@@ -106,7 +106,7 @@ bool admission::serve_waiters() {
   if (!between_turns_)
     grants_in_turn_ = bytes_in_run_ = 0;
   if (newcomers_ != 0)
-    account_.waiters_seen(std::exchange(newcomers_, 0));
+    account_.unblock_shortcut(std::exchange(newcomers_, 0));
   return true;
 }
 

@@ -13,9 +13,10 @@ namespace troupe::detail {
 struct shortage {
   enum cause_type {
     other,
-    fragmented, ///< There are bytes enough, and the report says what holds the rest.
-    by_driver,  ///< The limit has room, and nothing says when the driver will.
-    by_paging,  ///< Regions are on their way out.
+    fragmented,  ///< There are bytes enough, and the report says what holds the rest.
+    by_driver,   ///< The limit has room, and nothing says when the driver will.
+    by_paging,   ///< Regions are on their way out.
+    by_commands, ///< The room is kept for the pages of queued commands.
   };
 
   errc code;

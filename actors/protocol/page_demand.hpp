@@ -8,6 +8,7 @@
 #include <array>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace troupe::detail {
@@ -17,6 +18,8 @@ struct region_block;
 struct page_use {
   region_block* block;
   access_mode mode;
+  /// Of a command's use of a whole region: its `generation` when that was submitted.
+  std::uint64_t generation = UINT64_MAX - 1;
 };
 
 /// What a command, a hold or a restore needs of one device's regions. It is pinned all at once.
@@ -49,6 +52,11 @@ struct page_demand {
   device_state& device;
   const kind_type kind;
   command_id command;
+  std::string name; ///< The command's.
+
+  /// It lacked pages when it was announced, so until the pager has seen it no caller may help
+  /// itself to the room for them.
+  bool blocks_shortcut = false;
 
   // For the holder of the command's turn, and then for whoever finishes it.
   bool is_pinned = false;

@@ -30,6 +30,7 @@ struct add_to_region {
   std::size_t bytes;
   file_part contents; ///< Zeros if it has no file.
   bool by_pointer;
+  std::uint64_t added_in;
   promise<region_block*> answer;
 };
 
@@ -38,6 +39,13 @@ struct drop_from_region {
   std::shared_ptr<region_state> region;
   region_block* block; ///< Null if it is to be looked up by its pointer.
   void* pointer = nullptr;
+};
+
+/// A pointer has been freed, and commands from that generation on do not mean it.
+struct pointer_freed {
+  std::shared_ptr<region_state> region;
+  void* pointer;
+  std::uint64_t generation;
 };
 
 /// Asks for a demand to be brought in and pinned. The pins are the asker's if the answer is a
@@ -76,7 +84,7 @@ struct end_hold {
 
 /// A command that was to write those blocks has failed.
 struct write_failed {
-  std::vector<region_block*> blocks;
+  std::vector<page_use> uses;
   error why;
   std::weak_ptr<const outcome> result;
 };
@@ -149,9 +157,9 @@ struct check_committed {
 };
 
 using pager_message =
-    std::variant<open_region, add_to_region, drop_from_region, page_in, end_hold, write_failed,
-                 evict_region, list_evictions, paging_changed, queues_changed, restored, saved,
-                 pages_cleared, mover_stopped, open_sparse, decommit_ranges, drop_sparse,
-                 decommit_is_due, check_committed>;
+    std::variant<open_region, add_to_region, drop_from_region, pointer_freed, page_in, end_hold,
+                 write_failed, evict_region, list_evictions, paging_changed, queues_changed,
+                 restored, saved, pages_cleared, mover_stopped, open_sparse, decommit_ranges,
+                 drop_sparse, decommit_is_due, check_committed>;
 
 } // namespace troupe::detail

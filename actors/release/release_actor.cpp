@@ -67,7 +67,7 @@ void release_actor::handle(allocate_block wanted) {
 void release_actor::handle(wait_for_memory wanted) {
   if (wanted.request->answer->decided()) {
     device_.account(wanted.kind).waiter_arrived(*wanted.request);
-    device_.account(wanted.kind).waiters_seen(1);
+    device_.account(wanted.kind).unblock_shortcut(1);
     return;
   }
   if (wanted.request->heap != nullptr)

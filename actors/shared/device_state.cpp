@@ -35,8 +35,9 @@ void device_state::lose(const status& result) {
 void device_state::lose(const std::string& cause) {
   if (lost.get() != nullptr)
     return;
-  main_memory.device_lost(); // First, so that nobody who has heard of the loss gets a cached block.
-  pinned_memory.device_lost();
+  main_memory
+      .block_shortcut(); // First, so that nobody who has heard of the loss gets a cached block.
+  pinned_memory.block_shortcut();
   const error why = nofail([&] {
     return error{errc::device_lost, to_string(where) + " is lost: " + cause};
   });

@@ -10,9 +10,9 @@
 
 namespace troupe::detail {
 
-std::string title_of(const command& work) {
-  const stream_state& stream = *work.result->command.timeline->stream;
-  return (work.name.empty() ? "a task" : "the task \"" + work.name + '"') +
+std::string title_of(command_id command, const std::string& name) {
+  const stream_state& stream = *command.timeline->stream;
+  return (name.empty() ? "a task" : "the task \"" + name + '"') +
          (stream.label.starts_with('"') ? " of the stream " + stream.label : "") + " on " +
          to_string(stream.device.where);
 }
@@ -144,9 +144,10 @@ bool issuer::begin(command& head) {
     head.result->failure.set(*why);
   } else if (const auto stop = head.terms ? head.terms->reason_to_stop() : std::nullopt) {
     head.result->expected.set();
-    fail_command(*head.result, {*stop, title_of(head) + " was skipped: " +
-                                           (stop == errc::cancelled ? "it was asked to stop"
-                                                                    : "its deadline had passed")});
+    fail_command(*head.result,
+                 {*stop, title_of(head.result->command, head.name) + " was skipped: " +
+                             (stop == errc::cancelled ? "it was asked to stop"
+                                                      : "its deadline had passed")});
   } else if (!fail_with_inputs(head) && (head.pages == nullptr || !fail_unless_pinned(head))) {
     return true;
   }
@@ -161,8 +162,10 @@ void issuer::fail(const task_state& thrower, const std::exception_ptr& thrown) {
   } else {
     if (thrower.saw_stop)
       result.expected.set();
-    fail_command(result, {errc::task_failed,
-                          title_of(thrower.work) + " failed: " + describe(thrown), thrown});
+    fail_command(result,
+                 {errc::task_failed,
+                  title_of(result.command, thrower.work.name) + " failed: " + describe(thrown),
+                  thrown});
   }
   stream_.device.runtime.log.write(log_level::info, result.failure.get()->what());
 }

@@ -107,7 +107,7 @@ private:
 };
 
 /// What an error calls a command: by its name and its stream's, where they have them.
-std::string title_of(const command& work);
+std::string title_of(command_id command, const std::string& name);
 
 /// Why a device is lost when `who` has thrown the exception that is being handled.
 std::string cause_of_throw(const char* who) noexcept;

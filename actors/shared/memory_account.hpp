@@ -46,7 +46,8 @@ public:
   void reset_peak() noexcept;
 
   // A waiter blocks the shortcut from before it is sent until the device actor has seen it, and has
-  // recalled the heaps if it must wait. So no later allocation overtakes it. A lost device blocks
+  // recalled the heaps if it must wait. So no later allocation overtakes it. So does a command that
+  // lacks room for its pages. A lost device blocks
   // the shortcut for good. Admitted work does not heed this.
 
   void waiter_sent(const waiter& request) noexcept {
@@ -56,8 +57,8 @@ public:
   void waiter_arrived(const waiter& request) noexcept {
     bytes_sent_with(request).subtract(std::min(request.total_bytes, max_limit));
   }
-  void waiters_seen(std::size_t count) noexcept { shortcut_blockers_ -= count; }
-  void device_lost() noexcept { ++shortcut_blockers_; }
+  void unblock_shortcut(std::size_t count) noexcept { shortcut_blockers_ -= count; }
+  void block_shortcut() noexcept { ++shortcut_blockers_; }
   [[nodiscard]] bool shortcut_is_blocked() const noexcept { return shortcut_blockers_ != 0; }
 
   /// What is asked for by the waiters that have been sent, have not arrived, and might go ahead of

@@ -29,16 +29,19 @@ bool try_pin(const page_demand& wanted) noexcept {
       return false;
     }
   }
-  for (const page_use& each : uses)
+  for (const page_use& each : uses) {
+    if (each.mode != access_mode::read && each.block->is_whole())
+      each.block->region().changed_in.raise_to(each.generation);
     if (each.mode != access_mode::read && !each.block->has_changed.is_set())
       each.block->has_changed.set();
+  }
   return true;
 }
 
 void ask_pager(const command& head, const std::shared_ptr<page_demand>& wanted) noexcept {
   auto request = nofail([&] {
     auto made = std::make_unique<page_request>();
-    made->asker = title_of(head);
+    made->asker = title_of(head.result->command, head.name);
     made->answer = std::make_shared<future_core>();
     return made;
   });
@@ -65,6 +68,7 @@ void add_page_use(command& work, page_use more, page_demand::kind_type kind) {
     made->on_next_device = std::move(*place);
     *place = std::move(made);
   }
+  more.generation = more.block->region().generation.get();
   (*place)->add(more);
 }
 
@@ -73,11 +77,15 @@ void announce_pages(const command& work) noexcept {
     page_demand& demand = **each;
     paging_account& paging = demand.device.paging;
     demand.command = work.result->command;
+    if (!work.name.empty())
+      nofail([&] { demand.name = work.name; });
+    demand.blocks_shortcut = !is_ready(demand);
+    if (demand.blocks_shortcut)
+      demand.device.main_memory.block_shortcut();
+    const bool is_urgent = demand.blocks_shortcut;
     demand.self = *each;
     (void)paging.announced.push(demand);
-    const auto is_ready = [](const page_use& use) { return use.block->is_ready.is_set(); };
-    if (paging.announcements.add(1) % most_unseen_announcements == 0 ||
-        !std::ranges::all_of(demand.uses(), is_ready))
+    if (paging.announcements.add(1) % most_unseen_announcements == 0 || is_urgent)
       demand.device.tell_pager(queues_changed{});
   }
 }
@@ -118,10 +126,10 @@ void report_failed_writes(const command& failed) noexcept {
   for (page_demand* each = failed.pages.get(); each != nullptr; each = each->on_next_device.get()) {
     if (std::exchange(each->has_reported_failure, true))
       continue;
-    std::vector<region_block*> written;
+    std::vector<page_use> written;
     for (const page_use& use : each->uses()) {
       if (use.mode == access_mode::write || use.mode == access_mode::overwrite) {
-        nofail([&] { written.push_back(use.block); });
+        nofail([&] { written.push_back(use); });
         use.block->region().unseen_failures.add(1);
       }
     }

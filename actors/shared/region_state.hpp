@@ -8,6 +8,7 @@
 #include "actors/sync/pin_count.hpp"
 #include "troupe/region.hpp"
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -50,6 +51,10 @@ struct region_state : block_owner {
   /// `is_ready` is to be trusted.
   figure<std::size_t> unseen_failures;
   figure<std::size_t> holds; ///< Those that the program still has.
+  /// Counts allocations and drops, so that an access to all of it can mean the buffers that it had
+  /// when that was submitted.
+  figure<std::uint64_t> generation;
+  figure<std::uint64_t> changed_in; ///< The latest in which all of it was changed.
   region_figures figures;
   paged_region* paged = nullptr; ///< The device actor's.
 
@@ -76,12 +81,24 @@ struct region_block : block {
     return region().unseen_failures.get() == 0 && is_ready.is_set();
   }
 
+  /// Whether it is one of the buffers that a use names.
+  [[nodiscard]] bool is_meant_by(const page_use& use) const noexcept {
+    return use.block == this || (added_in <= use.generation && use.generation < dropped_in.get());
+  }
+
+  std::uint64_t added_in = 0;
+  figure<std::uint64_t> dropped_in{UINT64_MAX};
   pin_count* pins = nullptr; ///< Of its pages, or of the region.
   flag is_ready;             ///< Its contents are in memory, and no write of them has failed.
   flag has_changed;          ///< Set under a pin, and read under the lock.
   std::shared_ptr<region_state> kept; ///< Its buffer's share.
   paged_buffer* paged = nullptr;      ///< The device actor's. Null for the whole.
 };
+
+inline bool is_ready(const page_demand& demand) noexcept {
+  return std::ranges::all_of(demand.uses(),
+                             [](const page_use& each) { return each.block->is_ready.is_set(); });
+}
 
 /// What all threads may know of a device's paging.
 struct paging_account {

@@ -166,6 +166,8 @@ struct stream_state {
   /// before that finished. A drain waits for it.
   figure<std::uint64_t> last_early_return;
 
+  figure<std::uint64_t> parked; ///< The command that its actor is waiting to issue, or zero.
+
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.
 

@@ -8,17 +8,17 @@ class watcher_pool::watcher final : public receiver<watcher_message> {
 public:
   watcher(watcher_pool& pool, member& self) noexcept : pool_(pool), self_(self) {}
 
-  void start() override { pool_.device_.activate(); }
   void died(const std::string& cause) override { pool_.device_.lose_with_actor(cause); }
 
   void receive(watcher_message&&) override {
-    pool_.serve();
+    pool_.serve(is_active_);
     self_.busy.clear();
   }
 
 private:
   watcher_pool& pool_;
   member& self_;
+  bool is_active_ = false;
 };
 
 void watcher_pool::post(chore& work) noexcept {
@@ -68,11 +68,18 @@ watcher_pool::member& watcher_pool::start_watcher() {
   return nofail([&]() -> member& { return members_.add(made); });
 }
 
-void watcher_pool::serve() noexcept {
+// A watcher that finds its chore taken calls no driver, since nobody is waiting for it to do that.
+void watcher_pool::serve(bool& is_active) noexcept {
   summoned_ = false;
   while (chore* taken = chores_.exchange(nullptr)) {
     if (taken->next_ != nullptr)
       push(*taken->next_);
+    try {
+      if (!std::exchange(is_active, true))
+        device_.activate();
+    } catch (...) {
+      device_.lose_with_actor(cause_of_throw("troupe-watcher"));
+    }
     taken->listed_ = false;
     taken->run();
   }
@@ -80,7 +87,8 @@ void watcher_pool::serve() noexcept {
 
 void watcher_pool::serve_as_guest() noexcept {
   const device_visit here{device_};
-  serve();
+  bool is_active = true;
+  serve(is_active);
 }
 
 } // namespace troupe::detail

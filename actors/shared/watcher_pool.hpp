@@ -54,7 +54,7 @@ private:
   void push(chore& first) noexcept;
   void summon() noexcept;
   member& start_watcher();
-  void serve() noexcept;
+  void serve(bool& is_active) noexcept;
   void serve_as_guest() noexcept;
 
   device_state& device_;

@@ -57,7 +57,7 @@ std::shared_ptr<stream_mail> stream_actor::make_mail(stream_state& stream) {
 void stream_actor::receive(stream_message&& /*message*/) {
   while (find_head()) {
     if (!can_issue_head())
-      return;
+      return stream_.parked.set(head_->result->command.number);
     issue_head();
   }
   issuer_.retire_if_done();
@@ -111,6 +111,8 @@ bool stream_actor::can_issue_head() {
 }
 
 void stream_actor::issue_head() {
+  if (stream_.parked.get() != 0)
+    stream_.parked.set(0);
   if (head_->lend)
     return std::exchange(head_.release()->lend, {})();
   if (!head_->is_launched) {

@@ -87,6 +87,12 @@ struct evicted {
   std::size_t name_bytes;
 };
 
+/// The live bytes of regions and sparse buffers have changed by so many.
+struct pages_resized {
+  const device_state* device;
+  std::ptrdiff_t bytes;
+};
+
 /// A buffer has been loaded or saved. The text is its region's name.
 struct paged {
   const device_state* device;
@@ -122,7 +128,7 @@ struct finished {
 };
 
 using any = std::variant<budget_made, charged, allocated, dropped, pending_changed, returned,
-                         refused, heap_resized, wait_began, wait_ended, evicted, paged,
-                         stream_opened, submitted, begun, waits_for, finished>;
+                         refused, heap_resized, wait_began, wait_ended, evicted, pages_resized,
+                         paged, stream_opened, submitted, begun, waits_for, finished>;
 
 } // namespace troupe::detail::event

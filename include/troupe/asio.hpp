@@ -14,6 +14,7 @@
 #include <asio/io_context.hpp>
 #include <asio/steady_timer.hpp>
 #include <asio/system_executor.hpp>
+#include <asio/use_awaitable.hpp>
 #if __has_include(<asio/config.hpp>)
 #include <asio/config.hpp>
 #endif
@@ -192,5 +193,13 @@ auto async(future<T> pending, Token&& token) {
       },
       token, std::move(pending));
 }
+
+#ifdef ASIO_HAS_CO_AWAIT
+/// `async` with `asio::use_awaitable`.
+template <class T>
+auto async(future<T> pending) {
+  return async(std::move(pending), asio::use_awaitable);
+}
+#endif
 
 } // namespace troupe

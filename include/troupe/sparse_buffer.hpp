@@ -6,11 +6,22 @@
 #include "troupe/fwd.hpp"
 #include "troupe/options.hpp"
 
+#include <array>
 #include <cstddef>
-#include <initializer_list>
 #include <span>
 
 namespace troupe {
+
+/// Up to eight ranges, written in braces. GCC 12 refuses a `std::initializer_list` inside a
+/// `co_await` expression.
+struct range_list {
+  range_list(range a, range b = none, range c = none, range d = none, range e = none,
+             range f = none, range g = none, range h = none) noexcept
+      : parts{a, b, c, d, e, f, g, h} {}
+
+  static constexpr range none{0, 0};
+  std::array<range, 8> parts;
+};
 
 /// A buffer that has memory only behind the ranges that are committed. It is never evicted.
 ///
@@ -27,16 +38,16 @@ public:
   /// budget's. Throws `invalid_argument` if `options` names a budget.
   [[nodiscard]] future<void> commit(std::span<const range> parts,
                                     const wait_options& options = {}) const;
-  [[nodiscard]] future<void> commit(std::initializer_list<range> parts,
+  [[nodiscard]] future<void> commit(const range_list& list,
                                     const wait_options& options = {}) const {
-    return commit(std::span{parts}, options);
+    return commit(std::span{list.parts}, options);
   }
 
   /// Later commands must not touch these ranges. A page with no committed byte left goes back once
   /// the commands submitted so far have finished with the buffer. May wait for the driver, never
   /// for queued work.
   void decommit(std::span<const range> parts) const;
-  void decommit(std::initializer_list<range> parts) const { decommit(std::span{parts}); }
+  void decommit(const range_list& list) const { decommit(std::span{list.parts}); }
 
   /// The pages that it is charged for now. Never waits.
   [[nodiscard]] std::size_t committed_bytes() const;

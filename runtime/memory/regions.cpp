@@ -25,6 +25,7 @@ struct region_owner final : region_state {
   void release(block& dropped) noexcept override {
     region_block& record = region_block::of(dropped);
     record.writer.reset();
+    record.dropped_in.set(generation.add(1));
     after_last_uses(record, [&record, self = std::move(record.kept)] {
       self->device.tell_pager(drop_from_region{self, &record});
     });
@@ -44,6 +45,8 @@ public:
     region_block& held = *demand_->uses().front().block;
     if (held.is_whole())
       held.region().holds.subtract(1);
+    if (held.is_whole() && demand_->uses().front().mode != access_mode::read)
+      held.region().changed_in.raise_to(held.region().generation.get());
 
     // Commands have pins of their own, so it is only the host's launches that this is for.
     const auto end = [demand = demand_, owner = owner_] {
@@ -75,16 +78,26 @@ std::shared_ptr<const void> hold_now(page_use held, std::string asker,
   return hold;
 }
 
+/// The running task's use of all of the region, or null.
+const page_use* tasks_use_of(const region_state& region) noexcept {
+  if (const page_demand* own = pins_of_running_task(region.device))
+    for (const page_use& each : own->uses())
+      if (each.block == region.whole)
+        return &each;
+  return nullptr;
+}
+
 bool is_pinned_whole(const region_state& region) noexcept {
-  const page_demand* own = pins_of_running_task(region.device);
-  const auto is_whole = [&](const page_use& each) { return each.block == region.whole; };
-  return region.holds.get() != 0 || (own != nullptr && std::ranges::any_of(own->uses(), is_whole));
+  return region.holds.get() != 0 || tasks_use_of(region) != nullptr;
 }
 
 region_block& add_to(region_state& region, std::size_t bytes, file_part contents, bool by_pointer) {
+  // What a task with all of it allocates is there for the commands that are queued behind it.
+  const page_use* own = tasks_use_of(region);
+  const std::uint64_t added_in = own != nullptr ? own->generation : region.generation.add(1);
   return *ask<region_block*>([&](promise<region_block*> answer) {
-            region.device.tell_pager(
-                add_to_region{&region, bytes, std::move(contents), by_pointer, std::move(answer)});
+            region.device.tell_pager(add_to_region{&region, bytes, std::move(contents), by_pointer,
+                                                   added_in, std::move(answer)});
           }).get();
 }
 
@@ -145,6 +158,9 @@ void* allocate_pointer_in(const region_handle& region, std::size_t bytes) {
 }
 
 void deallocate_in(const region_handle& region, void* pointer) noexcept {
+  const page_use* own = tasks_use_of(*region.state);
+  region.state->device.tell_pager(pointer_freed{
+      region.state, pointer, own != nullptr ? own->generation : region.state->generation.add(1)});
   after_last_uses(*region.state->whole, [state = region.state, pointer] {
     state->device.tell_pager(drop_from_region{state, nullptr, pointer});
   });

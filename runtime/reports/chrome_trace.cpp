@@ -82,6 +82,7 @@ private:
   /// The process, whether the name is a budget's, and the name.
   using counter_key = std::tuple<std::size_t, bool, std::string_view>;
 
+  void see(const event::pages_resized&) {}
   void see(const event::budget_made&) {}
   void see(const event::charged&) {}
   void see(const event::evicted&) {}

@@ -34,7 +34,7 @@ relief evictor::make_room(const room_wanted& wanted) {
   if (const auto failed = failed_claimants_.find(wanted.by.number);
       failed != failed_claimants_.end())
     return {relief::none, failed->second};
-  if (regions_.mapped_bytes() < (wanted.takes_less ? 1 : wanted.bytes))
+  if (regions_.evictable_bytes(wanted.scope) < (wanted.takes_less ? 1 : wanted.bytes))
     return {relief::none};
 
   const bool is_urgent = wanted.by.rank == claimant::urgent;

@@ -20,10 +20,14 @@ constexpr std::chrono::seconds quiet_time{10};
 /// Nothing says when the driver has memory again.
 constexpr std::chrono::milliseconds retry_time{50};
 
-void count_holds(const page_demand& held, std::size_t change) noexcept {
-  for (const page_use& each : held.uses())
-    (each.block->is_whole() ? each.block->region().paged->holds
-                            : each.block->paged->group->holds) += change;
+/// Whether no command can finish until one that is parked goes on.
+bool is_all_parked(const runtime_state& runtime) noexcept {
+  return runtime.devices.find([](const device_state& device) {
+    return device.streams.find([](const stream_state& stream) {
+      const std::uint64_t next = stream.timeline.finished.value() + 1;
+      return next <= stream.timeline.submitted() && stream.parked.get() != next;
+    }) != nullptr;
+  }) == nullptr;
 }
 
 } // namespace
@@ -52,7 +56,7 @@ void page_requests::add(evict_region request) {
 }
 
 void page_requests::end_hold(const page_demand& held) noexcept {
-  count_holds(held, SIZE_MAX);
+  regions_.count_holds(held, /*has_begun=*/false);
   for (const page_use& each : held.uses())
     (void)each.block->pins->unpin();
   evictor_.note_news();
@@ -219,10 +223,18 @@ page_requests::step page_requests::wait_for_room(waiting& next, const page_needs
     wake_by(now + retry_time);
   if (request.is_allocation && now < next.since + longest_wait_for_pins)
     wake_by(next.since + longest_wait_for_pins);
-  if (const instant due = std::max(next.since + warn_after, quiet_until_);
-      is_stuck && !next.was_warned_of && now < due) {
-    wake_by(due);
-  } else if (is_stuck && !std::exchange(next.was_warned_of, true)) {
+  if (!is_stuck || driver_refused_) {
+    next.stuck_since = instant::max();
+  } else if (now < (next.stuck_since = std::min(next.stuck_since, now)) + warn_after) {
+    wake_by(next.stuck_since + warn_after);
+  } else if (accounts_.is_held_by_queued_work(wanted.scope, wanted.bytes)) {
+    // Nothing says when the last stream that was running has stopped, so this has to poll.
+    if (request.demand->command.timeline != nullptr && !regions_.has_transfers() &&
+        is_all_parked(device_.runtime))
+      return refuse(next, {wanted.scope ? errc::over_budget : errc::out_of_memory,
+                           plight() + "; what it waits for is held by commands queued behind it"});
+    wake_by(now + warn_after);
+  } else if (!std::exchange(next.was_warned_of, true) && now >= quiet_until_) {
     quiet_until_ = now + quiet_time;
     device_.runtime.log.write(log_level::warning,
                               plight() + "; it waits until memory is dropped or a hold ends");
@@ -257,7 +269,7 @@ page_requests::step page_requests::grant(waiting& next, const page_needs& needs)
       regions_.note_granted(needs);
       if (demand.kind != page_demand::hold)
         return;
-      count_holds(demand, 1);
+      regions_.count_holds(demand, /*has_begun=*/true);
       demand.is_pinned = true;
       if (region_block& held = *demand.uses().front().block; held.is_whole()) {
         held.region().holds.add(1);

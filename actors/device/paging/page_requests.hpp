@@ -52,6 +52,7 @@ private:
     std::unique_ptr<page_request> request;
     std::uint64_t number;
     instant since = instant::clock::now();
+    instant stuck_since = instant::max(); ///< With too little to evict.
     bool has_pins = false;
     bool was_reported = false;
     bool was_warned_of = false;

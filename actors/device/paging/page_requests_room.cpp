@@ -145,13 +145,11 @@ relief page_requests::map(const page_needs& needs, const charges& needed, room_w
 
 // Each command gets one, so that a stream which is stuck cannot keep taking the room back.
 bool page_requests::prefetch() {
-  if (is_short_ || evictor_.is_anyone_waiting() || accounts_.are_waiters_short() ||
-      !evictions_.empty())
+  if (is_short_ || evictor_.is_anyone_waiting() || !evictions_.empty())
     return true;
   bool all_back = true;
   forecast_.for_each_next(prefetch_window, true, [&](page_demand& queued, std::size_t position) {
-    const auto is_ready = [](const page_use& use) { return use.block->is_ready.is_set(); };
-    if (queued.was_prefetched || std::ranges::all_of(queued.uses(), is_ready) ||
+    if (queued.was_prefetched || is_ready(queued) ||
         queued.command.timeline->issued.reached(queued.command.number))
       return true;
     const page_needs needs = regions_.needs_of(queued, /*is_prefetch=*/true);
@@ -160,11 +158,14 @@ bool page_requests::prefetch() {
     if (needs.is_being_saved || (!needs.unmapped.empty() && never_fits(needs, {})))
       return false;
 
-    room_wanted wanted{
-        .by = {.rank = UINT64_MAX},
-        .describe_asker = [&] { return "a queued command, which needs " + regions_of(queued); },
-        .newcomer = &queued,
-        .position = position};
+    room_wanted wanted{.by = {.rank = UINT64_MAX},
+                       .describe_asker =
+                           [&] {
+                             return title_of(queued.command, queued.name) + ", which needs " +
+                                    regions_of(queued);
+                           },
+                       .newcomer = &queued,
+                       .position = position};
     const relief got = bring_in(needs, wanted, position <= eviction_window);
     all_back = all_back && got.verdict != relief::borrowed_heap;
     queued.was_prefetched = got.verdict == relief::freed || got.failure;

@@ -56,7 +56,8 @@ struct paged_buffer {
 
   region_block* block;
   page_group* group;
-  interval slot; ///< In the group.
+  interval slot;   ///< In the group.
+  bool is_pointer; ///< Any change to the whole region may reach it, however early that was queued.
   std::list<paged_buffer>::iterator in_group{};
   state_type state = absent;
   bool is_saving = false;
@@ -64,6 +65,9 @@ struct paged_buffer {
   // Its contents, unless they have changed: `saved`, or else `source`, or else zeros.
   saved_copy saved{};
   file_part source{};
+
+  command_id
+      overwritten_by{}; ///< The last that was submitted. Until then, loading would be in vain.
 
   std::optional<error> lost{};
   bool was_discarded = false;
@@ -105,6 +109,9 @@ struct paged_region : pinnable {
   std::map<std::uint64_t, page_group*> mapped;                ///< By their last use.
   std::set<std::pair<std::size_t, std::uint64_t>> with_holes; ///< By their longest.
   std::unordered_map<void*, region_block*> pointers;
+  command_id overwritten_by; ///< As a buffer's.
+  std::size_t group_bytes = 0;
+  std::size_t mapped_bytes = 0;
   std::size_t unready = 0; ///< The whole is ready when no buffer is not.
   std::size_t arriving = 0;
   bool is_closed = false;

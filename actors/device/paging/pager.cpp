@@ -19,7 +19,7 @@ constexpr bool is_from_mover =
 // The announcements come first, since a block that a message drops may be in them.
 void pager::receive(pager_message&& message) {
   is_in_use_ = true;
-  update_forecast();
+  forecast_.update();
   std::visit(
       [this]<class Message>(Message& each) {
         if (!is_closed_ || is_from_mover<Message>)
@@ -31,7 +31,7 @@ void pager::receive(pager_message&& message) {
 bool pager::prepare() {
   if (!has_memory())
     return false;
-  update_forecast();
+  forecast_.update();
   requests_.forget_answered();
   if (regions_.remove_dropped())
     evictor_.note_news();
@@ -56,6 +56,7 @@ bool pager::serve() {
   }
   accounts_.note_pages_short(requests_.is_short());
   evictor_.end_round();
+  forecast_.guard_headroom();
   forecast_.subscribe();
   wake_by(requests_.next_due());
   return true;
@@ -104,7 +105,7 @@ void pager::begin_shutdown() noexcept {
 }
 
 bool pager::stop() {
-  update_forecast();
+  forecast_.update();
   is_closed_ = true;
   requests_.fail_all(nofail(shut_down_error));
   if (regions_.has_transfers() || sparse_.has_transfers())
@@ -126,18 +127,29 @@ void pager::close() {
 
 void pager::handle(open_region wanted) {
   device_.paging.is_in_use.set();
-  wanted.answer.succeed(&regions_.open(std::move(wanted.region)));
+  if (const error* why = device_.lost.get())
+    wanted.answer.fail(*why);
+  else
+    wanted.answer.succeed(&regions_.open(std::move(wanted.region)));
 }
 
 void pager::handle(add_to_region wanted) {
   try {
     if (const error* why = device_.lost.get())
       throw *why;
-    wanted.answer.succeed(&regions_.add(*wanted.region->paged, wanted.bytes,
-                                        std::move(wanted.contents), wanted.by_pointer));
+    region_block& added = regions_.add(*wanted.region->paged, wanted.bytes,
+                                       std::move(wanted.contents), wanted.by_pointer);
+    added.added_in = wanted.added_in;
+    wanted.answer.succeed(&added);
   } catch (const error& why) {
     wanted.answer.fail(why);
   }
+}
+
+void pager::handle(const pointer_freed& news) {
+  const auto& pointers = news.region->paged->pointers;
+  if (const auto found = pointers.find(news.pointer); found != pointers.end())
+    found->second->dropped_in.set(news.generation);
 }
 
 void pager::handle(page_in wanted) {
@@ -157,6 +169,11 @@ void pager::handle(evict_region wanted) {
 void pager::handle(paging_changed news) {
   alarms_.erase(news.alarm);
   evictor_.note_news();
+}
+
+void pager::handle(queues_changed) noexcept {
+  if (std::exchange(are_queues_watched_, false))
+    evictor_.note_news();
 }
 
 void pager::handle(restored news) {
@@ -195,13 +212,6 @@ void pager::handle(decommit_is_due due) {
 
 void pager::handle(check_committed wanted) {
   wanted.answer.succeed(sparse_.is_committed(*wanted.block, wanted.part));
-}
-
-void pager::update_forecast() noexcept {
-  forecast_.update([this](const page_demand& announced) {
-    if (!is_closed_)
-      regions_.note_use(announced);
-  });
 }
 
 void pager::enforce_limits() {

@@ -24,13 +24,28 @@ public:
   /// Returns false if it must be called again when a borrowed heap is back.
   bool serve();
 
-  [[nodiscard]] bool has_news() const noexcept { return evictor_.has_news() && !is_closed_; }
+  [[nodiscard]] bool has_news() const noexcept { return evictor_.has_news() && has_memory(); }
 
   // For ordinary requests.
 
   [[nodiscard]] bool has_memory() const noexcept { return is_in_use_ && !is_closed_; }
   relief make_room(const room_wanted& wanted);
   [[nodiscard]] const evictor& evictions() const noexcept { return evictor_; }
+
+  [[nodiscard]] std::size_t headroom(const budget_state* scope) const noexcept {
+    return forecast_.headroom(scope);
+  }
+  [[nodiscard]] std::size_t evictable_bytes(const budget_state* scope) const noexcept {
+    return regions_.evictable_bytes(scope);
+  }
+
+  /// Begins a round when the next command with pages has finished.
+  void watch_queues() noexcept {
+    are_queues_watched_ = true;
+    forecast_.follow_all();
+  }
+
+  [[nodiscard]] bool are_queues_watched() const noexcept { return are_queues_watched_; }
 
   /// A request has ended that may have been waiting for room.
   void note_request_ended() noexcept {
@@ -74,13 +89,14 @@ private:
   void handle(open_region wanted);
   void handle(add_to_region wanted);
   void handle(const drop_from_region& dropped) { regions_.drop(dropped); }
+  static void handle(const pointer_freed& news);
   void handle(page_in wanted);
   void handle(const end_hold& ended) { requests_.end_hold(*ended.demand); }
   void handle(const write_failed& news) { regions_.note_failure(news); }
   void handle(evict_region wanted);
   void handle(list_evictions wanted) { wanted.answer.succeed(evictor_.history()); }
   void handle(paging_changed news);
-  static void handle(queues_changed) {}
+  void handle(queues_changed) noexcept;
   void handle(restored news);
   void handle(saved news) { evictor_.saved(news); }
   void handle(const pages_cleared& news) { sparse_.cleared(news); }
@@ -91,7 +107,6 @@ private:
   void handle(decommit_is_due due);
   void handle(check_committed wanted);
 
-  void update_forecast() noexcept;
   void enforce_limits();
 
   device_state& device_;
@@ -100,13 +115,14 @@ private:
   mover_pool movers_{device_};
   region_table regions_{device_, mapper_, movers_, accounts_};
   sparse_table sparse_{device_, mapper_, movers_, accounts_};
-  use_forecast forecast_{device_};
+  use_forecast forecast_{device_, regions_};
   evictor evictor_{device_, regions_, forecast_};
   page_requests requests_{device_, accounts_, mapper_, regions_, sparse_, forecast_, evictor_};
   std::vector<over_limit> over_limit_;
   std::set<instant> alarms_;
   bool is_in_use_ = false;
   bool is_closed_ = false;
+  bool are_queues_watched_ = false;
   std::optional<std::size_t> stopping_movers_;
 };
 

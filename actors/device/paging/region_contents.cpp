@@ -25,9 +25,15 @@ bool has_bytes_to_read(const paged_buffer& buffer) noexcept {
          (!buffer.saved.empty() || buffer.source.file != nullptr);
 }
 
+bool is_changed_with_all(const paged_buffer& buffer) noexcept {
+  const region_state& region = buffer.block->region();
+  return region.whole->has_changed.is_set() &&
+         (buffer.is_pointer || buffer.block->added_in <= region.changed_in.get());
+}
+
 bool is_changed(const paged_buffer& buffer) noexcept {
   return buffer.state == paged_buffer::resident && buffer.bytes() != 0 &&
-         (buffer.block->has_changed.is_set() || buffer.block->region().whole->has_changed.is_set());
+         (buffer.block->has_changed.is_set() || is_changed_with_all(buffer));
 }
 
 /// "a buffer of 4 MiB in the region "llama"".
@@ -69,7 +75,8 @@ private:
 bool add_needs(page_needs& needs, paged_buffer& buffer, page_demand::kind_type kind,
                bool is_prefetch) {
   const bool is_left_out = (kind == page_demand::restore && buffer.was_discarded) ||
-                           (is_prefetch && buffer.is_overwritten);
+                           (is_prefetch && !(has_finished(buffer.overwritten_by) &&
+                                             has_finished(buffer.group->region.overwritten_by)));
   if (is_left_out)
     return false;
   needs.is_arriving = needs.is_arriving || buffer.is_arriving();
@@ -96,14 +103,19 @@ page_needs region_table::needs_of(const page_demand& demand, bool is_prefetch) {
   const std::uint64_t listing = ++listings_;
   for (const page_use& use : demand.uses())
     for_each_buffer_of(*use.block, [&](paged_buffer& each) {
+      // One that came later, or has been dropped, is only brought in, and only if it can be.
+      const bool is_meant = each.block->is_meant_by(use);
+      const access_mode mode = is_meant ? use.mode : access_mode::read;
+      if (!is_meant && each.lost)
+        return;
       if (std::exchange(each.listed_in, listing) != listing) {
         needs.buffers.push_back(&each);
         each.is_overwritten = true;
         each.is_changed = false;
       }
-      each.is_overwritten = each.is_overwritten && use.mode == access_mode::overwrite;
-      each.is_changed = each.is_changed || use.mode != access_mode::read;
-      const bool reads = use.mode == access_mode::read || use.mode == access_mode::write;
+      each.is_overwritten = each.is_overwritten && mode == access_mode::overwrite;
+      each.is_changed = each.is_changed || (each.is_pointer ? use.mode : mode) != access_mode::read;
+      const bool reads = is_meant && (mode == access_mode::read || mode == access_mode::write);
       if (each.failed_write && reads && demand.kind == page_demand::work)
         needs.failed_write = &each;
     });
@@ -211,13 +223,15 @@ void region_table::note_failure(const write_failed& news) {
           ? news.why
           : error{errc::dependency_failed,
                   std::string{"an input was not written: "} + news.why.what(), news.why};
-  for (region_block* written : news.blocks) {
-    for_each_buffer_of(*written, [&](paged_buffer& each) {
+  for (const page_use& written : news.uses) {
+    for_each_buffer_of(*written.block, [&](paged_buffer& each) {
+      if (!each.block->is_meant_by(written))
+        return;
       each.failed_write = why;
       each.failed_writer = news.result;
       update_readiness(each);
     });
-    written->region().unseen_failures.subtract(1);
+    written.block->region().unseen_failures.subtract(1);
   }
 }
 
@@ -229,7 +243,7 @@ bool region_table::try_lock(std::span<page_group* const> groups) noexcept {
     if (!region.whole->has_changed.is_set())
       continue;
     for_each_buffer_of(*region.whole, [](paged_buffer& buffer) {
-      if (buffer.state == paged_buffer::resident)
+      if (buffer.state == paged_buffer::resident && is_changed_with_all(buffer))
         buffer.block->has_changed.set();
     });
     region.whole->has_changed.clear();

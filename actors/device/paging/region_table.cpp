@@ -31,26 +31,30 @@ region_block& region_table::add(paged_region& to, std::size_t bytes, file_part c
                                 bool by_pointer) {
   page_group& group = group_for(to, bytes);
   interval slot{0, group.memory.size()};
-  if (bytes < mapper_.page_bytes()) {
+  if (is_small(bytes)) {
     slot.begin = group.holes.longest().begin;
-    slot.end = slot.begin + std::max(block_size_for(bytes), granule);
+    slot.end = slot.begin + block_size_for(bytes);
     change_holes(group, slot, /*is_free=*/false);
   }
 
   region_block& record = new_record(*to.state);
-  record.base = bytes != 0 ? group.memory.begin : nullptr;
-  record.memory =
-      bytes != 0 ? extent{record.base + slot.begin, record.base + slot.begin + bytes} : extent{};
+  record.base = group.memory.begin;
+  record.memory = {record.base + slot.begin, record.base + slot.begin + bytes};
   record.requested_bytes = bytes;
   record.pins = &group.pins;
   contents.file = share_file(std::move(contents.file));
-  record.paged = &group.buffers.emplace_back(
-      paged_buffer{.block = &record, .group = &group, .slot = slot, .source = std::move(contents)});
+  record.paged = &group.buffers.emplace_back(paged_buffer{.block = &record,
+                                                          .group = &group,
+                                                          .slot = slot,
+                                                          .is_pointer = by_pointer,
+                                                          .source = std::move(contents)});
   record.paged->in_group = std::prev(group.buffers.end());
 
   ++to.unready;
   to.state->whole->is_ready.clear();
   count(to, &region_figures::bytes, bytes);
+  if (bytes == 0)
+    set_state(*record.paged, paged_buffer::resident);
   if (by_pointer)
     to.pointers.emplace(record.memory.begin, &record);
   return record;
@@ -89,9 +93,12 @@ void region_table::note_use(const page_demand& demand) noexcept {
   for (const page_use& each : demand.uses()) {
     paged_region& region = *each.block->region().paged;
     note_use(region);
-    if (each.block->paged == nullptr)
+    paged_buffer* buffer = each.block->paged;
+    if (each.mode == access_mode::overwrite && demand.kind == page_demand::work)
+      (buffer != nullptr ? buffer->overwritten_by : region.overwritten_by) = demand.command;
+    if (buffer == nullptr)
       continue;
-    page_group& group = *each.block->paged->group;
+    page_group& group = *buffer->group;
     if (group.last_used == group_uses_ && group.last_used != 0)
       continue;
     auto listed = region.mapped.extract(group.last_used);
@@ -100,6 +107,41 @@ void region_table::note_use(const page_demand& demand) noexcept {
       listed.key() = group.last_used;
       region.mapped.insert(region.mapped.end(), std::move(listed));
     }
+  }
+}
+
+std::size_t region_table::evictable_bytes(const budget_state* scope) const noexcept {
+  const auto found = evictable_.find(scope);
+  return found != evictable_.end() ? found->second : 0;
+}
+
+footprint region_table::footprint_of(const page_demand& demand) noexcept {
+  footprint found;
+  const std::uint64_t listing = ++listings_;
+  const auto add = [&](paged_region& region, pinnable& part, std::size_t bytes) {
+    if (region.holds != 0 || region.listed_in == listing ||
+        std::exchange(part.listed_in, listing) == listing)
+      return;
+    found.bytes += bytes;
+    found.budget = found.budget != nullptr ? found.budget : region.budget();
+    found.budget_bytes += found.budget != nullptr && found.budget == region.budget() ? bytes : 0;
+  };
+  for (const page_use& each : demand.uses())
+    if (paged_region& region = *each.block->region().paged; each.block->is_whole())
+      add(region, region, region.group_bytes);
+  for (const page_use& each : demand.uses())
+    if (const paged_buffer* buffer = each.block->paged)
+      add(buffer->group->region, *buffer->group, buffer->group->memory.size());
+  return found;
+}
+
+void region_table::count_holds(const page_demand& held, bool has_begun) noexcept {
+  for (const page_use& each : held.uses()) {
+    paged_region& region = *each.block->region().paged;
+    std::size_t& holds = each.block->is_whole() ? region.holds : each.block->paged->group->holds;
+    holds = has_begun ? holds + 1 : holds - 1;
+    if (each.block->is_whole() && holds == (has_begun ? 1 : 0))
+      count_evictable(region, has_begun ? 0 - region.mapped_bytes : region.mapped_bytes);
   }
 }
 
@@ -112,7 +154,7 @@ void region_table::note_mapped(page_group& group) noexcept {
     group.last_used = ++group_uses_;
   nofail([&] { region.mapped.emplace(group.last_used, &group); });
   group.is_mapped = true;
-  mapped_bytes_ += group.memory.size();
+  count_mapped(region, group.memory.size());
   accounts_.pages_charged(region.budget(), group.memory.size());
 }
 
@@ -147,6 +189,7 @@ void region_table::recycle(region_block& record) noexcept {
   record.memory = {};
   record.base = nullptr;
   record.requested_bytes = 0;
+  record.dropped_in.set(UINT64_MAX);
   record.pins = nullptr;
   record.paged = nullptr;
   nofail([&] { free_records_.push_back(&record); });
@@ -169,14 +212,15 @@ region_table::share_file(std::shared_ptr<const source_file> opened) {
 }
 
 page_group& region_table::group_for(paged_region& in, std::size_t bytes) {
-  const bool is_small = bytes < mapper_.page_bytes();
-  const auto fitting = in.with_holes.lower_bound({std::max(block_size_for(bytes), granule), 0});
-  if (is_small && fitting != in.with_holes.end())
+  const auto fitting = in.with_holes.lower_bound({block_size_for(bytes), 0});
+  if (is_small(bytes) && fitting != in.with_holes.end())
     return in.groups.at(fitting->second);
-  const extent memory = mapper_.reserve(bytes, /*is_sparse=*/false);
+  const extent memory = bytes != 0 ? mapper_.reserve(bytes, /*is_sparse=*/false) : extent{};
   const std::uint64_t number = ++groups_made_;
+  in.group_bytes += memory.size();
   page_group& made = in.groups.try_emplace(number, in, number, memory).first->second;
-  if (is_small)
+  made.is_mapped = memory.empty(); // For good, and in no list.
+  if (is_small(bytes))
     change_holes(made, {0, memory.size()}, /*is_free=*/true);
   return made;
 }
@@ -196,7 +240,7 @@ void region_table::remove(paged_buffer& buffer) {
   count(region, &region_figures::bytes, 0, buffer.bytes());
   if (--region.unready == 0)
     region.state->whole->is_ready.set();
-  if (buffer.bytes() < mapper_.page_bytes())
+  if (is_small(buffer.bytes()))
     change_holes(group, buffer.slot, /*is_free=*/true);
   recycle(*buffer.block);
   group.buffers.erase(buffer.in_group);
@@ -204,9 +248,12 @@ void region_table::remove(paged_buffer& buffer) {
     return;
 
   assert(!group.pins.is_pinned() && group.holds == 0 && group.saves == 0);
-  if (group.is_mapped)
-    unmap(group, /*keeps_frames=*/false);
-  mapper_.unreserve(group.memory);
+  if (!group.memory.empty()) {
+    if (group.is_mapped)
+      unmap(group, /*keeps_frames=*/false);
+    mapper_.unreserve(group.memory);
+  }
+  region.group_bytes -= group.memory.size();
   claimed_groups.erase(&group);
   region.with_holes.erase({group.memory.size(), group.number});
   region.groups.erase(std::uint64_t{group.number});
@@ -234,6 +281,23 @@ void region_table::note_use(paged_region& region) noexcept {
   }
 }
 
+// Here and below, a change wraps around if it is a loss.
+void region_table::count_mapped(paged_region& region, std::size_t change) noexcept {
+  region.mapped_bytes += change;
+  if (region.holds == 0)
+    count_evictable(region, change);
+}
+
+void region_table::count_evictable(const paged_region& region, std::size_t change) noexcept {
+  const auto add_to = [&](const budget_state* scope) {
+    if (nofail([&] { return evictable_[scope] += change; }) == 0)
+      evictable_.erase(scope);
+  };
+  add_to(nullptr);
+  if (region.budget() != nullptr)
+    add_to(region.budget());
+}
+
 void region_table::unmap(page_group& group, bool keeps_frames) {
   paged_region& region = group.region;
   mapper_.unmap(group.memory, keeps_frames);
@@ -241,7 +305,7 @@ void region_table::unmap(page_group& group, bool keeps_frames) {
   region.mapped.erase(group.last_used);
   if (region.mapped.empty())
     mapped_regions_.erase(order_of(region));
-  mapped_bytes_ -= group.memory.size();
+  count_mapped(region, 0 - group.memory.size());
   accounts_.pages_refunded(region.budget(), group.memory.size());
 }
 

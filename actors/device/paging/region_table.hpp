@@ -14,6 +14,12 @@ namespace troupe::detail {
 
 class admission;
 
+struct footprint {
+  std::size_t bytes = 0;
+  const budget_state* budget = nullptr; ///< The first that it charges, if any.
+  std::size_t budget_bytes = 0;
+};
+
 /// What stands between a demand and its grant.
 struct page_needs {
   std::vector<paged_buffer*> buffers; ///< All that it touches.
@@ -52,7 +58,14 @@ public:
 
   void note_use(const page_demand& demand) noexcept;
   [[nodiscard]] const by_priority& mapped_regions() const noexcept { return mapped_regions_; }
-  [[nodiscard]] std::size_t mapped_bytes() const noexcept { return mapped_bytes_; }
+
+  /// The mapped bytes of the regions that are not held: a budget's, or with none all.
+  [[nodiscard]] std::size_t evictable_bytes(const budget_state* scope) const noexcept;
+
+  /// The pages that a demand needs at once, of regions that are not held.
+  [[nodiscard]] footprint footprint_of(const page_demand& demand) noexcept;
+
+  void count_holds(const page_demand& held, bool has_begun) noexcept;
 
   /// @pre Its memory has been mapped, and its budget charged.
   void note_mapped(page_group& group) noexcept;
@@ -104,6 +117,11 @@ public:
 private:
   using counter = figure<std::size_t> region_figures::*;
 
+  /// Whether a buffer shares its page.
+  [[nodiscard]] bool is_small(std::size_t bytes) const noexcept {
+    return bytes != 0 && bytes < mapper_.page_bytes();
+  }
+
   region_block& new_record(region_state& of);
   void recycle(region_block& record) noexcept;
   std::shared_ptr<const source_file> share_file(std::shared_ptr<const source_file> opened);
@@ -112,6 +130,8 @@ private:
   void remove(paged_buffer& buffer);
   void remove_if_done(paged_region& region) noexcept;
   void note_use(paged_region& region) noexcept;
+  void count_mapped(paged_region& region, std::size_t change) noexcept;
+  void count_evictable(const paged_region& region, std::size_t change) noexcept;
   void unmap(page_group& group, bool keeps_frames);
 
   void set_state(paged_buffer& buffer, paged_buffer::state_type state) noexcept;
@@ -126,7 +146,7 @@ private:
   admission& accounts_;
   std::unordered_map<const region_state*, paged_region> regions_;
   by_priority mapped_regions_;
-  std::size_t mapped_bytes_ = 0;
+  std::unordered_map<const budget_state*, std::size_t> evictable_; // None is zero.
   std::vector<paged_buffer*> dropped_;
   std::vector<region_block*> free_records_;
   std::map<source_file::version, std::weak_ptr<const source_file>> files_;

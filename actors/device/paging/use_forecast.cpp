@@ -1,13 +1,30 @@
 #include "actors/device/paging/use_forecast.hpp"
 
 namespace troupe::detail {
-namespace {
 
-std::uint64_t number_of(const std::shared_ptr<page_demand>& demand) noexcept {
-  return demand->command.number;
+void use_forecast::update() noexcept {
+  while (page_demand* chain = device_.paging.announced.take_or_rest())
+    while (chain != nullptr)
+      add(std::move(std::exchange(chain, chain->next)->self));
+  forget_finished();
 }
 
-} // namespace
+std::size_t use_forecast::headroom(const budget_state* scope) const noexcept {
+  const auto found = footprints_.find(scope);
+  return found != footprints_.end() ? found->second.rbegin()->first : 0;
+}
+
+void use_forecast::guard_headroom() noexcept {
+  const bool is_short = std::ranges::any_of(footprints_, [this](const auto& each) {
+    return each.second.rbegin()->first > regions_.evictable_bytes(each.first);
+  });
+  if (is_short) {
+    device_.main_memory.block_shortcut();
+    follow_all();
+  }
+  if (const std::size_t ended = std::exchange(shortcut_blocks_, is_short ? 1 : 0); ended != 0)
+    device_.main_memory.unblock_shortcut(ended);
+}
 
 std::size_t use_forecast::position_of(const page_demand& queued) const noexcept {
   const auto own = queues_.find(queued.command.timeline);
@@ -15,7 +32,8 @@ std::size_t use_forecast::position_of(const page_demand& queued) const noexcept 
     return 0;
   const auto& demands = own->second.demands;
   return static_cast<std::size_t>(
-      std::ranges::lower_bound(demands, queued.command.number, {}, number_of) - demands.begin());
+      std::ranges::lower_bound(demands, queued.command.number, {}, &queued_demand::number) -
+      demands.begin());
 }
 
 void use_forecast::follow_until(command_id last) noexcept {
@@ -25,12 +43,12 @@ void use_forecast::follow_until(command_id last) noexcept {
 
 void use_forecast::follow_all() noexcept {
   for (auto& [timeline, own] : queues_)
-    own.followed_until = number_of(own.demands.back());
+    own.followed_until = own.demands.back().number();
 }
 
 void use_forecast::subscribe() noexcept {
   for (auto& [timeline, own] : queues_) {
-    const std::uint64_t first = number_of(own.demands.front());
+    const std::uint64_t first = own.demands.front().number();
     if (own.is_followed() && std::exchange(own.subscribed_to, first) != first)
       timeline->finishing.when(first, [&device = device_] { device.tell_pager(queues_changed{}); });
   }
@@ -38,28 +56,47 @@ void use_forecast::subscribe() noexcept {
 
 // Callers that race can announce out of order.
 void use_forecast::add(std::shared_ptr<page_demand> announced) noexcept {
+  shortcut_blocks_ += announced->blocks_shortcut ? 1U : 0U;
+  regions_.note_use(*announced);
   const command_id command = announced->command;
   if (command.timeline->finishing.reached(command.number))
     return;
-  const bool lacks_pages = !std::ranges::all_of(
-      announced->uses(), [](const page_use& use) { return use.block->is_ready.is_set(); });
+  const bool lacks_pages = !is_ready(*announced);
+  const footprint size = regions_.footprint_of(*announced);
+  queued_demand added{std::move(announced), size};
   nofail([&] {
     auto& demands = queues_[command.timeline].demands;
-    if (demands.empty() || number_of(demands.back()) < command.number)
-      demands.push_back(std::move(announced));
+    if (demands.empty() || demands.back().number() < command.number)
+      demands.push_back(std::move(added));
     else
-      demands.insert(std::ranges::lower_bound(demands, command.number, {}, number_of), announced);
+      demands.insert(std::ranges::lower_bound(demands, command.number, {}, &queued_demand::number),
+                     added);
   });
+  count(size, /*is_queued=*/true);
   if (lacks_pages)
     follow_until(command);
+}
+
+void use_forecast::count(const footprint& size, bool is_queued) noexcept {
+  const auto count_in = [&](const budget_state* scope, std::size_t bytes) {
+    if (bytes == 0)
+      return;
+    if (is_queued)
+      return (void)nofail([&] { return ++footprints_[scope][bytes]; });
+    auto& sizes = footprints_.at(scope);
+    if (--sizes.at(bytes) == 0 && sizes.erase(bytes) != 0 && sizes.empty())
+      footprints_.erase(scope);
+  };
+  count_in(nullptr, size.bytes);
+  count_in(size.budget, size.budget_bytes);
 }
 
 void use_forecast::forget_finished() noexcept {
   for (auto each = queues_.begin(); each != queues_.end();) {
     const std::uint64_t finished = each->first->finishing.value();
     auto& demands = each->second.demands;
-    while (!demands.empty() && number_of(demands.front()) <= finished)
-      demands.pop_front();
+    for (; !demands.empty() && demands.front().number() <= finished; demands.pop_front())
+      count(demands.front().size, /*is_queued=*/false);
     each = demands.empty() ? queues_.erase(each) : std::next(each);
   }
 }

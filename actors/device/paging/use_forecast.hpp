@@ -1,7 +1,6 @@
 #pragma once
 
-#include "actors/protocol/page_demand.hpp"
-#include "actors/shared/device_state.hpp"
+#include "actors/device/paging/region_table.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -14,20 +13,18 @@ namespace troupe::detail {
 /// **position** is the number of those that come before it. The device actor's.
 class use_forecast {
 public:
-  explicit use_forecast(device_state& device) noexcept : device_(device) {}
+  use_forecast(device_state& device, region_table& regions) noexcept
+      : device_(device), regions_(regions) {}
 
-  /// Takes the announcements, shows each to `on_new`, and forgets the commands that have finished.
-  template <class Fn>
-  void update(Fn on_new) noexcept {
-    while (page_demand* chain = device_.paging.announced.take_or_rest()) {
-      while (chain != nullptr) {
-        page_demand& next = *std::exchange(chain, chain->next);
-        on_new(next);
-        add(std::move(next.self));
-      }
-    }
-    forget_finished();
-  }
+  /// Takes the announcements, and forgets the commands that have finished.
+  void update() noexcept;
+
+  /// The largest footprint in a budget, or with none on the device. Later allocations must leave
+  /// room for it, since they may be used behind its command, and then never come back.
+  [[nodiscard]] std::size_t headroom(const budget_state* scope) const noexcept;
+
+  /// Blocks the shortcut for just as long as a headroom is more than can be evicted.
+  void guard_headroom() noexcept;
 
   [[nodiscard]] std::size_t position_of(const page_demand& queued) const noexcept;
 
@@ -37,7 +34,7 @@ public:
     for (const auto& [timeline, own] : queues_)
       if (!followed_only || own.is_followed())
         for (std::size_t at = 0; at < std::min(most, own.demands.size()); ++at)
-          if (!visit(*own.demands[at], at))
+          if (!visit(*own.demands[at].demand, at))
             break;
   }
 
@@ -47,21 +44,33 @@ public:
   void subscribe() noexcept;
 
 private:
+  struct queued_demand {
+    [[nodiscard]] std::uint64_t number() const noexcept { return demand->command.number; }
+
+    std::shared_ptr<page_demand> demand;
+    footprint size;
+  };
+
   struct stream_queue {
     [[nodiscard]] bool is_followed() const noexcept {
-      return demands.front()->command.number <= followed_until;
+      return demands.front().number() <= followed_until;
     }
 
-    std::deque<std::shared_ptr<page_demand>> demands; ///< Never empty between calls.
+    std::deque<queued_demand> demands; ///< Never empty between calls.
     std::uint64_t followed_until = 0;
     std::uint64_t subscribed_to = 0;
   };
 
   void add(std::shared_ptr<page_demand> announced) noexcept;
   void forget_finished() noexcept;
+  void count(const footprint& size, bool is_queued) noexcept;
 
   device_state& device_;
+  region_table& regions_;
   std::unordered_map<timeline*, stream_queue> queues_;
+  // How many are queued, by scope and footprint.
+  std::unordered_map<const budget_state*, std::map<std::size_t, std::size_t>> footprints_;
+  std::size_t shortcut_blocks_ = 0; // Its own and those of the demands that it has taken.
 };
 
 } // namespace troupe::detail
