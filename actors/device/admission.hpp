@@ -195,6 +195,7 @@ private:
   attempt take_evicting(const demand& wanted);
   [[nodiscard]] std::size_t headroom_against(const demand& wanted,
                                              const budget_state* scope) const noexcept;
+  bool is_patient(const demand& wanted) noexcept;
   shortage wait_for_commands() noexcept;
   std::optional<attempt> check_headroom(const demand& wanted, std::size_t device_headroom);
   [[nodiscard]] bool would_evict_headroom(const demand& wanted,

@@ -132,6 +132,8 @@ admission::attempt admission::take_evicting(const demand& wanted) {
     }
     if (why->cause == shortage::by_commands)
       return result;
+    if (why->code == errc::would_block && wanted.total_bytes <= free_bytes() && is_patient(wanted))
+      return result;
     if (would_evict_headroom(wanted, room))
       return wait_for_commands();
     const relief got = pager_->make_room(room);
@@ -152,6 +154,21 @@ admission::attempt admission::take_evicting(const demand& wanted) {
       *why = {errc::would_block, "queued work still holds pages that may serve it"};
     return result;
   }
+}
+
+/// Whether a request that queued work will serve should wait for that. To evict instead would only
+/// let the program run further ahead, at the price of loading it all again.
+bool admission::is_patient(const demand& wanted) noexcept {
+  if (wanted.waiting == nullptr || pager_->evictable_bytes(nullptr) == 0)
+    return false;
+  queued& own = *queue_.find(wanted.waiting->request->number);
+  const instant now = instant::clock::now();
+  if (own.evicts_from == instant::max())
+    own.evicts_from = now + std::min<instant::duration>(device_.runtime.settings.hold_back_time,
+                                                        (own.request->deadline - now) / 2);
+  if (now < own.evicts_from)
+    pager_->wake_by(own.evicts_from);
+  return now < own.evicts_from;
 }
 
 /// What a request must leave for the pages of queued commands. That is nothing if it is for work
@@ -241,6 +258,8 @@ bool admission::evict_in_budget(queued& next) {
   room_wanted room = room_for(wanted);
   room.scope = request.budget.get();
   room.bytes = room.scope->bytes_short_of(request.total_bytes);
+  if (room.bytes <= room.scope->returning_bytes.get() && is_patient(wanted))
+    return false;
   if (would_evict_headroom(wanted, room)) {
     pager_->watch_queues();
     return false;

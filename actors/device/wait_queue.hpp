@@ -34,6 +34,7 @@ struct queued {
   std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
   std::size_t held_when_reported = 0;
   bool warned_of = false;
+  instant evicts_from = instant::max(); ///< Even if queued work is about to make room.
 };
 
 /// What a budget, which may be null, has left of its guaranteed share.
