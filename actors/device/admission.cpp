@@ -53,7 +53,8 @@ std::optional<heap_set::delay> admission::serve(allocate_block& wanted) {
                    wanted.from_task,
                    terms.admitted || wanted.bytes == 0,
                    nullptr,
-                   &room};
+                   &room,
+                   terms.keeps_segments};
   const bool entitled = budget != nullptr && budget->is_entitled_to(own.total_bytes);
   std::optional<shortage> barred = never_fits(own.total_bytes, budget);
   if (!barred && !own.admitted)
@@ -212,7 +213,8 @@ admission::attempt admission::take_blocks(const demand& wanted) {
       one =
           wanted.heap != nullptr
               ? carve_outs_.allocate(wanted.charged, *wanted.heap,
-                                     {block_size_for(bytes), wanted.asker, wanted.from_task},
+                                     {block_size_for(bytes), wanted.asker, wanted.from_task, false,
+                                      wanted.keeps_segments},
                                      taken_bytes)
               : carve_outs_.take_range(*wanted.waiting->request->reservation, bytes, wanted.asker);
     } catch (...) {

@@ -129,6 +129,7 @@ private:
     bool admitted = false;             ///< It is not the waiters' memory that it asks for.
     const queued* waiting = nullptr;   ///< If it is in the queue.
     const room_wanted* room = nullptr; ///< If not, how it may wait for an eviction.
+    bool keeps_segments = false;
   };
 
   /// What the last walk through the queue found of the device's memory.

@@ -36,6 +36,7 @@ public:
     /// The block will go on to other heaps and stay there, so any of them gives it a range before
     /// new memory is taken.
     bool for_carve_out = false;
+    bool keeps_segments = false; ///< As in `allocation_options`.
   };
 
   heap_set(device_state& device, memory_kind kind);

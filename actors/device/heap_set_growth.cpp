@@ -47,7 +47,8 @@ status heap_set::grow(const miss& asked) {
   if (asked.for_graphs()) {
     ample_bytes = by_segment ? pool_segment_bytes(asked) : 0;
   } else if (&asked.grower != central_ && by_segment) {
-    ample_bytes = asked.for_carve_out ? 0 : replace_outgrown_segments(asked, plan);
+    ample_bytes =
+        asked.for_carve_out || asked.keeps_segments ? 0 : replace_outgrown_segments(asked, plan);
   } else if (&asked.grower != central_) {
     move_large_mappings(asked, plan);
     ample_bytes = std::min(asking.unbroken_growth / growth_ahead_share, most_ahead);

@@ -13,7 +13,8 @@ constexpr std::size_t stage_bytes = std::size_t{4} << 20;
 } // namespace
 
 block* try_allocate_pinned(device_state& device, std::size_t bytes, block_purpose purpose) {
-  const allocation_options options{.purpose = purpose, .or_null = true, .admitted = true};
+  const allocation_options options{
+      .purpose = purpose, .or_null = true, .admitted = true, .keeps_segments = true};
   return ask<block*>([&](promise<block*> answer) {
            device.actor.send(
                allocate_block{device.pinned_heap, bytes, options, false, std::move(answer)});

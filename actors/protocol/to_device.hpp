@@ -35,8 +35,9 @@ struct allocation_options {
   shared_heap* freed_through =
       nullptr; ///< Where a pointer will be looked up, if not in its own heap.
   charge_target charged{};
-  bool has_waited = false; ///< For its task's stream to finish all earlier work.
-  std::size_t padding = 0; ///< The part of the bytes that the caller added, and will not use.
+  bool has_waited = false;     ///< For its task's stream to finish all earlier work.
+  bool keeps_segments = false; ///< It would rather grow the heap than have the device waited for.
+  std::size_t padding = 0;     ///< The part of the bytes that the caller added, and will not use.
 };
 
 // The first four go by way of the release actor.
