@@ -197,7 +197,7 @@ private:
   [[nodiscard]] std::size_t headroom_against(const demand& wanted,
                                              const budget_state* scope) const noexcept;
   bool is_patient(const demand& wanted) noexcept;
-  shortage wait_for_commands() noexcept;
+  shortage wait_for_commands(const demand& wanted);
   std::optional<attempt> check_headroom(const demand& wanted, std::size_t device_headroom);
   [[nodiscard]] bool would_evict_headroom(const demand& wanted,
                                           const room_wanted& room) const noexcept;

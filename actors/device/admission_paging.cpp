@@ -132,10 +132,11 @@ admission::attempt admission::take_evicting(const demand& wanted) {
     }
     if (why->cause == shortage::by_commands)
       return result;
-    if (why->code == errc::would_block && wanted.total_bytes <= free_bytes() && is_patient(wanted))
+    if (why->code == errc::would_block && wanted.total_bytes <= free_bytes() &&
+        pager_->evictable_bytes(nullptr) != 0 && is_patient(wanted))
       return result;
     if (would_evict_headroom(wanted, room))
-      return wait_for_commands();
+      return wait_for_commands(wanted);
     const relief got = pager_->make_room(room);
     if (got.verdict == relief::freed)
       continue;
@@ -159,7 +160,7 @@ admission::attempt admission::take_evicting(const demand& wanted) {
 /// Whether a request that queued work will serve should wait for that. To evict instead would only
 /// let the program run further ahead, at the price of loading it all again.
 bool admission::is_patient(const demand& wanted) noexcept {
-  if (wanted.waiting == nullptr || pager_->evictable_bytes(nullptr) == 0)
+  if (wanted.waiting == nullptr)
     return false;
   queued& own = *queue_.find(wanted.waiting->request->number);
   const instant now = instant::clock::now();
@@ -172,13 +173,18 @@ bool admission::is_patient(const demand& wanted) noexcept {
 }
 
 /// What a request must leave for the pages of queued commands. That is nothing if it is for work
-/// that is under way, or if those commands need the program to drop something in any case.
+/// that is under way, if it has long waited and only later commands are left, or if they need the
+/// program to drop something in any case.
 std::size_t admission::headroom_against(const demand& wanted,
                                         const budget_state* scope) const noexcept {
-  const std::size_t headroom = pager_->headroom(scope);
+  const std::size_t headroom = pager_->forecast().headroom(scope);
   const budget_state* budget = wanted.charged.budget;
   if (headroom == 0 || wanted.admitted || wanted.from_task ||
       (scope == nullptr && budget != nullptr && budget->is_entitled_to(wanted.total_bytes)))
+    return 0;
+  if (const queued* own = wanted.waiting; own != nullptr && own->commands_before &&
+                                          are_finishing(*own->commands_before) &&
+                                          instant::clock::now() >= own->evicts_from)
     return 0;
   const std::size_t soon =
       scope != nullptr ? scope->room_bytes() + scope->returning_bytes.get() : free_bytes();
@@ -198,16 +204,22 @@ std::optional<admission::attempt> admission::check_headroom(const demand& wanted
   if (const std::size_t headroom = budget != nullptr ? headroom_against(wanted, budget) : 0;
       headroom != 0 &&
       wanted.total_bytes + headroom > budget->room_bytes() + pager_->evictable_bytes(budget))
-    return wait_for_commands();
+    return wait_for_commands(wanted);
   const std::size_t evictable = pager_->evictable_bytes(nullptr);
   const std::optional<std::size_t> lacking =
       memory_.shed(device_headroom - std::min(device_headroom, evictable));
   if (!lacking)
     return heap_set::delay::borrower;
-  return *lacking != 0 ? std::optional<attempt>{wait_for_commands()} : std::nullopt;
+  return *lacking != 0 ? std::optional<attempt>{wait_for_commands(wanted)} : std::nullopt;
 }
 
-shortage admission::wait_for_commands() noexcept {
+shortage admission::wait_for_commands(const demand& wanted) {
+  if (wanted.waiting != nullptr) {
+    queued& own = *queue_.find(wanted.waiting->request->number);
+    if (!own.commands_before)
+      own.commands_before = pager_->forecast().last_commands();
+    (void)is_patient(wanted);
+  }
   pager_->watch_queues();
   return {errc::would_block, "queued commands need that room for their regions",
           shortage::by_commands};
@@ -258,10 +270,11 @@ bool admission::evict_in_budget(queued& next) {
   room_wanted room = room_for(wanted);
   room.scope = request.budget.get();
   room.bytes = room.scope->bytes_short_of(request.total_bytes);
-  if (room.bytes <= room.scope->returning_bytes.get() && is_patient(wanted))
+  if (room.bytes <= room.scope->returning_bytes.get() && pager_->evictable_bytes(room.scope) != 0 &&
+      is_patient(wanted))
     return false;
   if (would_evict_headroom(wanted, room)) {
-    pager_->watch_queues();
+    (void)wait_for_commands(wanted);
     return false;
   }
   const relief got = pager_->make_room(room);
@@ -292,8 +305,9 @@ bool admission::has_pager() const noexcept {
 }
 
 bool admission::is_room_coming(const budget_state* scope) const noexcept {
-  return pager_ != nullptr && (pager_->evictions().is_room_coming(scope) ||
-                               (pager_->are_queues_watched() && pager_->headroom(scope) != 0));
+  return pager_ != nullptr &&
+         (pager_->evictions().is_room_coming(scope) ||
+          (pager_->are_queues_watched() && pager_->forecast().headroom(scope) != 0));
 }
 
 /// Works out what it has yet to get. If that is nothing, it answers it and returns false.

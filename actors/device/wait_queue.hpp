@@ -34,6 +34,8 @@ struct queued {
   std::size_t reported_bytes = 0; ///< What `device::pressure` last said that it is short by.
   std::size_t held_when_reported = 0;
   bool warned_of = false;
+  /// The commands with pages that were queued when it first had to leave them room.
+  std::optional<std::vector<command_id>> commands_before{};
   instant evicts_from = instant::max(); ///< Even if queued work is about to make room.
 };
 

@@ -52,7 +52,9 @@ struct page_demand {
   device_state& device;
   const kind_type kind;
   command_id command;
-  std::string name; ///< The command's.
+  std::size_t other_bytes = 0; ///< Of its ordinary buffers on the device, which cannot go first.
+  std::size_t other_budget_bytes = 0; ///< Those that are charged as its first region is.
+  std::string name;                   ///< The command's.
 
   /// It lacked pages when it was announced, so until the pager has seen it no caller may help
   /// itself to the room for them.

@@ -31,21 +31,24 @@ struct add_to_region {
   file_part contents; ///< Zeros if it has no file.
   bool by_pointer;
   std::uint64_t added_in;
+  command_id task; ///< The one that asks, if it has declared the whole region.
   promise<region_block*> answer;
 };
 
 /// The work on it has finished. If it stands for the whole region, the pointers go too.
 struct drop_from_region {
   std::shared_ptr<region_state> region;
-  region_block* block; ///< Null if it is to be looked up by its pointer.
-  void* pointer = nullptr;
+  region_block* block;
+  std::uint64_t free_number = 0; ///< Of a pointer, which may have been handed out again since.
 };
 
-/// A pointer has been freed, and commands from that generation on do not mean it.
+/// Commands from that generation on do not mean the pointer.
 struct pointer_freed {
   std::shared_ptr<region_state> region;
   void* pointer;
   std::uint64_t generation;
+  command_id task;               ///< As in `add_to_region`.
+  std::vector<command_id> after; ///< The work that may touch it, on other streams than that task's.
 };
 
 /// Asks for a demand to be brought in and pinned. The pins are the asker's if the answer is a

@@ -29,12 +29,7 @@ bool try_pin(const page_demand& wanted) noexcept {
       return false;
     }
   }
-  for (const page_use& each : uses) {
-    if (each.mode != access_mode::read && each.block->is_whole())
-      each.block->region().changed_in.raise_to(each.generation);
-    if (each.mode != access_mode::read && !each.block->has_changed.is_set())
-      each.block->has_changed.set();
-  }
+  note_changes(wanted);
   return true;
 }
 
@@ -108,6 +103,34 @@ future_core* pin_pages(command& head) noexcept {
     demand.is_pinned = true;
   }
   return nullptr;
+}
+
+void pin_for_capture(command& capture, region_block& touched) {
+  std::shared_ptr<page_demand>* last = &capture.pages;
+  for (; *last != nullptr; last = &(*last)->on_next_device)
+    for (const page_use& each : (*last)->uses())
+      if (each.block == &touched)
+        return;
+
+  const auto wanted = std::make_shared<page_demand>(touched.owner->device, page_demand::capture);
+  wanted->add({&touched, access_mode::read});
+  if (!try_pin(*wanted)) {
+    auto request = std::make_unique<page_request>();
+    request->demand = wanted;
+    request->asker = "a capture";
+    pin_now(std::move(request));
+  }
+  wanted->is_pinned = true;
+  *last = wanted;
+}
+
+void pin_now(std::unique_ptr<page_request> request) {
+  request->is_allocation = true;
+  request->pinned_by_asker = pins_of_running_task(request->demand->device);
+  ask<void>([&](promise<void> answer) {
+    request->answer = std::move(answer).take();
+    send_page_request(std::move(request), {});
+  }).get();
 }
 
 bool fail_unless_pinned(const command& head) {

@@ -21,6 +21,10 @@ void announce_pages(const command& work) noexcept;
 /// @pre The caller has its turn, and its producers have been issued.
 future_core* pin_pages(command& head) noexcept;
 
+/// Pins one more block for a capture that has begun. Blocks, and throws, as an allocation in a
+/// region does.
+void pin_for_capture(command& capture, region_block& touched);
+
 /// Fails the command if a pager has refused it, and returns whether one has.
 bool fail_unless_pinned(const command& head);
 
@@ -32,6 +36,9 @@ void unpin_pages(page_demand& finished) noexcept;
 
 /// Sends a request. Unless it is a restore, dropping its future withdraws it.
 void send_page_request(std::unique_ptr<page_request> request, const std::stop_token& stop) noexcept;
+
+/// Sends one and blocks for the answer. It throws rather than wait for the program to make room.
+void pin_now(std::unique_ptr<page_request> request);
 
 /// What the task that this thread is in has pinned of the device, or null.
 const page_demand* pins_of_running_task(const device_state& device) noexcept;

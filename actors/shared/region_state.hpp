@@ -95,6 +95,19 @@ struct region_block : block {
   paged_buffer* paged = nullptr;      ///< The device actor's. Null for the whole.
 };
 
+/// Notes what a demand that has its pins may change.
+inline void note_changes(const page_demand& pinned) noexcept {
+  for (const page_use& each : pinned.uses()) {
+    if (each.mode == access_mode::read)
+      continue;
+    if (each.block->is_whole()) // A hold adds the buffers that come later as it ends.
+      each.block->region().changed_in.raise_to(pinned.kind == page_demand::work ? each.generation
+                                                                                : 0);
+    if (!each.block->has_changed.is_set())
+      each.block->has_changed.set();
+  }
+}
+
 inline bool is_ready(const page_demand& demand) noexcept {
   return std::ranges::all_of(demand.uses(),
                              [](const page_use& each) { return each.block->is_ready.is_set(); });

@@ -166,7 +166,7 @@ struct stream_state {
   /// before that finished. A drain waits for it.
   figure<std::uint64_t> last_early_return;
 
-  figure<std::uint64_t> parked; ///< The command that its actor is waiting to issue, or zero.
+  figure<std::uint64_t> parked; ///< The command that is waiting to be issued, or zero.
 
   fast_slot fast;
   progress released; ///< The last generation that is done with its native stream.

@@ -18,7 +18,7 @@ class stream_memory;
 /// Copyable and thread-safe. One from `stream::allocator` keeps its stream open. One from
 /// `region::allocator` has no stream, and those interfaces refuse it. It allocates as
 /// `region::allocate` does, but any bytes rather than zeros, and frees once the commands that have
-/// declared the region have finished.
+/// declared the region are done with it.
 class TROUPE_API allocator {
 public:
   /// Memory that the stream's tasks may use at once, the running one too, and so may direct

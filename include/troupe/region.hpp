@@ -94,8 +94,9 @@ public:
   future<void> restore(const wait_options& options = {}) const;
 
   /// Brings it all in as `restore` does, and keeps it, for `buffer::data`, `stream::record`,
-  /// DLPack, and libraries that register memory. It does not wait for commands: `buffer::idle`
-  /// does. It counts as a write of every buffer, and so fails with `contents_lost` if any is lost.
+  /// DLPack, and libraries that register memory. It waits for an earlier `evict`, but not for
+  /// commands. It counts as a write of every buffer, and so fails with `contents_lost` if any is
+  /// lost.
   [[nodiscard]] future<residency> hold(const wait_options& options = {}) const {
     return hold(access_mode::write, options);
   }

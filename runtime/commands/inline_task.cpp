@@ -92,12 +92,12 @@ bool inline_task::wait_for_turn() noexcept {
   }
   for (bool waited = false;; waited = true) {
     const issuer::obstacle first = stream_.issuer.obstacle_to(number, work_->waits);
-    if (first.counter != nullptr)
-      await(*first.counter, first.number);
-    else if (const future_core* paging = pin_pages(*work_))
-      paging->await_answer();
-    else
+    const future_core* paging = first.counter == nullptr ? pin_pages(*work_) : nullptr;
+    if (first.counter == nullptr && paging == nullptr)
       return waited;
+    stream_.parked.set(number);
+    paging != nullptr ? paging->await_answer() : await(*first.counter, first.number);
+    stream_.parked.set(0);
   }
 }
 

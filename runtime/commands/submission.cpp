@@ -8,6 +8,7 @@
 #include "runtime/memory/async_allocation.hpp"
 #include "runtime/memory/clearing.hpp"
 
+#include <algorithm>
 #include <spdlog/fmt/fmt.h>
 
 namespace troupe::detail {
@@ -33,6 +34,20 @@ std::unique_ptr<task_terms> terms_from(const task_options& given, const device_s
                  charged ? handle_access::share_of(*given.budget) : nullptr});
 }
 
+void count_other_bytes(page_demand& demand, std::span<const access> accesses) {
+  const budget_state* budget = demand.uses().front().block->region().budget.get();
+  for (std::size_t index = 0; index < accesses.size(); ++index) {
+    const block& own = handle_access::block_of(accesses[index]);
+    const auto is_same = [&](const access& each) { return &handle_access::block_of(each) == &own; };
+    if (own.purpose != block_purpose::buffer || &own.owner->device != &demand.device ||
+        own.owner->kind != memory_kind::main || std::ranges::any_of(accesses.first(index), is_same))
+      continue;
+    demand.other_bytes += own.memory.size();
+    if (budget != nullptr && own.budget.get() == budget)
+      demand.other_budget_bytes += own.memory.size();
+  }
+}
+
 } // namespace
 
 command_ptr prepare_command(stream_state& stream, task_body body, std::span<const access> accesses,
@@ -55,6 +70,8 @@ command_ptr prepare_command(stream_state& stream, task_body body, std::span<cons
                    {&region_block::of(touched), options.captures ? access_mode::read : each.mode()},
                    options.captures ? page_demand::capture : page_demand::work);
   }
+  for (page_demand* each = work->pages.get(); each != nullptr; each = each->on_next_device.get())
+    count_other_bytes(*each, accesses);
   if (options.writes != nullptr) {
     needs.add_replay(*options.writes);
     options.writes->whole.users.reserve(&timeline);

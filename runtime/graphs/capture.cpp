@@ -1,6 +1,8 @@
 #include "runtime/graphs/capture.hpp"
 
 #include "actors/shared/driver_retry.hpp"
+#include "actors/shared/pinning.hpp"
+#include "runtime/core/dependencies.hpp"
 #include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 
@@ -120,9 +122,15 @@ void open_capture::suspend_for(job fn) {
 }
 
 void open_capture::declare(std::span<const access> accesses) {
-  for (const access& each : accesses)
-    if (!born_.contains(&handle_access::block_of(each)))
+  for (const access& each : accesses) {
+    block& touched = handle_access::block_of(each);
+    if (!born_.contains(&touched))
       graph_.add(each);
+    if (touched.purpose == block_purpose::paged) { // The driver may look at its addresses.
+      note_users(touched, {&task_.work.result->command, 1});
+      pin_for_capture(task_.work, region_block::of(touched));
+    }
+  }
 }
 
 void open_capture::allocated(block& born) {

@@ -11,14 +11,6 @@
 namespace troupe::detail {
 namespace {
 
-/// Tells the pager once the work so far on a block has finished, and before anyone else hears that.
-template <class Fn>
-void after_last_uses(region_block& used, Fn tell) noexcept {
-  std::vector<command_id> uses = last_uses(used);
-  note_early_return(uses);
-  when_finishing(std::move(uses), std::move(tell));
-}
-
 struct region_owner final : region_state {
   using region_state::region_state;
 
@@ -26,7 +18,9 @@ struct region_owner final : region_state {
     region_block& record = region_block::of(dropped);
     record.writer.reset();
     record.dropped_in.set(generation.add(1));
-    after_last_uses(record, [&record, self = std::move(record.kept)] {
+    std::vector<command_id> uses = last_uses(record);
+    note_early_return(uses);
+    when_finishing(std::move(uses), [&record, self = std::move(record.kept)] {
       self->device.tell_pager(drop_from_region{self, &record});
     });
   }
@@ -65,16 +59,10 @@ private:
 /// Blocks until it is held, or throws. It does not wait for the program to make room.
 std::shared_ptr<const void> hold_now(page_use held, std::string asker,
                                      std::shared_ptr<const void> owner) {
-  std::shared_ptr<const void> hold;
-  ask<void>([&](promise<void> answer) {
-    auto request = std::make_unique<page_request>();
-    hold = prepare_hold(*request, held, std::move(owner));
-    request->asker = std::move(asker);
-    request->is_allocation = true;
-    request->pinned_by_asker = pins_of_running_task(held.block->owner->device);
-    request->answer = std::move(answer).take();
-    send_page_request(std::move(request), {});
-  }).get();
+  auto request = std::make_unique<page_request>();
+  std::shared_ptr<const void> hold = prepare_hold(*request, held, std::move(owner));
+  request->asker = std::move(asker);
+  pin_now(std::move(request));
   return hold;
 }
 
@@ -95,9 +83,10 @@ region_block& add_to(region_state& region, std::size_t bytes, file_part contents
   // What a task with all of it allocates is there for the commands that are queued behind it.
   const page_use* own = tasks_use_of(region);
   const std::uint64_t added_in = own != nullptr ? own->generation : region.generation.add(1);
+  const command_id task = own != nullptr ? running_task->work.result->command : command_id{};
   return *ask<region_block*>([&](promise<region_block*> answer) {
             region.device.tell_pager(add_to_region{&region, bytes, std::move(contents), by_pointer,
-                                                   added_in, std::move(answer)});
+                                                   added_in, task, std::move(answer)});
           }).get();
 }
 
@@ -151,7 +140,7 @@ void* allocate_pointer_in(const region_handle& region, std::size_t bytes) {
   try {
     bring_in_if_pinned(added, access_mode::overwrite);
   } catch (...) {
-    region.state->device.tell_pager(drop_from_region{region.state, nullptr, pointer});
+    deallocate_in(region, pointer);
     throw;
   }
   return pointer;
@@ -159,11 +148,15 @@ void* allocate_pointer_in(const region_handle& region, std::size_t bytes) {
 
 void deallocate_in(const region_handle& region, void* pointer) noexcept {
   const page_use* own = tasks_use_of(*region.state);
-  region.state->device.tell_pager(pointer_freed{
-      region.state, pointer, own != nullptr ? own->generation : region.state->generation.add(1)});
-  after_last_uses(*region.state->whole, [state = region.state, pointer] {
-    state->device.tell_pager(drop_from_region{state, nullptr, pointer});
-  });
+  pointer_freed news{region.state, pointer,
+                     own != nullptr ? own->generation : region.state->generation.add(1),
+                     own != nullptr ? running_task->work.result->command : command_id{},
+                     last_uses(*region.state->whole)};
+  std::erase_if(news.after, [&](command_id each) { return each.timeline == news.task.timeline; });
+  note_early_return(news.after);
+  if (own != nullptr)
+    running_task->stream.last_early_return.raise_to(news.task.number);
+  region.state->device.tell_pager(std::move(news));
 }
 
 std::shared_ptr<const void> prepare_hold(page_request& request, page_use held,

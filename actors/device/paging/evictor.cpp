@@ -130,10 +130,12 @@ void evictor::end_round() noexcept {
     pins.end_ration();
     return true;
   };
-  std::erase_if(regions_.claimed_groups,
-                [&](page_group* each) { return has_lapsed(*each, each->pins); });
-  std::erase_if(regions_.claimed_regions,
-                [&](paged_region* each) { return has_lapsed(*each, each->state->pins); });
+  std::erase_if(regions_.claimed_groups, [&](page_group* each) {
+    return each->region.saves == 0 && has_lapsed(*each, each->pins);
+  });
+  std::erase_if(regions_.claimed_regions, [&](paged_region* each) {
+    return each->saves == 0 && has_lapsed(*each, each->state->pins);
+  });
   if (!has_news_)
     failed_claimants_.clear();
 }
@@ -182,7 +184,7 @@ bool evictor::try_evict(const std::vector<page_group*>& victims, const room_want
     for (page_group* each : victims) {
       if (by_region.empty() || by_region.back().first != &each->region)
         by_region.emplace_back(&each->region, 0);
-      by_region.back().second += regions_.evict(*each, /*keeps_frames=*/wanted.newcomer != nullptr);
+      by_region.back().second += regions_.evict(*each, /*keeps_frames=*/!wanted.newcomers.empty());
       regions_.claimed_groups.erase(each);
       each->claimed_in = 0;
       each->pins.end_ration();

@@ -14,8 +14,8 @@ namespace troupe::detail {
 /// An eviction is one step: all its victims are idle and clean, so they go, and the asker takes the
 /// room before anyone else can. Until then it evicts nothing. It **claims** the victims, which lets
 /// only a few more commands pin them, and has those that have changed saved. Any news begins a
-/// **round**, in which every asker tries again. A claim that is not renewed in a round lapses, so
-/// an asker that goes leaves nothing behind.
+/// **round**, in which every asker tries again. A claim that is not renewed in a round lapses once
+/// its region's saves have ended, so an asker that goes leaves nothing behind.
 class evictor {
 public:
   /// How many more commands may pin what has been claimed.

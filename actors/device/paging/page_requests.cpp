@@ -110,6 +110,8 @@ void page_requests::serve_evictions() {
       return false;
     relief got{relief::freed};
     if (paged_region* region = next.request.region->paged) {
+      if (next.groups && region->saves != 0 && !evictor_.save_failure())
+        return false;
       if (!next.groups) {
         next.groups.emplace();
         for (const auto& [last_used, group] : region->mapped)
@@ -157,7 +159,7 @@ page_requests::step page_requests::advance(waiting& next, claimant as) {
       .waits_for = has_given_up ? room_wanted::saves : room_wanted::pins,
       .by = as,
       .describe_asker = [&] { return request.asker + ", which needs " + regions_of(demand); },
-      .newcomer = &demand,
+      .newcomers = needs.groups,
       .pinned_by_asker = request.pinned_by_asker};
   const bool is_near = !is_command || forecast_.position_of(demand) <= eviction_window;
   if (const relief got = bring_in(needs, wanted, is_near); got.verdict != relief::freed) {
@@ -177,7 +179,8 @@ std::optional<error> page_requests::refusal_of(const waiting& next, const page_n
     return needs.failed_write->failed_write;
   if (needs.failed_load != nullptr && next.has_pins)
     return needs.failed_load->failed_load;
-  return needs.unmapped.empty() ? std::nullopt : never_fits(needs, next.request->asker);
+  return needs.unmapped.empty() ? std::nullopt
+                                : never_fits(*next.request->demand, needs, next.request->asker);
 }
 
 bool page_requests::follows_eviction(const waiting& next) const noexcept {
@@ -242,9 +245,9 @@ page_requests::step page_requests::wait_for_room(waiting& next, const page_needs
   return wait(next, "to get room in " + place);
 }
 
-page_requests::step page_requests::wait(waiting& next, const std::string& obstacle) {
+page_requests::step page_requests::wait(waiting& next, std::string_view obstacle) {
   const page_request& request = *next.request;
-  if (instant::clock::now() < request.deadline) {
+  if (request.deadline == instant::max() || instant::clock::now() < request.deadline) {
     wake_by(request.deadline);
     return step::waits;
   }
@@ -267,15 +270,13 @@ page_requests::step page_requests::grant(waiting& next, const page_needs& needs)
     *request.on_success = [&] {
       next.has_pins = false;
       regions_.note_granted(needs);
+      note_changes(demand);
       if (demand.kind != page_demand::hold)
         return;
       regions_.count_holds(demand, /*has_begun=*/true);
       demand.is_pinned = true;
-      if (region_block& held = *demand.uses().front().block; held.is_whole()) {
+      if (const region_block& held = *demand.uses().front().block; held.is_whole())
         held.region().holds.add(1);
-        if (demand.uses().front().mode != access_mode::read)
-          held.has_changed.set(); // For the buffers that are yet to be loaded into it too.
-      }
     };
   }
   request.answer->succeed();

@@ -82,7 +82,7 @@ private:
   [[nodiscard]] bool follows_eviction(const waiting& next) const noexcept;
   step wait_for_room(waiting& next, const page_needs& needs, const room_wanted& wanted,
                      const relief& got);
-  step wait(waiting& next, const std::string& obstacle);
+  step wait(waiting& next, std::string_view obstacle);
   step refuse(waiting& next, const error& why) noexcept;
   step grant(waiting& next, const page_needs& needs);
   void set_pins(waiting& next, bool wanted) noexcept;
@@ -90,7 +90,7 @@ private:
   void wake_by(instant due) noexcept { next_due_ = std::min(next_due_, due); }
 
   // In page_requests_room.cpp.
-  [[nodiscard]] std::optional<error> never_fits(const page_needs& needs,
+  [[nodiscard]] std::optional<error> never_fits(const page_demand& demand, const page_needs& needs,
                                                 const std::string& asker) const;
   relief bring_in(const page_needs& needs, room_wanted& wanted, bool may_evict);
   relief make_room_in_budgets(const charges& needed, room_wanted& wanted, bool may_evict);

@@ -40,16 +40,21 @@ page_requests::charges::charges(const std::vector<page_group*>& groups) {
   }
 }
 
-std::optional<error> page_requests::never_fits(const page_needs& needs,
+std::optional<error> page_requests::never_fits(const page_demand& demand, const page_needs& needs,
                                                const std::string& asker) const {
   const auto refusal = [&](errc code, std::size_t bytes, const std::string& bound,
                            std::size_t most) {
-    return error{code,
-                 fmt::format("{} needs {} of pages at once, for {}: that is more than {}, of {}",
-                             asker, format_bytes(bytes), needs.groups.front()->region.title(),
-                             bound, format_bytes(most))};
+    return error{
+        code, fmt::format("{} needs {} at once, with its pages of {}: that is more than {}, of {}",
+                          asker, format_bytes(bytes), needs.groups.front()->region.title(), bound,
+                          format_bytes(most))};
   };
-  const charges all{needs.groups};
+  charges all{needs.groups};
+  all.total_bytes += round_up(demand.other_bytes, device_.driver->traits().page_bytes);
+  for (auto& [budget, bytes] : all.by_budget)
+    bytes += budget == demand.uses().front().block->region().budget.get()
+                 ? demand.other_budget_bytes
+                 : 0;
   for (const auto& [budget, bytes] : all.by_budget)
     if (bytes > budget->limit_bytes())
       return refusal(errc::over_budget, bytes, admission::title_of(*budget), budget->limit_bytes());
@@ -145,7 +150,7 @@ relief page_requests::map(const page_needs& needs, const charges& needed, room_w
 
 // Each command gets one, so that a stream which is stuck cannot keep taking the room back.
 bool page_requests::prefetch() {
-  if (is_short_ || evictor_.is_anyone_waiting() || !evictions_.empty())
+  if (is_short_)
     return true;
   bool all_back = true;
   forecast_.for_each_next(prefetch_window, true, [&](page_demand& queued, std::size_t position) {
@@ -155,7 +160,7 @@ bool page_requests::prefetch() {
     const page_needs needs = regions_.needs_of(queued, /*is_prefetch=*/true);
     if (needs.to_load.empty() || needs.lost != nullptr || needs.failed_write != nullptr)
       return true;
-    if (needs.is_being_saved || (!needs.unmapped.empty() && never_fits(needs, {})))
+    if (needs.is_being_saved || (!needs.unmapped.empty() && never_fits(queued, needs, {})))
       return false;
 
     room_wanted wanted{.by = {.rank = UINT64_MAX},
@@ -164,7 +169,7 @@ bool page_requests::prefetch() {
                              return title_of(queued.command, queued.name) + ", which needs " +
                                     regions_of(queued);
                            },
-                       .newcomer = &queued,
+                       .newcomers = needs.groups,
                        .position = position};
     const relief got = bring_in(needs, wanted, position <= eviction_window);
     all_back = all_back && got.verdict != relief::borrowed_heap;

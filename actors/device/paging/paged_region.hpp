@@ -62,6 +62,10 @@ struct paged_buffer {
   state_type state = absent;
   bool is_saving = false;
 
+  // Of a pointer.
+  command_id allocated_by{};
+  std::uint64_t free_number = 0;
+
   // Its contents, unless they have changed: `saved`, or else `source`, or else zeros.
   saved_copy saved{};
   file_part source{};
@@ -109,6 +113,9 @@ struct paged_region : pinnable {
   std::map<std::uint64_t, page_group*> mapped;                ///< By their last use.
   std::set<std::pair<std::size_t, std::uint64_t>> with_holes; ///< By their longest.
   std::unordered_map<void*, region_block*> pointers;
+  /// Freed, but a GPU's task may still be at work on them. By stream, size and `free_number`.
+  std::map<std::tuple<const timeline*, std::size_t, std::uint64_t>, region_block*> reusable;
+  std::size_t saves = 0;
   command_id overwritten_by; ///< As a buffer's.
   std::size_t group_bytes = 0;
   std::size_t mapped_bytes = 0;

@@ -79,7 +79,8 @@ void pager::wake_by(instant due) noexcept {
 void pager::note_lower_limit(std::shared_ptr<budget_state> scope) {
   if (!has_memory())
     return;
-  over_limit_.push_back({std::move(scope), device_.next_request_number()});
+  if (std::ranges::count(over_limit_, scope, &over_limit::scope) == 0)
+    over_limit_.push_back({std::move(scope), device_.next_request_number()});
   enforce_limits();
 }
 
@@ -137,19 +138,10 @@ void pager::handle(add_to_region wanted) {
   try {
     if (const error* why = device_.lost.get())
       throw *why;
-    region_block& added = regions_.add(*wanted.region->paged, wanted.bytes,
-                                       std::move(wanted.contents), wanted.by_pointer);
-    added.added_in = wanted.added_in;
-    wanted.answer.succeed(&added);
+    wanted.answer.succeed(&regions_.add(wanted));
   } catch (const error& why) {
     wanted.answer.fail(why);
   }
-}
-
-void pager::handle(const pointer_freed& news) {
-  const auto& pointers = news.region->paged->pointers;
-  if (const auto found = pointers.find(news.pointer); found != pointers.end())
-    found->second->dropped_in.set(news.generation);
 }
 
 void pager::handle(page_in wanted) {
@@ -229,7 +221,7 @@ void pager::enforce_limits() {
                                     .by = {each.number, claimant::waiter},
                                     .describe_asker = [] { return std::string{"a lower limit"}; }});
       if (got.verdict != relief::freed)
-        return got.verdict != relief::coming;
+        return got.failure.has_value(); // Otherwise a hold may end.
     }
   });
 }

@@ -32,9 +32,7 @@ public:
   relief make_room(const room_wanted& wanted);
   [[nodiscard]] const evictor& evictions() const noexcept { return evictor_; }
 
-  [[nodiscard]] std::size_t headroom(const budget_state* scope) const noexcept {
-    return forecast_.headroom(scope);
-  }
+  [[nodiscard]] const use_forecast& forecast() const noexcept { return forecast_; }
   [[nodiscard]] std::size_t evictable_bytes(const budget_state* scope) const noexcept {
     return regions_.evictable_bytes(scope);
   }
@@ -89,7 +87,7 @@ private:
   void handle(open_region wanted);
   void handle(add_to_region wanted);
   void handle(const drop_from_region& dropped) { regions_.drop(dropped); }
-  static void handle(const pointer_freed& news);
+  void handle(pointer_freed news) { regions_.free(std::move(news)); }
   void handle(page_in wanted);
   void handle(const end_hold& ended) { requests_.end_hold(*ended.demand); }
   void handle(const write_failed& news) { regions_.note_failure(news); }

@@ -103,19 +103,19 @@ page_needs region_table::needs_of(const page_demand& demand, bool is_prefetch) {
   const std::uint64_t listing = ++listings_;
   for (const page_use& use : demand.uses())
     for_each_buffer_of(*use.block, [&](paged_buffer& each) {
-      // One that came later, or has been dropped, is only brought in, and only if it can be.
       const bool is_meant = each.block->is_meant_by(use);
-      const access_mode mode = is_meant ? use.mode : access_mode::read;
-      if (!is_meant && each.lost)
+      const bool is_live = each.block->dropped_in.get() == UINT64_MAX;
+      if (!is_meant && (!each.is_pointer || !is_live || each.lost))
         return;
       if (std::exchange(each.listed_in, listing) != listing) {
         needs.buffers.push_back(&each);
         each.is_overwritten = true;
         each.is_changed = false;
       }
-      each.is_overwritten = each.is_overwritten && mode == access_mode::overwrite;
-      each.is_changed = each.is_changed || (each.is_pointer ? use.mode : mode) != access_mode::read;
-      const bool reads = is_meant && (mode == access_mode::read || mode == access_mode::write);
+      each.is_overwritten = each.is_overwritten && is_meant && use.mode == access_mode::overwrite;
+      each.is_changed = each.is_changed || use.mode != access_mode::read;
+      const bool reads =
+          is_meant && (use.mode == access_mode::read || use.mode == access_mode::write);
       if (each.failed_write && reads && demand.kind == page_demand::work)
         needs.failed_write = &each;
     });
@@ -279,6 +279,7 @@ void region_table::start_saves(std::span<page_group* const> groups, std::uint64_
         continue;
       forget_contents(each);
       ++group->saves;
+      ++group->region.saves;
       ++transfers_;
       saves.add({each.block, each.block->memory});
     }
@@ -323,6 +324,7 @@ std::optional<error> region_table::saved(std::vector<transfer>& transfers) {
       device_.runtime.record(event::paged{&device_, buffer.bytes(), /*in=*/false},
                              group.region.state->name);
     }
+    --group.region.saves;
     if (--group.saves == 0)
       for (paged_buffer& each : group.buffers)
         update_readiness(each);

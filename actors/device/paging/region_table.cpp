@@ -14,6 +14,11 @@ std::pair<int, std::uint64_t> order_of(const paged_region& region) noexcept {
   return {region.state->priority, region.last_used};
 }
 
+std::tuple<const timeline*, std::size_t, std::uint64_t>
+reuse_key(const paged_buffer& freed) noexcept {
+  return {freed.allocated_by.timeline, freed.bytes(), freed.free_number};
+}
+
 } // namespace
 
 region_block& region_table::open(std::shared_ptr<region_state> region) {
@@ -27,8 +32,54 @@ region_block& region_table::open(std::shared_ptr<region_state> region) {
   return whole;
 }
 
-region_block& region_table::add(paged_region& to, std::size_t bytes, file_part contents,
-                                bool by_pointer) {
+region_block& region_table::add(add_to_region& wanted) {
+  paged_region& region = *wanted.region->paged;
+  const timeline* stream = wanted.by_pointer ? wanted.task.timeline : nullptr;
+  const auto fitting = region.reusable.lower_bound({stream, wanted.bytes, 0});
+  const bool reuses = fitting != region.reusable.end() && std::get<0>(fitting->first) == stream &&
+                      std::get<1>(fitting->first) / 2 <= wanted.bytes;
+  region_block& record =
+      reuses ? *region.reusable.extract(fitting).mapped()
+             : make_buffer(region, wanted.bytes, std::move(wanted.contents), wanted.by_pointer);
+  record.added_in = wanted.added_in;
+  record.dropped_in.set(UINT64_MAX);
+  record.paged->allocated_by = wanted.task;
+  record.paged->free_number = 0;
+  if (wanted.by_pointer)
+    region.pointers.emplace(record.memory.begin, &record);
+  return record;
+}
+
+void region_table::free(pointer_freed news) {
+  paged_region& region = *news.region->paged;
+  const auto found = region.pointers.extract(news.pointer);
+  if (!found)
+    return device_.runtime.log.write(
+        log_level::error,
+        fmt::format("deallocate: {} is not a live allocation of {}", news.pointer, region.title()));
+  paged_buffer& freed = *found.mapped()->paged;
+  freed.block->dropped_in.set(news.generation);
+  freed.free_number = device_.next_request_number();
+
+  const command_id task = news.task;
+  const bool is_scratch = task.timeline != nullptr &&
+                          task.timeline == freed.allocated_by.timeline &&
+                          task.number == freed.allocated_by.number;
+  if (is_scratch)
+    news.after.clear();
+  if (task.timeline != nullptr && task.timeline->stream->device.driver->traits().asynchronous) {
+    news.after.push_back(task);
+    if (is_scratch)
+      region.reusable.emplace(reuse_key(freed), freed.block);
+  }
+  const drop_from_region dropped{news.region, freed.block, freed.free_number};
+  if (are_finishing(news.after))
+    return drop(dropped);
+  when_finishing(std::move(news.after), [dropped] { dropped.region->device.tell_pager(dropped); });
+}
+
+region_block& region_table::make_buffer(paged_region& to, std::size_t bytes, file_part contents,
+                                        bool by_pointer) {
   page_group& group = group_for(to, bytes);
   interval slot{0, group.memory.size()};
   if (is_small(bytes)) {
@@ -55,22 +106,16 @@ region_block& region_table::add(paged_region& to, std::size_t bytes, file_part c
   count(to, &region_figures::bytes, bytes);
   if (bytes == 0)
     set_state(*record.paged, paged_buffer::resident);
-  if (by_pointer)
-    to.pointers.emplace(record.memory.begin, &record);
   return record;
 }
 
 void region_table::drop(const drop_from_region& dropped) {
   paged_region* region = dropped.region->paged;
-  if (dropped.block == nullptr) {
-    // The region's last handle has had to wait for the same commands, and may have been first.
-    if (region == nullptr || region->is_closed)
+  if (dropped.free_number != 0) {
+    paged_buffer* freed = dropped.block->paged;
+    if (freed == nullptr || freed->free_number != dropped.free_number)
       return;
-    if (const auto found = region->pointers.extract(dropped.pointer))
-      return dropped_.push_back(found.mapped()->paged);
-    return device_.runtime.log.write(log_level::error,
-                                     fmt::format("deallocate: {} is not a live allocation of {}",
-                                                 dropped.pointer, region->title()));
+    region->reusable.erase(reuse_key(*freed));
   }
   if (!dropped.block->is_whole())
     return dropped_.push_back(dropped.block->paged);
@@ -189,7 +234,6 @@ void region_table::recycle(region_block& record) noexcept {
   record.memory = {};
   record.base = nullptr;
   record.requested_bytes = 0;
-  record.dropped_in.set(UINT64_MAX);
   record.pins = nullptr;
   record.paged = nullptr;
   nofail([&] { free_records_.push_back(&record); });

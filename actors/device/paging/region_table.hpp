@@ -50,7 +50,10 @@ public:
   region_block& open(std::shared_ptr<region_state> region);
 
   /// Throws `error` if there are no addresses.
-  region_block& add(paged_region& to, std::size_t bytes, file_part contents, bool by_pointer);
+  region_block& add(add_to_region& wanted);
+
+  /// A pointer that one task has both allocated and freed can serve that stream's tasks at once.
+  void free(pointer_freed news);
 
   /// A buffer is removed by the first `remove_dropped` after its transfers and holds have ended.
   void drop(const drop_from_region& dropped);
@@ -122,6 +125,8 @@ private:
     return bytes != 0 && bytes < mapper_.page_bytes();
   }
 
+  region_block& make_buffer(paged_region& to, std::size_t bytes, file_part contents,
+                            bool by_pointer);
   region_block& new_record(region_state& of);
   void recycle(region_block& record) noexcept;
   std::shared_ptr<const source_file> share_file(std::shared_ptr<const source_file> opened);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace troupe::detail {
@@ -21,7 +22,8 @@ struct room_wanted {
   const budget_state* for_budget = nullptr; ///< Its regions may go even within its share.
   std::function<std::string()> describe_asker{};
 
-  const page_demand* newcomer = nullptr; ///< Its pages stay, and it gets the victims' frames.
+  /// The groups of the demand that wants it. They stay, and get the victims' frames.
+  std::span<page_group* const> newcomers{};
   const page_demand* pinned_by_asker = nullptr;
   /// Of a prefetch, which leaves what is needed no later than itself, or has a higher priority.
   std::optional<std::size_t> position{};

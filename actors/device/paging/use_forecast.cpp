@@ -14,6 +14,14 @@ std::size_t use_forecast::headroom(const budget_state* scope) const noexcept {
   return found != footprints_.end() ? found->second.rbegin()->first : 0;
 }
 
+std::vector<command_id> use_forecast::last_commands() const {
+  std::vector<command_id> last;
+  last.reserve(queues_.size());
+  for (const auto& [timeline, own] : queues_)
+    last.push_back(own.demands.back().demand->command);
+  return last;
+}
+
 void use_forecast::guard_headroom() noexcept {
   const bool is_short = std::ranges::any_of(footprints_, [this](const auto& each) {
     return each.second.rbegin()->first > regions_.evictable_bytes(each.first);

@@ -23,6 +23,9 @@ public:
   /// room for it, since they may be used behind its command, and then never come back.
   [[nodiscard]] std::size_t headroom(const budget_state* scope) const noexcept;
 
+  /// The last of each stream.
+  [[nodiscard]] std::vector<command_id> last_commands() const;
+
   /// Blocks the shortcut for just as long as a headroom is more than can be evicted.
   void guard_headroom() noexcept;
 

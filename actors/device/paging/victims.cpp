@@ -24,18 +24,15 @@ victim_choice::victim_choice(const region_table& regions, const use_forecast& fo
     : regions_(regions), wanted_(wanted), round_(round), number_(number) {
   for (const region_block* each : spared)
     spare(*each);
-  for (const page_demand* own : {wanted.newcomer, wanted.pinned_by_asker})
-    for (const page_use& each : own != nullptr ? own->uses() : std::span<const page_use>{})
+  if (wanted.pinned_by_asker != nullptr)
+    for (const page_use& each : wanted.pinned_by_asker->uses())
       spare(*each.block);
-
-  if (wanted.newcomer != nullptr) {
-    for (const page_use& each : wanted.newcomer->uses()) {
-      const page_group* group = each.block->is_whole() ? nullptr : each.block->paged->group;
-      if (group != nullptr && !group->is_mapped && group->used_before != 0)
-        returning_ = group;
-      if (wanted.position)
-        most_priority_ = std::min(most_priority_, each.block->region().priority);
-    }
+  for (page_group* each : wanted.newcomers) {
+    each->spared_in = number;
+    if (!each->is_mapped && each->used_before != 0)
+      returning_ = each;
+    if (wanted.position)
+      most_priority_ = std::min(most_priority_, each->region.state->priority);
   }
 
   forecast.for_each_next(lookahead, false, [&](const page_demand& queued, std::size_t position) {
