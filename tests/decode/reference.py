@@ -23,14 +23,16 @@ class Model:
         }
         self.rng = np.random.default_rng(seed)
         self.tensors: dict[str, Array] = {
-            "wte.weight": self.random(0, 0.2, vocabulary, width),
-            "wpe.weight": self.random(0, 0.2, 300, width),
+            "wte.weight": self.random(0, 0.5, vocabulary, width),
+            "wpe.weight": self.random(0, 1, 300, width),
         }
         self.add_norm("ln_f", width)
+        self.tensors["ln_f.weight"] -= 1  # Or each token would predict itself.
         for h in range(layers):
             self.add_norm(f"h.{h}.ln_1", width)
             self.add_norm(f"h.{h}.ln_2", width)
             self.add_linear(f"h.{h}.attn.c_attn", width, 3 * width)
+            self.tensors[f"h.{h}.attn.c_attn.weight"] *= 2  # So that answers hang on the cache.
             self.add_linear(f"h.{h}.attn.c_proj", width, width)
             self.add_linear(f"h.{h}.mlp.c_fc", width, 4 * width)
             self.add_linear(f"h.{h}.mlp.c_proj", 4 * width, width)
@@ -40,11 +42,10 @@ class Model:
 
     def add_norm(self, name: str, width: int) -> None:
         self.tensors[f"{name}.weight"] = self.random(1, 0.2, width)
-        self.tensors[f"{name}.bias"] = self.random(0, 0.1, width)
+        self.tensors[f"{name}.bias"] = self.random(0, 0.02, width)
 
     def add_linear(self, name: str, rows: int, columns: int) -> None:
-        # Large enough for attention to be sharp, so that answers depend on what the cache holds.
-        self.tensors[f"{name}.weight"] = self.random(0, 1.5 / rows**0.5, rows, columns)
+        self.tensors[f"{name}.weight"] = self.random(0, rows**-0.5, rows, columns)
         self.tensors[f"{name}.bias"] = self.random(0, 0.1, columns)
 
     def norm(self, name: str, x: Array) -> Array:
