@@ -61,6 +61,8 @@ std::vector<request> read_requests(const std::string& path, const model_map& mod
     }));
     requests.back().line = line;
   }
+  if (requests.empty())
+    refuse("{}: there are no requests", path);
   return requests;
 }
 

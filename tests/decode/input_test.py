@@ -30,9 +30,10 @@ def test_a_missing_file(folder: Path, name: str) -> None:
     Run([GOOD], "--model", folder).assert_refused(f"{name}: No such file")
 
 
-def test_requests_that_are_no_file(folder: Path) -> None:
+def test_no_requests(folder: Path) -> None:
     Run(folder / "absent", "--model", folder).assert_refused("absent: No such file")
     Run(folder, "--model", folder).assert_refused("Is a directory")
+    Run("\n", "--model", folder).assert_refused("there are no requests")
 
 
 @pytest.mark.parametrize(
