@@ -35,7 +35,7 @@ asio::awaitable<void> engine::run_steps() {
     chunks += batch.size();
 
     try {
-      const auto best = co_await troupe::async(pass.submit(batch), asio::use_awaitable);
+      const auto best = co_await troupe::async(pass.submit(batch));
       for (std::size_t at = 0; at < members.size(); ++at)
         members[at]->next = best[at].id;
     } catch (const troupe::error&) {

@@ -2,8 +2,6 @@
 
 #include <troupe/asio.hpp>
 
-#include <asio/use_awaitable.hpp>
-
 namespace decode {
 namespace {
 
@@ -14,8 +12,8 @@ asio::awaitable<void> resume(engine& runner, const troupe::budget& tenant, reque
   const std::stop_token stop = asked.stop.get_token();
   const troupe::wait_options waiting{.stop = &stop};
 
-  const troupe::budget held = co_await troupe::async(
-      tenant.reserve(layout.bytes_for(asked.tokens.size()), waiting), asio::use_awaitable);
+  const troupe::budget held =
+      co_await troupe::async(tenant.reserve(layout.bytes_for(asked.tokens.size()), waiting));
   const troupe::sparse_buffer cache =
       runner.pass.stream.allocate_sparse(layout.address_bytes(), held);
 
@@ -24,8 +22,8 @@ asio::awaitable<void> resume(engine& runner, const troupe::budget& tenant, reque
       throw troupe::error{troupe::errc::cancelled, "the request was cancelled"};
     const std::size_t known = asked.tokens.size();
     if (layout.bytes_for(known) > cache.committed_bytes()) {
-      co_await troupe::async(held.resize(layout.bytes_for(known), waiting), asio::use_awaitable);
-      co_await troupe::async(cache.commit(layout.ranges_for(known), waiting), asio::use_awaitable);
+      co_await troupe::async(held.resize(layout.bytes_for(known), waiting));
+      co_await troupe::async(cache.commit(layout.ranges_for(known), waiting));
     }
 
     const std::size_t count = std::min(known - cached, batch_tokens);

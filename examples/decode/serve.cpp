@@ -5,7 +5,6 @@
 
 #include <asio/co_spawn.hpp>
 #include <asio/io_context.hpp>
-#include <asio/use_awaitable.hpp>
 #include <spdlog/fmt/fmt.h>
 
 namespace decode {

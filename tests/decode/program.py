@@ -23,7 +23,7 @@ class Run:
             input=requests if isinstance(requests, str) else "",
             capture_output=True,
             text=True,
-            timeout=int(os.environ.get("T",300)),
+            timeout=300,
             check=False,
         )
         print(ended.stdout, ended.stderr)
