@@ -32,3 +32,5 @@ troupe_add_tests(troupe_conformance_tests)
 if(TROUPE_HAS_CUDA)
   target_link_libraries(troupe_conformance_tests PRIVATE troupe_standin_cudart)
 endif()
+
+add_subdirectory(../paging ${PROJECT_BINARY_DIR}/tests/paging)

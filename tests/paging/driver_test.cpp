@@ -1,0 +1,170 @@
+// What only the simulated GPU can show: the driver's calls, and their failures.
+
+#include "tests/paging/paging.hpp"
+#include "tests/support/simulated.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <set>
+
+namespace troupe::testing {
+namespace {
+
+class simulated_paging : public paging {};
+
+TROUPE_RUN_PAGING_ON(cuda_standin, simulated_paging, "cuda:0");
+
+/// The calls that wait for every stream of the device.
+std::uint64_t device_wide_syncs() {
+  return sim::calls("cudaDeviceSynchronize") + sim::calls("cudaFree") + sim::calls("cudaFreeHost");
+}
+
+TEST_P(simulated_paging, a_gpu_without_virtual_memory_has_no_regions) {
+  reset_simulator({.virtual_memory = false});
+  start(1);
+  EXPECT_ERROR(dev.make_region("model"), not_supported, "cuda:0");
+  EXPECT_ERROR(s1.allocate_sparse(unit), not_supported, "cuda:0");
+}
+
+TEST_P(simulated_paging, paging_never_waits_for_the_whole_device) {
+  start(1, {.host_limit = unit});
+  const hold elsewhere{s3};
+  std::array models{changed("pinned", 0), changed("spilled", 1), on_file("loaded", 2)};
+  for (int round = 0; round < 3; ++round) {
+    for (unsigned seed = 0; seed < models.size(); ++seed)
+      EXPECT_TRUE(has_pattern(models[seed].data, seed));
+    touch(s1, write(models[0].data));
+    EXPECT_EQ(models[0].all.evict().get(), unit);
+    const sparse_buffer cache = s1.allocate_sparse(unit);
+    cache.commit({{0, unit}}).get();
+    cache.decommit({{0, unit}});
+  }
+  models = {};
+  EXPECT_TRUE(s1.async_allocate(unit).get());
+  EXPECT_EQ(device_wide_syncs(), 0U);
+}
+
+TEST_P(simulated_paging, rule_8_a_victims_handles_go_to_the_newcomer) {
+  start(8);
+  const std::array regions{dev.make_region("first"), dev.make_region("second")};
+  const std::array weights{regions[0].allocate(8 * unit), regions[1].allocate(8 * unit)};
+  touch(s1, read(weights[0])).sync().get();
+  const std::uint64_t created = sim::calls("cuMemCreate");
+  for (std::size_t turn = 1; turn < 6; ++turn)
+    touch(s1, read(weights.at(turn % 2))).sync().get();
+  EXPECT_EQ(dev.stats().paging.evictions, 5U);
+  EXPECT_EQ(sim::calls("cuMemCreate"), created);
+}
+
+TEST_P(simulated_paging, a_commit_seldom_creates_a_page_and_a_trim_returns_the_spare_ones) {
+  start(64);
+  const sparse_buffer cache = s1.allocate_sparse(64 * unit);
+  for (std::size_t step = 0; step < 32; ++step) {
+    cache.commit({{step * unit, unit}}).get();
+    cache.decommit({{step * unit, unit}});
+    settle();
+  }
+  EXPECT_LE(sim::calls("cuMemCreate"), 8U);
+
+  cache.commit({{0, 1}}).get();
+  const std::uint64_t before = dev.stats().driver_calls;
+  for (std::size_t token = 1; token < 100; ++token)
+    cache.commit({{token * kib, kib}}).get();
+  EXPECT_EQ(dev.stats().driver_calls, before);
+  dev.trim().get();
+  EXPECT_EQ(sim::in_use(0).device_bytes, unit);
+}
+
+TEST_P(simulated_paging, scenario_11_a_slow_copy_holds_the_reading_back_and_the_bytes_are_exact) {
+  constexpr std::size_t size = 20 * staging_bytes + 5;
+  start(size / unit + 1);
+  const region all = dev.make_region("model");
+  const buffer weights = all.load(file_of(pattern(1, size)));
+  sim::pause();
+  future<void> restored = all.restore();
+  sim::await_calls("cudaMemcpyAsync", 1);
+  EXPECT_TRUE(s2.async_allocate(0).get());
+  EXPECT_FALSE(s2.try_allocate(SIZE_MAX)) << "the device actor answers meanwhile";
+  EXPECT_LE(file_calls::bytes_read(), 4 * staging_bytes);
+  EXPECT_FALSE(restored.ready());
+  sim::resume();
+  restored.get();
+  EXPECT_TRUE(has_pattern(weights, 1));
+}
+
+TEST_P(simulated_paging,
+       scenario_4_each_driver_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
+  std::set<std::string> struck;
+  for (std::uint64_t after = 0;; ++after) {
+    start(2, {.host_limit = unit});
+    std::optional<sim::failed_call> failed;
+    {
+      const model weights = changed("model", 1);
+      buffer spilled = weights.all.allocate(unit);
+      s1.upload(spilled, pattern(2)).sync().get();
+      sim::fail_any_call(cudaErrorMemoryAllocation, after);
+      weights.all.evict().wait();
+      dev.trim().wait();
+      weights.all.restore().wait();
+      failed = sim::struck_call();
+      sim::fail_any_call(cudaSuccess, UINT64_MAX);
+      if (!failed)
+        break;
+      SCOPED_TRACE(failed->function + " on " + failed->thread);
+      struck.insert(failed->function);
+
+      ASSERT_EQ(dev.health(), device_health::serving);
+      weights.all.evict().get();
+      EXPECT_EQ(dev.stats().paging.mapped_bytes, 0U);
+      EXPECT_TRUE(has_pattern(weights.data, 1));
+      EXPECT_TRUE(has_pattern(spilled, 2));
+    }
+    SCOPED_TRACE(failed->function + " on " + failed->thread);
+    stop();
+    // What the driver has refused to take back is lost.
+    if (!std::set<std::string>{"cuMemRelease", "cuMemUnmap", "cuMemAddressFree", "cudaFreeHost",
+                               "cudaEventDestroy"}
+             .contains(failed->function))
+      expect_simulator_clean();
+    reset_simulator();
+  }
+  EXPECT_THAT(struck, ::testing::IsSupersetOf({"cudaMemcpyAsync", "cuMemCreate", "cuMemMap",
+                                               "cuMemSetAccess", "cuMemUnmap"}));
+}
+
+TEST_P(simulated_paging, a_driver_that_is_full_below_the_limit_makes_regions_take_turns) {
+  reset_simulator({.memory_bytes = 2 * unit});
+  start(8);
+  const std::array models{changed("a", 0), changed("b", 1), changed("c", 2)};
+  for (unsigned seed = 0; seed < models.size(); ++seed)
+    EXPECT_TRUE(has_pattern(models[seed].data, seed));
+}
+
+TEST_P(simulated_paging, a_lost_device_fails_all_that_waits_and_leaks_nothing) {
+  start(2, {.log_level = log_level::off});
+  const model saving = changed("saving", 1);
+  const buffer in_the_way = s1.allocate(unit);
+  const region large = dev.make_region("large");
+  const buffer weights = large.allocate(2 * unit);
+  const sparse_buffer cache = s1.allocate_sparse(2 * unit);
+  sim::pause();
+  const std::uint64_t copies = sim::calls("cudaMemcpyAsync");
+  future<std::size_t> evicted = saving.all.evict();
+  sim::await_calls("cudaMemcpyAsync", copies + 1);
+  const mark parked = touch(s2, read(weights));
+  future<residency> held = large.hold();
+  future<void> committed = cache.commit({{0, 2 * unit}});
+  sim::raise_fault(0);
+  sim::resume();
+
+  EXPECT_ERROR(evicted.get(), device_lost, "");
+  EXPECT_ERROR(parked.sync().get(), device_lost, "");
+  EXPECT_ERROR(held.get(), device_lost, "");
+  EXPECT_ERROR(committed.get(), device_lost, "");
+  EXPECT_ERROR(large.restore().get(), device_lost, "");
+  EXPECT_ERROR(large.allocate(unit), device_lost, "");
+  EXPECT_ERROR(dev.make_region("late"), device_lost, "");
+}
+
+} // namespace
+} // namespace troupe::testing
