@@ -44,4 +44,8 @@ target_link_options(troupe-scaling PRIVATE LINKER:--disable-new-dtags)
 
 if(TROUPE_BUILD_EXAMPLES)
   add_subdirectory(compare)
+
+  add_executable(troupe-paging paging.cpp paging_counts.cpp paging_times.cpp)
+  target_link_libraries(troupe-paging PRIVATE troupe_compare_harness)
+  target_link_options(troupe-paging PRIVATE LINKER:--disable-new-dtags)
 endif()

@@ -1,6 +1,7 @@
 """Runs troupe beside its peers, each case in a process of its own, in interleaved rounds.
 
 "scripts/bench pytorch" runs GPT-2 under PyTorch instead.
+"scripts/bench paging" checks the targets for regions and sparse buffers.
 """
 
 import argparse

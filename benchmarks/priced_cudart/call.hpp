@@ -18,9 +18,13 @@ namespace priced {
 
 using clock = std::chrono::steady_clock;
 
+/// Of device memory. The host's all lies below it.
+inline constexpr std::uintptr_t first_address = std::uintptr_t{1} << 52U;
+
 inline std::atomic<bool> charging{true};
 inline counter calls;
 inline counter events_recorded;
+inline counter device_syncs;
 
 /// Counts one call, and spins as it ends until the call has lasted for its price. So the stand-in's
 /// own work is a part of the price.

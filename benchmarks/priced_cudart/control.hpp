@@ -14,6 +14,7 @@ struct priced_usage {
   std::uint64_t handles;      ///< Calls of `cuMemCreate` and `cudaMalloc` that succeeded.
   std::uint64_t mappings;     ///< The same for `cuMemMap` and `cudaMalloc`.
   std::uint64_t events;       ///< Calls of `cudaEventRecord`.
+  std::uint64_t device_syncs; ///< Calls that wait for every stream.
 };
 
 extern "C" {
@@ -25,4 +26,8 @@ extern "C" {
 
 /// Whether calls take their time, as they do at first. They are counted either way.
 [[gnu::weak]] void priced_charge(bool on);
+
+/// Makes copies to and from the host take turns on a link of this speed, one each way. At first
+/// they take no time.
+[[gnu::weak]] void priced_link(double bytes_per_second);
 }

@@ -50,7 +50,7 @@ struct ledger {
 
   std::mutex lock;
   std::size_t size = usual_device_bytes;
-  std::uintptr_t next_address = std::uintptr_t{1} << 52U;
+  std::uintptr_t next_address = first_address;
   priced_usage usage{};
   holds taken;
   holds mapped;
@@ -166,6 +166,7 @@ priced_usage priced_usage_so_far() {
   priced_usage usage = ledger::get().usage;
   usage.calls = calls.total();
   usage.events = events_recorded.total();
+  usage.device_syncs = device_syncs.total();
   return usage;
 }
 

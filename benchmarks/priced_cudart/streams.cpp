@@ -1,6 +1,7 @@
 // The priced stand-in's streams and events. Nothing runs: a stream only knows when its work ends.
 
 #include "benchmarks/priced_cudart/call.hpp"
+#include "benchmarks/priced_cudart/control.hpp"
 
 #include <sys/prctl.h>
 
@@ -28,6 +29,14 @@ struct event {
 
 stream default_stream;
 moment device_end{};
+
+std::atomic<double> link_bytes_per_second{0};
+moment uploads_end{};
+moment downloads_end{};
+
+bool is_on_device(const void* address) {
+  return std::bit_cast<std::uintptr_t>(address) >= first_address;
+}
 
 stream& stream_of(cudaStream_t handle) {
   return handle == nullptr || handle == cudaStreamLegacy || handle == cudaStreamPerThread
@@ -81,12 +90,17 @@ CUresult launch(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, un
 }
 
 void wait_for_device() {
+  device_syncs.add();
   spin_until(device_end);
 }
 
 } // namespace priced
 
 using namespace priced;
+
+void priced_link(double bytes_per_second) {
+  link_bytes_per_second = bytes_per_second;
+}
 
 // The toolkit's headers name parameters in another style.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -177,8 +191,18 @@ cudaError_t cudaEventSynchronize(cudaEvent_t awaited) {
   return cudaSuccess;
 }
 
-cudaError_t cudaMemcpyAsync(void*, const void*, size_t, cudaMemcpyKind, cudaStream_t) {
-  return pay(price::launch);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
+                            cudaStream_t on) {
+  pay(price::launch);
+  if (link_bytes_per_second != 0 && is_on_device(to) != is_on_device(from)) {
+    const std::chrono::duration<double> length{static_cast<double>(bytes) / link_bytes_per_second};
+    moment& end = stream_of(on).end;
+    const clock::time_point done =
+        extend(is_on_device(to) ? uploads_end : downloads_end, std::max(clock::now(), end.load()),
+               std::chrono::duration_cast<clock::duration>(length));
+    extend(device_end, extend(end, done));
+  }
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void*, int, size_t, cudaStream_t) {
