@@ -48,6 +48,11 @@ target_link_libraries(troupe_gpu_tests PRIVATE troupe_conformance troupe_hardwar
 add_test(NAME on_a_real_gpu COMMAND troupe_gpu_tests)
 set_tests_properties(on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)
 
+add_executable(troupe_gpu_paging_tests paging_test.cpp)
+target_link_libraries(troupe_gpu_paging_tests PRIVATE troupe_paging_suite troupe_hardware)
+add_test(NAME paging_on_a_real_gpu COMMAND troupe_gpu_paging_tests)
+set_tests_properties(paging_on_a_real_gpu PROPERTIES SKIP_RETURN_CODE 77)
+
 # A program of its own, so that a host which lacks one of these libraries can still run the rest.
 add_executable(troupe_gpu_library_tests libraries_test.cpp)
 target_link_libraries(troupe_gpu_library_tests PRIVATE troupe_hardware)
@@ -59,9 +64,10 @@ target_link_libraries(troupe_driver_costs PRIVATE troupe_hardware)
 
 add_custom_target(troupe_bundle_parts)
 add_dependencies(troupe_bundle_parts
-  troupe_gpu_tests troupe_gpu_library_tests troupe_driver_costs troupe_standin_kernels)
+  troupe_gpu_tests troupe_gpu_paging_tests troupe_gpu_library_tests troupe_driver_costs
+  troupe_standin_kernels)
 if(TARGET troupe_contenders)
-  add_dependencies(troupe_bundle_parts troupe_contenders)
+  add_dependencies(troupe_bundle_parts troupe_contenders troupe-paging)
 endif()
 
 foreach(library cublas cublasLt cusolver cusparse)

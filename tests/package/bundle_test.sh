@@ -26,11 +26,13 @@ LD_DEBUG=libs LD_DEBUG_OUTPUT=$work/loader "$bundle/run" --stand-in | tee "$work
   grep -h -B 12 '^\[  FAILED  \].* ms)$' "$bundle"/logs/* >&2 || true
   fail "The bundle failed."
 }
-(($(grep -cE ' ok in .*; [1-9][0-9]* passed, 0 failed' "$work/report") >= 5)) ||
+(($(grep -cE ' ok in .*; [1-9][0-9]* passed, 0 failed' "$work/report") >= 7)) ||
   fail "Each of the stages of tests should have run some."
 for row in pair_cpu_ns submit_calls weights_handles eight_streams_reserved:bert_serve; do
   grep -qE "^$row +[0-9]" "$bundle/logs/benchmark.log" || fail "The benchmark gave no $row."
 done
+grep -qE 'over a pinned copy +[0-9]' "$bundle/logs/paging-speed.log" ||
+  fail "The benchmark gave no speed for a restore."
 
 for library in libcaf_core libspdlog libfmt libtroupe libcu; do
   loaded=$(sed -n "s|.*calling init: \(.*/${library}[^/]*\)$|\1|p" "$work"/loader.* | sort -u)
