@@ -204,6 +204,7 @@ private:
   void require_virtual_memory() const;
   void report_if_in_use(range where);
   void discard(range where);
+  void take_from_graphs(range where);
 
   stream_state& live_stream(void* handle);
   stream_state& working_stream(void* handle); ///< Also fails if its device is lost.

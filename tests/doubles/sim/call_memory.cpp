@@ -25,6 +25,7 @@ void call::free(memory_kind kind, address begin) {
     await_devices({freed.device, current_device()});
     world_.memory.free(kind, begin);
     discard(freed.bytes);
+    take_from_graphs(freed.bytes);
   });
 }
 
@@ -48,6 +49,7 @@ void call::unreserve(range where) {
   give_back([&] {
     unsafe_in_capture();
     world_.memory.unreserve(where);
+    take_from_graphs(where);
   });
 }
 
@@ -98,6 +100,8 @@ void call::unmap(range where) {
     world_.memory.unmap(where);
     report_if_in_use(where);
     discard(where);
+    if (!world_.settings.remappable_graphs)
+      take_from_graphs(where);
   });
 }
 
@@ -114,8 +118,10 @@ void call::report_if_in_use(range where) {
 void call::discard(range where) {
   world_.contents.discard(where);
   world_.hazards.forget(where);
+}
 
-  // Other pages may come to the same addresses, and a replay would then seem to be in order.
+// Other pages may come to the same addresses, and a replay would then seem to be in order.
+void call::take_from_graphs(range where) {
   const auto mark = [where](std::vector<work>& nodes) {
     for (work& node : nodes)
       for (const access& touch : node.touches)

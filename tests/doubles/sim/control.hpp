@@ -61,6 +61,10 @@ struct settings {
   /// not promise, as programs by others do. TROUPE_SIM_LENIENT, 0 or 1.
   bool lenient = false;
 
+  /// Whether a graph may be replayed after other pages have come to its addresses, as paging needs.
+  /// Anywhere else that means that its memory was given away. TROUPE_SIM_REMAPPABLE_GRAPHS, 0 or 1.
+  bool remappable_graphs = false;
+
   std::uint64_t seed = fresh_seed(); ///< Orders the streams. TROUPE_SIM_SEED.
 };
 

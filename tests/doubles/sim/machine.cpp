@@ -51,6 +51,8 @@ settings settings_from_environment() {
     chosen.peer_access = *wanted != 0;
   if (const auto wanted = variable("TROUPE_SIM_LENIENT"))
     chosen.lenient = *wanted != 0;
+  if (const auto wanted = variable("TROUPE_SIM_REMAPPABLE_GRAPHS"))
+    chosen.remappable_graphs = *wanted != 0;
   return chosen;
 }
 

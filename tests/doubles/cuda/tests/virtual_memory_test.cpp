@@ -259,6 +259,23 @@ TEST_F(virtual_memory, reports_a_replay_on_pages_that_were_replaced) {
   }
 }
 
+TEST_F(virtual_memory, lets_a_remappable_graph_replay_whenever_its_addresses_have_pages) {
+  start_reserved({.remappable_graphs = true});
+  back(0, page);
+  begin(first);
+  fill(first, at(0), 1);
+  cudaGraphExec_t graph = instantiate(end(first));
+  EXPECT_EQ(unmap(0, page), CUDA_SUCCESS);
+  back(0, page);
+  EXPECT_CUDA(cudaGraphLaunch(graph, first));
+  finish(first);
+  EXPECT_THAT(sim::take_violations(), ::testing::IsEmpty());
+
+  EXPECT_EQ(unmap(0, page), CUDA_SUCCESS);
+  (void)cudaGraphLaunch(graph, first);
+  expect_report("cudaGraphLaunch on stream 0 writes .* is not mapped");
+}
+
 TEST_F(virtual_memory, needs_addresses_and_a_working_device) {
   std::size_t granularity = 0;
   CUdeviceptr other = 0;
