@@ -130,7 +130,7 @@ TEST_P(paging, scenario_4_each_file_call_fails_in_turn_and_a_retry_gives_the_sam
     }
     const std::string function = file_calls::take_struck_call();
     SCOPED_TRACE(function + ", after " + std::to_string(after) + " calls");
-    if (function == "pread" || function == "pwrite") {
+    if (function == "pwrite") { // A read that fails ahead of its command is simply made again.
       EXPECT_NE(complaint, "");
     }
 

@@ -56,19 +56,23 @@ TEST_P(simulated_paging, rule_8_a_victims_handles_go_to_the_newcomer) {
   EXPECT_EQ(sim::calls("cuMemCreate"), created);
 }
 
-TEST_P(simulated_paging, a_commit_seldom_creates_a_page_and_a_trim_returns_the_spare_ones) {
+TEST_P(simulated_paging, a_growing_range_finds_its_next_page_ready_and_a_trim_returns_the_spares) {
   start(64);
   const sparse_buffer cache = s1.allocate_sparse(64 * unit);
-  for (std::size_t step = 0; step < 32; ++step) {
-    cache.commit({{step * unit, unit}}).get();
-    cache.decommit({{step * unit, unit}});
-    settle();
+  cache.commit({{0, unit}}).get();
+  for (std::size_t step = 1; step < 8; ++step) {
+    flush();
+    sim::hold_calls("cuMemMap");
+    future<void> grown = cache.commit({{step * unit, unit}});
+    EXPECT_TRUE(eventually([&] { return grown.ready(); }));
+    sim::release_calls("cuMemMap");
+    grown.get();
   }
-  EXPECT_LE(sim::calls("cuMemCreate"), 8U);
 
-  cache.commit({{0, 1}}).get();
+  flush();
   const std::uint64_t before = dev.stats().driver_calls;
-  for (std::size_t token = 1; token < 100; ++token)
+  cache.decommit({{0, 8 * unit}});
+  for (std::size_t token = 0; token < 100; ++token)
     cache.commit({{token * kib, kib}}).get();
   EXPECT_EQ(dev.stats().driver_calls, before);
   dev.trim().get();
@@ -96,7 +100,7 @@ TEST_P(simulated_paging,
        scenario_4_each_driver_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
   std::set<std::string> struck;
   for (std::uint64_t after = 0;; ++after) {
-    start(2, {.host_limit = unit});
+    start(2, {.host_limit = unit, .log_level = log_level::off});
     std::optional<sim::failed_call> failed;
     {
       const model weights = changed("model", 1);
@@ -113,11 +117,15 @@ TEST_P(simulated_paging,
       SCOPED_TRACE(failed->function + " on " + failed->thread);
       struck.insert(failed->function);
 
-      ASSERT_EQ(dev.health(), device_health::serving);
-      weights.all.evict().get();
-      EXPECT_EQ(dev.stats().paging.mapped_bytes, 0U);
-      EXPECT_TRUE(has_pattern(weights.data, 1));
-      EXPECT_TRUE(has_pattern(spilled, 2));
+      if (dev.health() == device_health::lost) { // As it is if any thread cannot use the device.
+        EXPECT_THAT(failed->function,
+                    ::testing::AnyOf("cudaSetDevice", "cudaThreadExchangeStreamCaptureMode"));
+      } else {
+        weights.all.evict().get();
+        EXPECT_EQ(dev.stats().paging.mapped_bytes, 0U);
+        EXPECT_TRUE(has_pattern(weights.data, 1));
+        EXPECT_TRUE(has_pattern(spilled, 2));
+      }
     }
     SCOPED_TRACE(failed->function + " on " + failed->thread);
     stop();

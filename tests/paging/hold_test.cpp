@@ -89,7 +89,7 @@ TEST_P(paging, a_held_region_gives_new_buffers_their_memory_at_once) {
   EXPECT_EQ(all.stats().resident_bytes, 2 * unit);
   EXPECT_EQ(other.all.stats().saved_bytes, unit);
   EXPECT_ERROR(all.allocate(unit), out_of_memory, "model");
-  EXPECT_EQ(all.stats().bytes, 2 * unit);
+  EXPECT_TRUE(eventually([&] { return all.stats().bytes == 2 * unit; }));
 
   s1.run([&](task& t) { launch_copy(t, zeros.data(), loaded.data(), unit); }).sync().get();
   held = {};

@@ -10,7 +10,8 @@ void paging::SetUp() {
   if (place::parse(std::get<0>(GetParam())).kind == device_kind::cuda)
     GTEST_SKIP() << "troupe was built without the CUDA Toolkit";
 #endif
-  reset_simulator({.serial_host_functions = false}); // Each hold stands for a kernel.
+  // Each hold stands for a kernel.
+  reset_simulator({.serial_host_functions = false, .remappable_graphs = true});
 }
 
 void paging::TearDown() {

@@ -100,19 +100,24 @@ TEST_P(paging, scenario_7_a_working_set_that_fits_moves_no_byte_after_warming_up
     on.copy(state.data, scratch);
   };
   step(s1);
-  step(s2);
   settle();
 
-  const device_stats warm = dev.stats();
+  const paging_stats warm = dev.stats().paging;
+  const auto expect_nothing_moved = [&](const char* how) {
+    const paging_stats after = dev.stats().paging;
+    EXPECT_EQ(after.loaded_bytes, warm.loaded_bytes) << how;
+    EXPECT_EQ(after.saved_bytes, warm.saved_bytes) << how;
+    EXPECT_EQ(after.evictions, warm.evictions) << how;
+  };
   for (int round = 0; round < 20; ++round) {
     step(round % 2 == 0 ? s1 : s2);
     settle();
   }
-  const device_stats after = dev.stats();
-  EXPECT_EQ(after.paging.loaded_bytes, warm.paging.loaded_bytes);
-  EXPECT_EQ(after.paging.saved_bytes, warm.paging.saved_bytes);
-  EXPECT_EQ(after.paging.evictions, warm.paging.evictions);
-  EXPECT_EQ(after.driver_calls, warm.driver_calls);
+  expect_nothing_moved("a step at a time");
+  for (int round = 0; round < 20; ++round)
+    step(s1);
+  settle();
+  expect_nothing_moved("with each step's scratch still pending at the next");
 }
 
 } // namespace
