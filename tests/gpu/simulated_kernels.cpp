@@ -5,6 +5,7 @@
 #include "tests/gpu/kernels.hpp"
 
 #include <atomic>
+#include <cstdlib>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -14,7 +15,9 @@ namespace {
 
 /// Host functions play the kernels that spin, and those of different streams run side by side.
 [[gnu::constructor]] void let_host_functions_overlap() {
-  sim::reset({.serial_host_functions = false});
+  const char* const remappable = std::getenv("TROUPE_SIM_REMAPPABLE_GRAPHS");
+  sim::reset({.serial_host_functions = false,
+              .remappable_graphs = remappable != nullptr && *remappable == '1'});
 }
 
 std::vector<float> load(sim::contents& memory, sim::range from) {
