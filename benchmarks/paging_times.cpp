@@ -215,7 +215,8 @@ void time_overlap(const settings& given) {
 
 void time_what_fits(const settings& given) {
   const scene at{given, 4 * settings::most_layers * given.layer_bytes()};
-  const model weights{given, at, settings::most_layers};
+  model weights{given, at, settings::most_layers};
+  weights.change(at); // So that both sides have been written.
   const std::vector<troupe::buffer> ordinary = ordinary_layers(given, at);
   const work each{given.on_cpu() ? given.layer_bytes() / sizeof(std::uint64_t) : 100'000};
   const auto passes =

@@ -21,7 +21,8 @@ add_library(troupe_conformance OBJECT
   transfer_test.cpp
   unread_failure_test.cpp
   upload_owner_test.cpp
-  waiting_test.cpp)
+  waiting_test.cpp
+  ../paging/conformance_test.cpp)
 target_link_libraries(troupe_conformance PUBLIC troupe_test_support)
 
 add_executable(troupe_conformance_tests on_simulator.cpp)

@@ -2,6 +2,9 @@
 
 #include "tests/paging/paging.hpp"
 
+#include <cstdio>
+#include <fstream>
+
 namespace troupe::testing {
 namespace {
 
@@ -73,6 +76,27 @@ TEST_P(paging, more_addresses_than_there_are_is_an_error) {
     EXPECT_ERROR(s1.allocate_sparse(size), out_of_memory, "");
   }
   EXPECT_EQ(contents(s1, all.allocate(kib)), bytes(kib, 0));
+}
+
+TEST_P(paging, rule_8_the_cpu_asks_for_huge_pages) {
+  if (!std::filesystem::exists("/sys/kernel/mm/transparent_hugepage"))
+    GTEST_SKIP() << "this kernel has none";
+  start(1);
+  const region all = rt->device("cpu").make_region("model");
+  const buffer weights = all.allocate(unit);
+  all.restore().get();
+  const auto address = reinterpret_cast<std::uintptr_t>(weights.data());
+  EXPECT_EQ(address % (2 * mib), 0U);
+
+  std::ifstream mappings{"/proc/self/smaps"};
+  std::string line;
+  for (bool is_own = false; std::getline(mappings, line);) {
+    if (std::uintptr_t begin = 0, end = 0; std::sscanf(line.c_str(), "%lx-%lx", &begin, &end) == 2)
+      is_own = begin <= address && address < end;
+    else if (is_own && line.starts_with("VmFlags:"))
+      break;
+  }
+  EXPECT_THAT(line, ::testing::HasSubstr(" hg"));
 }
 
 TEST_P(paging, a_command_brings_in_what_it_declares_and_no_more) {

@@ -69,7 +69,7 @@ TEST_P(paging, rule_6_a_loop_over_30_layers_with_room_for_27_loads_at_most_4_a_p
     const std::vector<buffer> layers = layers_of(all, file_of(pattern(1)), 30);
     run_pass(s1, layers, queued);
     const std::uint64_t warm = all.stats().loaded_bytes;
-    constexpr std::size_t passes = 5;
+    constexpr std::size_t passes = 10;
     for (std::size_t pass = 0; pass < passes; ++pass)
       run_pass(s1, layers, queued);
     EXPECT_LE((all.stats().loaded_bytes - warm) / unit, 4 * passes) << "queued: " << queued;
