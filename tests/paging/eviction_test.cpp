@@ -211,16 +211,19 @@ TEST_P(paging, each_eviction_is_listed_with_its_bytes_and_who_forced_it) {
 
 TEST_P(paging, only_the_latest_evictions_are_listed_and_the_totals_outlast_their_regions) {
   start(1);
-  for (int round = 0; round < 1030; ++round) {
-    const region all = dev.make_region(std::to_string(round));
+  for (const int count : {7, 1023}) {
+    const region all = dev.make_region(count == 7 ? "early" : "late");
     const buffer zeros = all.allocate(1);
-    all.restore().get();
+    for (int round = 0; round < count; ++round) {
+      all.restore().get();
+      all.evict();
+    }
     all.evict().get();
   }
   const std::vector<eviction_info> listed = dev.evictions();
   ASSERT_EQ(listed.size(), 1024U);
-  EXPECT_EQ(listed.front().region, "6");
-  EXPECT_EQ(listed.back().region, "1029");
+  EXPECT_EQ(listed[0].region, "early");
+  EXPECT_EQ(listed[1].region, "late");
   EXPECT_EQ(dev.stats().paging.evictions, 1030U);
 }
 

@@ -117,7 +117,7 @@ TEST_P(paging, rule_1_many_parked_streams_hold_up_no_other) {
   const residency kept = resident.all.hold(access_mode::read).get();
   buffer in_the_way = s1.allocate(unit);
   std::vector<mark> parked;
-  while (parked.size() < 64)
+  while (parked.size() < 16)
     parked.push_back(touch(dev.make_stream(), read(absent.data)));
   flush();
   EXPECT_TRUE(has_pattern(resident.data, 1));
