@@ -99,45 +99,56 @@ TEST_P(simulated_paging, scenario_11_a_slow_copy_holds_the_reading_back_and_the_
 TEST_P(simulated_paging,
        scenario_4_each_driver_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
   std::set<std::string> struck;
-  for (std::uint64_t after = 0;; ++after) {
-    start(2, {.host_limit = unit, .log_level = log_level::off});
-    std::optional<sim::failed_call> failed;
-    {
-      const model weights = changed("model", 1);
-      buffer spilled = weights.all.allocate(unit);
-      s1.upload(spilled, pattern(2)).sync().get();
-      sim::fail_any_call(cudaErrorMemoryAllocation, after);
-      weights.all.evict().wait();
-      dev.trim().wait();
-      weights.all.restore().wait();
-      failed = sim::struck_call();
-      sim::fail_any_call(cudaSuccess, UINT64_MAX);
-      if (!failed)
-        break;
-      SCOPED_TRACE(failed->function + " on " + failed->thread);
-      struck.insert(failed->function);
+  const auto strike = [&](std::uint64_t after) -> std::string {
+    const model weights = changed("model", 1);
+    buffer spilled = weights.all.allocate(unit);
+    s1.upload(spilled, pattern(2)).sync().get();
+    sim::fail_any_call(cudaErrorMemoryAllocation, after);
+    weights.all.evict().wait();
+    dev.trim().wait();
+    weights.all.restore().wait();
+    const std::optional<sim::failed_call> failed = sim::struck_call();
+    sim::fail_any_call(cudaSuccess, UINT64_MAX);
+    if (!failed)
+      return {};
 
-      if (dev.health() == device_health::lost) { // As it is if any thread cannot use the device.
-        EXPECT_THAT(failed->function,
-                    ::testing::AnyOf("cudaSetDevice", "cudaThreadExchangeStreamCaptureMode"));
-      } else {
-        weights.all.evict().get();
-        EXPECT_EQ(dev.stats().paging.mapped_bytes, 0U);
-        EXPECT_TRUE(has_pattern(weights.data, 1));
-        EXPECT_TRUE(has_pattern(spilled, 2));
-      }
-    }
     SCOPED_TRACE(failed->function + " on " + failed->thread);
-    stop();
-    // What the driver has refused to take back is lost.
-    if (!std::set<std::string>{"cuMemRelease", "cuMemUnmap", "cuMemAddressFree", "cudaFreeHost",
-                               "cudaEventDestroy"}
-             .contains(failed->function))
-      expect_simulator_clean();
-    reset_simulator();
-  }
-  EXPECT_THAT(struck, ::testing::IsSupersetOf({"cudaMemcpyAsync", "cuMemCreate", "cuMemMap",
-                                               "cuMemSetAccess", "cuMemUnmap"}));
+    if (dev.health() == device_health::lost) { // As it is if any thread cannot use the device.
+      EXPECT_THAT(failed->function,
+                  ::testing::AnyOf("cudaSetDevice", "cudaThreadExchangeStreamCaptureMode"));
+    } else {
+      weights.all.evict().get();
+      EXPECT_EQ(dev.stats().paging.mapped_bytes, 0U);
+      EXPECT_TRUE(has_pattern(weights.data, 1));
+      EXPECT_TRUE(has_pattern(spilled, 2));
+    }
+    return failed->function;
+  };
+
+  // What the driver has refused to take back is lost.
+  const std::set<std::string> may_leak{"cuMemRelease", "cuMemUnmap", "cuMemAddressFree",
+                                       "cudaFreeHost", "cudaEventDestroy"};
+  const auto sweep = [&] {
+    for (std::uint64_t after = 0;; ++after) {
+      start(2, {.host_limit = unit, .log_level = log_level::off});
+      const std::string function = strike(after);
+      SCOPED_TRACE(function);
+      stop();
+      if (!may_leak.contains(function))
+        expect_simulator_clean();
+      reset_simulator();
+      if (function.empty())
+        return;
+      struck.insert(function);
+    }
+  };
+
+  // Threads' calls interleave differently each time, so one sweep can step over a call.
+  const auto has_all = ::testing::IsSupersetOf(
+      {"cudaMemcpyAsync", "cuMemCreate", "cuMemMap", "cuMemSetAccess", "cuMemUnmap"});
+  for (int sweeps = 0; sweeps < 5 && !::testing::Value(struck, has_all); ++sweeps)
+    sweep();
+  EXPECT_THAT(struck, has_all);
 }
 
 TEST_P(simulated_paging, a_driver_that_is_full_below_the_limit_makes_regions_take_turns) {
