@@ -97,9 +97,12 @@ bool admission::has_plenty(std::size_t bytes) const noexcept {
 
 bool admission::is_held_by_queued_work(const budget_state* scope, std::size_t bytes) {
   const std::size_t evictable = pager_->evictable_bytes(scope);
-  if (scope != nullptr)
-    return scope->returning_bytes.get() != 0 && bytes <= scope->returning_bytes.get() + evictable;
-  const std::size_t pages = pager_->sparse().returning_bytes();
+  const std::size_t uncleared = device_.paging.uncleared_bytes.get();
+  if (scope != nullptr) {
+    const std::size_t held = scope->returning_bytes.get() + uncleared;
+    return held != 0 && bytes <= held + evictable;
+  }
+  const std::size_t pages = pager_->sparse().returning_bytes() + uncleared;
   const memory_stats now = account_.snapshot();
   return (pages != 0 || memory_.is_any_busy()) &&
          bytes <= pages + now.pending_bytes + now.cached_bytes + evictable;

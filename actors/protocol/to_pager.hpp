@@ -81,6 +81,7 @@ struct page_in {
   std::unique_ptr<page_request> request;
 };
 
+/// Its pin may last a little longer.
 struct end_hold {
   std::shared_ptr<page_demand> demand;
 };

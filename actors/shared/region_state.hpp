@@ -123,6 +123,8 @@ struct paging_account {
   region_figures totals;
   figure<std::size_t> host_bytes; // The mover that saves writes these two.
   figure<std::size_t> spilled_bytes;
+  /// Of blocks that count as live, but reach the program only once their clears have been issued.
+  figure<std::size_t> uncleared_bytes;
   append_only_list<region_block> records;
 
   /// The demands of commands, as they are submitted. The pager takes them with any message, so one

@@ -102,7 +102,8 @@ public:
   }
 
   /// A hold that counts as another access. With `read` nothing may be changed through `data()`, and
-  /// nothing has to be saved afterwards. With `overwrite` the old contents are not brought in.
+  /// only what is allocated meanwhile has to be saved afterwards. With `overwrite` the old contents
+  /// are not brought in.
   [[nodiscard]] future<residency> hold(access_mode mode, const wait_options& options = {}) const;
 
 private:

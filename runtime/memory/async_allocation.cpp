@@ -65,7 +65,17 @@ struct source {
     };
     if (last_clear == 0)
       return hand_over();
-    heap.timeline->issued.when(last_clear, detail::nofail_job(std::move(hand_over)));
+    std::size_t bytes = 0;
+    for (const block* each : blocks)
+      bytes += each->memory.size();
+    auto& uncleared = heap.device.paging.uncleared_bytes;
+    uncleared.add(bytes);
+    heap.timeline->issued.when(
+        last_clear,
+        detail::nofail_job([&uncleared, bytes, hand_over = std::move(hand_over)]() mutable {
+          uncleared.subtract(bytes);
+          hand_over();
+        }));
   }
 
   detail::shared_heap& heap;

@@ -42,13 +42,13 @@ public:
     if (held.is_whole() && demand_->uses().front().mode != access_mode::read)
       held.region().changed_in.raise_to(held.region().generation.get());
 
-    // Commands have pins of their own, so it is only the host's launches that this is for.
-    const auto end = [demand = demand_, owner = owner_] {
-      demand->device.tell_pager(end_hold{demand});
-    };
-    std::vector<command_id> launches = last_host_launches(held);
+    // The pin stays for the host's launches, as a command's does for its work.
+    std::vector<command_id> launches =
+        owner_ ? last_host_launches(held) : std::vector<command_id>{};
     note_early_return(launches);
-    when_finishing(std::move(launches), end);
+    when_finishing(std::move(launches),
+                   [demand = demand_, owner = owner_] { unpin_pages(*demand); });
+    demand_->device.tell_pager(end_hold{demand_});
   }
 
 private:

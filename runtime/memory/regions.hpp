@@ -29,7 +29,8 @@ void* allocate_pointer_in(const region_handle& region, std::size_t bytes);
 void deallocate_in(const region_handle& region, void* pointer) noexcept;
 
 /// Asks for a block, or the whole region, to be held. The hold is the result's, once `request` has
-/// been sent and answered with success. It keeps `owner` until it has ended.
+/// been sent and answered with success. It keeps `owner` until it has ended, and without one
+/// takes it that nothing is launched under it.
 std::shared_ptr<const void> prepare_hold(page_request& request, page_use held,
                                          std::shared_ptr<const void> owner);
 

@@ -57,8 +57,6 @@ void page_requests::add(evict_region request) {
 
 void page_requests::end_hold(const page_demand& held) noexcept {
   regions_.count_holds(held, /*has_begun=*/false);
-  for (const page_use& each : held.uses())
-    (void)each.block->pins->unpin();
   evictor_.note_news();
 }
 
