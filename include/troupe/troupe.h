@@ -130,6 +130,76 @@ typedef struct troupe_block {
 
 typedef void (*troupe_block_visitor)(const troupe_block* block, void* context);
 
+/** Allocations that have fixed addresses, and memory only while they are held or there is room. */
+typedef struct troupe_region troupe_region;
+
+/** Keeps all of a region in memory. Give it back with troupe_drop_residency. */
+typedef struct troupe_residency troupe_residency;
+
+/** What an eviction does with contents that have changed since they were loaded or saved. */
+typedef enum troupe_eviction {
+  TROUPE_EVICTION_SAVE = 0,
+  TROUPE_EVICTION_DISCARD = 1 /**< Then only a hold with TROUPE_ACCESS_OVERWRITE succeeds. */
+} troupe_eviction;
+
+/** What the program does with a region while it holds it. */
+typedef enum troupe_access_mode {
+  TROUPE_ACCESS_WRITE = 0,    /**< Reads and writes. */
+  TROUPE_ACCESS_READ = 1,     /**< Changes nothing, so nothing has to be saved afterwards. */
+  TROUPE_ACCESS_OVERWRITE = 2 /**< Replaces all of it, so the old contents are not brought in. */
+} troupe_access_mode;
+
+/** All zero is the default. */
+typedef struct troupe_region_options {
+  int priority;                /**< Regions with a lower one are evicted first. */
+  const troupe_budget* budget; /**< Charged for what is resident. The region keeps it open. */
+  troupe_eviction on_eviction;
+} troupe_region_options;
+
+/** Bytes of a file or of a sparse buffer. This struct never grows. */
+typedef struct troupe_range {
+  size_t offset;
+  size_t count; /**< SIZE_MAX is all that follow. */
+} troupe_range;
+
+/** Allocations count at the sizes that were asked for. The last four are totals. */
+typedef struct troupe_region_stats {
+  size_t bytes;
+  size_t resident_bytes;
+  uint64_t loaded_bytes; /**< Read from files and from saved copies. */
+  uint64_t saved_bytes;  /**< Written to pinned memory or to disk. */
+  uint64_t evicted_bytes;
+  uint64_t evictions;
+} troupe_region_stats;
+
+/** The same for all the regions of a device, those that have gone included, and three more. */
+typedef struct troupe_paging_stats {
+  size_t bytes;
+  size_t resident_bytes;
+  uint64_t loaded_bytes;
+  uint64_t saved_bytes;
+  uint64_t evicted_bytes;
+  uint64_t evictions;
+  size_t mapped_bytes;  /**< The pages of regions and sparse buffers: a part of the live bytes. */
+  size_t host_bytes;    /**< Saved copies in pinned memory. */
+  size_t spilled_bytes; /**< Saved copies on disk. */
+} troupe_paging_stats;
+
+typedef struct troupe_sparse_stats {
+  size_t committed_bytes; /**< The pages that it is charged for now. */
+  size_t page_bytes;      /**< What memory is committed in. */
+} troupe_sparse_stats;
+
+/** It and its texts last until the visitor returns. */
+typedef struct troupe_eviction_info {
+  const char* region;
+  size_t bytes;
+  const char* forced_by;
+  int64_t at_ns; /**< Since 1970. */
+} troupe_eviction_info;
+
+typedef void (*troupe_eviction_visitor)(const troupe_eviction_info* eviction, void* context);
+
 /** Why this thread's last failed call failed. Never null, and good until its next failure. */
 const char* troupe_last_error(void);
 
@@ -256,6 +326,87 @@ troupe_status troupe_resize(const troupe_budget* reservation, size_t bytes,
  * budget, so that the program can free caches of its own. Call it again for the next time. */
 troupe_status troupe_pressure(troupe_device* device, troupe_future** future);
 
+/** `name` is for errors and reports, in up to 256 bytes. `options` may be null. Gives
+ * TROUPE_NOT_SUPPORTED on a device without virtual memory. */
+troupe_status troupe_make_region(troupe_device* device, const char* name,
+                                 const troupe_region_options* options, size_t options_bytes,
+                                 troupe_region** region);
+
+/** Its residencies stay good, and its allocations stay until troupe_free. No other call may be
+ * using it. Null is ignored. */
+void troupe_drop_region(troupe_region* region);
+
+/** Addresses for so many zeros, which may be touched only while the region is held. If it is held
+ * now, this takes the memory too, and may wait for other regions to be saved. Null for zero bytes,
+ * and on failure. Free it with troupe_free. */
+troupe_status troupe_region_allocate(const troupe_region* region, size_t bytes, void** pointer);
+
+/** The same with a part of a file, or all of it if `part` is null; troupe_find_allocation gives the
+ * size. The file is read whenever they are brought in, and never written. Once it has been cut or
+ * rewritten, that gives TROUPE_CONTENTS_LOST. */
+troupe_status troupe_region_load(const troupe_region* region, const char* path,
+                                 const troupe_range* part, void** pointer);
+
+/** Asks for all of the region to be brought in, evicting others that are not held, and returns
+ * without waiting. troupe_get_residency gives the result, and from then on any stream may use the
+ * memory. `options` may be null. */
+troupe_status troupe_region_hold(const troupe_region* region, troupe_access_mode mode,
+                                 const troupe_wait_options* options, size_t options_bytes,
+                                 troupe_future** future);
+
+/** Says that a stream of the region's device uses all of it under this hold. Call it before the
+ * launches, for each hold and each stream: troupe knows of no others, and would take the memory
+ * from under them. Like troupe_record_stream, it orders nothing. That does the same for one of the
+ * region's allocations, and gives TROUPE_INVALID_ARGUMENT on a GPU unless the region is held. */
+troupe_status troupe_record_region(const troupe_residency* residency, void* stream);
+
+/** Ends the hold without waiting. The memory stays for the work launched so far on the streams that
+ * were recorded. No other call may be using it. Null is ignored. */
+void troupe_drop_residency(troupe_residency* residency);
+
+/** Gives up the region's memory once the recorded work has finished, or nothing if it is held.
+ * troupe_get_evicted_bytes gives the result. If a save fails, so does this, and what was not saved
+ * stays. If `future` is null, this waits and gives the outcome itself. */
+troupe_status troupe_region_evict(const troupe_region* region, troupe_future** future);
+
+/** Brings it in ahead of a hold. It may be evicted again at any time, so this does not let the
+ * program touch it. `options` may be null. If `future` is null, this waits. */
+troupe_status troupe_region_restore(const troupe_region* region, const troupe_wait_options* options,
+                                    size_t options_bytes, troupe_future** future);
+
+/** Neither waits. */
+troupe_status troupe_get_region_stats(const troupe_region* region, troupe_region_stats* stats,
+                                      size_t stats_bytes);
+troupe_status troupe_get_paging_stats(troupe_device* device, troupe_paging_stats* stats,
+                                      size_t stats_bytes);
+
+/** Calls `visit` for the latest 1,024 evictions, oldest first, on this thread. It may call troupe.
+ * Never waits for queued work. */
+troupe_status troupe_walk_evictions(troupe_device* device, troupe_eviction_visitor visit,
+                                    void* context);
+
+/** Addresses for work on `stream`, with memory only behind the ranges that are committed. It is
+ * never evicted. `budget`, which may be null, is charged for the pages. Null for zero bytes, and on
+ * failure. troupe_record_stream and troupe_free take it as they do any allocation. */
+troupe_status troupe_allocate_sparse(troupe_device* device, size_t bytes, void* stream,
+                                     const troupe_budget* budget, void** pointer);
+
+/** Puts memory behind all of the ranges of a sparse buffer or none, and waits in line for it as
+ * troupe_reserve does. Launch on them once it has succeeded. Bytes that are committed already stay
+ * as they are. `options` may be null. If `future` is null, this waits and gives the outcome. */
+troupe_status troupe_commit(troupe_device* device, void* pointer, const troupe_range* ranges,
+                            size_t count, const troupe_wait_options* options, size_t options_bytes,
+                            troupe_future** future);
+
+/** Later launches must not touch these ranges. A page with no committed byte left goes back after
+ * the work launched so far on the buffer's stream, and on those that were ever recorded. Never
+ * waits for that. */
+troupe_status troupe_decommit(troupe_device* device, void* pointer, const troupe_range* ranges,
+                              size_t count);
+
+troupe_status troupe_get_sparse_stats(troupe_device* device, const void* pointer,
+                                      troupe_sparse_stats* stats, size_t stats_bytes);
+
 /** Returns 1 if it has completed, and otherwise 0. Never waits. */
 int troupe_future_ready(const troupe_future* future);
 
@@ -275,9 +426,11 @@ troupe_status troupe_future_on_ready(troupe_future* future, void (*ready)(void* 
 troupe_status troupe_get_reservation(troupe_future* future, troupe_budget** reservation);
 troupe_status troupe_get_pressure(troupe_future* future, troupe_memory_pressure* pressure,
                                   size_t pressure_bytes);
+troupe_status troupe_get_residency(troupe_future* future, troupe_residency** residency);
+troupe_status troupe_get_evicted_bytes(troupe_future* future, size_t* bytes);
 
-/** Withdraws a request that is waiting, and drops a reservation that was not taken. No other call
- * may be using it. Null is ignored. */
+/** Withdraws a request that is waiting, and drops a reservation or a residency that was not taken.
+ * An eviction or a restore goes on. No other call may be using it. Null is ignored. */
 void troupe_drop_future(troupe_future* future);
 
 /** For PyTorch's CUDAPluggableAllocator: its two functions, and those for set_record_stream_fn and

@@ -3,6 +3,8 @@
 // What the C functions are given.
 
 #include "troupe/budget.hpp"
+#include "troupe/region.hpp"
+#include "troupe/troupe.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,6 +12,11 @@
 
 struct troupe_budget {
   troupe::budget handle;
+};
+
+struct troupe_region {
+  troupe_device* device = nullptr;
+  troupe::region handle{};
 };
 
 namespace troupe::detail {

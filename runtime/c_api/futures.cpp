@@ -1,64 +1,13 @@
-// The functions of troupe.h that start a request, and those of the future that it gives.
+// The functions of troupe.h for reservations and pressure, and those of any future.
 
-#include "troupe/troupe.h"
+#include "runtime/c_api/futures.hpp"
 
-#include "runtime/c_api/arguments.hpp"
 #include "runtime/c_api/process_runtime.hpp"
-#include "runtime/c_api/status.hpp"
-
-#include <memory>
-#include <string>
-#include <variant>
 
 using namespace troupe;
 using namespace troupe::detail;
 
-/// Its future is emptied only by taking its value, so an empty one has succeeded.
-struct troupe_future {
-  void wait() const {
-    const auto outcome = [](const auto& each) -> const error* {
-      if (!each.valid())
-        return nullptr;
-      each.wait();
-      return each.error();
-    };
-    if (const error* why = std::visit(outcome, pending))
-      throw *why;
-  }
-
-  template <class T>
-  T take() {
-    auto* wanted = std::get_if<future<T>>(&pending);
-    if (wanted == nullptr)
-      throw error{errc::invalid_argument, "the future is of another kind of request"};
-    wait();
-    return wanted->get();
-  }
-
-  std::variant<future<void>, future<budget>, future<memory_pressure>> pending;
-  std::string budget_name{}; ///< What a `troupe_memory_pressure` points to.
-};
-
 namespace {
-
-wait_options read_options(const troupe_wait_options* options, size_t options_bytes) noexcept {
-  const troupe_wait_options given = copy_in(options, options_bytes);
-  wait_options read{.priority = given.priority};
-  if (given.has_timeout != 0)
-    read.timeout = std::chrono::nanoseconds{given.timeout_ns};
-  return read;
-}
-
-/// The handle is made first, so that no request takes effect in a call that fails.
-template <class Request>
-troupe_status start(troupe_future** future, Request request) noexcept {
-  return guarded([&] {
-    require(future, "future") = nullptr;
-    auto made = std::make_unique<troupe_future>();
-    made->pending = request();
-    *future = made.release();
-  });
-}
 
 /// Runs the body of a C function that answers yes or no, which is no for a null future.
 template <class Question>
@@ -81,11 +30,10 @@ troupe_status troupe_reserve(const troupe_budget* budget, size_t bytes,
 troupe_status troupe_resize(const troupe_budget* reservation, size_t bytes,
                             const troupe_wait_options* options, size_t options_bytes,
                             troupe_future** future) {
-  const auto resize = [&] {
+  return start_or_wait(future, [&] {
     return require(reservation, "reservation")
         .handle.resize(bytes, read_options(options, options_bytes));
-  };
-  return future != nullptr ? start(future, resize) : guarded([&] { resize().get(); });
+  });
 }
 
 troupe_status troupe_pressure(troupe_device* device, troupe_future** future) {

@@ -44,6 +44,14 @@ bool is_used_elsewhere(const block& live) {
   return found;
 }
 
+/// It goes by the block's address, since `data` is null after a shutdown.
+template <class Buffer>
+void* enter(pointer_table<Buffer>& table, Buffer made) {
+  void* pointer = handle_access::block_of(made)->memory.begin;
+  table.insert(pointer, std::move(made));
+  return pointer;
+}
+
 } // namespace
 
 pointer_device::pointer_device(device opened) : device_(std::move(opened)) {}
@@ -108,12 +116,28 @@ void* pointer_device::try_allocate(std::size_t bytes, const stream& on, std::siz
   }
 }
 
+void* pointer_device::allocate_sparse(std::size_t bytes, void* native, const budget* charged) {
+  if (bytes == 0)
+    return nullptr;
+  if (native != nullptr)
+    refuse_capture(native, "allocate");
+  const stream& on = adopted(native);
+  sparse_buffer made =
+      charged != nullptr ? on.allocate_sparse(bytes, *charged) : on.allocate_sparse(bytes);
+  keep_for(made, native);
+  return enter(sparse_, std::move(made));
+}
+
+void* pointer_device::add_paged(buffer made) {
+  return made.size() != 0 ? enter(paged_, std::move(made)) : nullptr;
+}
+
 // Its own stream may reuse the memory at once, so there the charge need not outlast queued work.
 // These callers wait for memory that they need, so the stream needs no event until then.
 bool pointer_device::free(void* pointer) noexcept {
   const std::optional<buffer> freed = live_.take(pointer);
   if (!freed)
-    return false;
+    return paged_.take(pointer) || sparse_.take(pointer);
   block& live = *handle_access::block_of(*freed);
   if (live.budget && !is_used_elsewhere(live))
     refund_live(live);
@@ -127,16 +151,32 @@ bool pointer_device::free(void* pointer) noexcept {
   return true;
 }
 
+const buffer* pointer_device::find(const void* pointer) noexcept {
+  if (const buffer* ordinary = live_.find(pointer))
+    return ordinary;
+  if (const buffer* paged = paged_.find(pointer))
+    return paged;
+  return sparse_.find(pointer);
+}
+
+const sparse_buffer& pointer_device::sparse(const void* pointer) {
+  if (const sparse_buffer* found = sparse_.find(pointer))
+    return *found;
+  throw error{errc::invalid_argument, fmt::format("{} is not a live sparse buffer on {}", pointer,
+                                                  to_string(device_.place()))};
+}
+
 std::optional<block_info> pointer_device::describe(const void* pointer) noexcept {
-  const buffer* found = live_.find(pointer);
+  const buffer* found = find(pointer);
   if (found == nullptr)
     return std::nullopt;
   const block& live = *handle_access::block_of(*found);
+  void* native = live.stream != nullptr ? live.stream->current_native() : nullptr;
   return block_info{.address = live.memory.begin,
                     .bytes = live.memory.size(),
                     .requested_bytes = live.requested_bytes,
                     .state = block_info::live,
-                    .native_stream = c_name_of(live.stream->current_native())};
+                    .native_stream = c_name_of(native)};
 }
 
 std::vector<block_info> pointer_device::blocks() const {
@@ -151,6 +191,12 @@ void pointer_device::keep_for(const buffer& used, void* native) {
   stream_state& user = handle_access::state_of(adopted(native));
   if (user.device.driver->traits().asynchronous)
     handle_access::block_of(used)->host_uses.declare(user.timeline, host_use::holds);
+}
+
+void pointer_device::keep_held_for(const access& used, void* native) {
+  const stream& user = adopted(native);
+  if (!device_.place().on_host())
+    user.record(used);
 }
 
 bool pointer_device::knows(void* native) noexcept {

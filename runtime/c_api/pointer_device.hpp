@@ -22,18 +22,33 @@ public:
   [[nodiscard]] void* allocate(std::size_t bytes, void* native, std::size_t alignment,
                                const budget* charged, bool transient = false);
 
+  [[nodiscard]] void* allocate_sparse(std::size_t bytes, void* native, const budget* charged);
+
+  /// Takes over a region's buffer, and gives the address that it is known by: null if it is empty.
+  [[nodiscard]] void* add_paged(buffer made);
+
   /// Returns whether the pointer was a live allocation.
   bool free(void* pointer) noexcept;
 
   /// Each gives nothing unless the pointer is a live allocation.
-  [[nodiscard]] const buffer* find(void* pointer) noexcept { return live_.find(pointer); }
+  [[nodiscard]] const buffer* find(const void* pointer) noexcept;
   [[nodiscard]] std::optional<block_info> describe(const void* pointer) noexcept;
+
+  [[nodiscard]] bool is_paged(const void* pointer) noexcept {
+    return paged_.find(pointer) != nullptr;
+  }
+
+  /// Throws `invalid_argument` unless the pointer is a live sparse buffer.
+  [[nodiscard]] const sparse_buffer& sparse(const void* pointer);
 
   /// As the device's, but with the C interface's name for the legacy stream.
   [[nodiscard]] std::vector<block_info> blocks() const;
 
   /// Keeps a buffer of any device, once it is dropped, until one of this one's streams is through.
   void keep_for(const buffer& used, void* native);
+
+  /// Makes a region's hold last until one of this device's streams is through with `used`.
+  void keep_held_for(const access& used, void* native);
 
   const stream& adopted(void* native, bool transient = false);
   [[nodiscard]] bool knows(void* native) noexcept;
@@ -55,6 +70,8 @@ private:
 
   device device_;
   pointer_table<buffer> live_;
+  pointer_table<buffer> paged_; ///< Of regions.
+  pointer_table<sparse_buffer> sparse_;
   pointer_table<stream> streams_; ///< Adopting one again would be a message to the device actor.
 };
 

@@ -55,6 +55,9 @@ troupe_device* find_open(place where) {
 
 // A stream's handle does not say which device it belongs to.
 void record_use(troupe_device& owner, const buffer& used, void* native) {
+  if (owner.is_paged(used.data())) // Reads wait for no other, and the hold says what changes.
+    return owner.keep_held_for(read(used), native);
+
   const auto is_sibling = [&](const troupe_device& other) {
     return &other != &owner && other.where.kind == owner.where.kind;
   };

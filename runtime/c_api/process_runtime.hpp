@@ -32,7 +32,8 @@ append_only_list<troupe_device>& open_devices();
 /// Null unless it is open.
 troupe_device* find_open(place where);
 
-/// Keeps a buffer of `owner` for a stream of any open device of that kind.
+/// Keeps a buffer of `owner` for a stream of any open device of that kind. A region's is kept
+/// resident too, for the streams of `owner` alone.
 void record_use(troupe_device& owner, const buffer& used, void* native);
 
 } // namespace troupe::detail

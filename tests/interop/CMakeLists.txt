@@ -50,7 +50,7 @@ troupe_add_tests(troupe_interop_tests LABEL reads_environment)
 
 # A program of its own, since the C interface's runtime would not survive a reset of the simulator.
 add_executable(troupe_c_api_tests
-  c_api_test.cpp c_budget_test.cpp c_exit_test.cpp torch_hooks_test.cpp)
+  c_api_test.cpp c_budget_test.cpp c_exit_test.cpp c_paging_test.cpp torch_hooks_test.cpp)
 target_link_libraries(troupe_c_api_tests
   PRIVATE troupe_test_support troupe_standin_cudart GTest::gtest_main)
 foreach(pages on off)

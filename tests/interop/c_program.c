@@ -12,6 +12,8 @@
 
 static troupe_device* cpu;
 static void* kept;
+static void* kept_in_region;
+static troupe_residency* kept_hold;
 
 static void check(int passed, const char* condition) {
   if (passed)
@@ -30,6 +32,9 @@ static void after_the_shutdown(void) {
   memset(kept, 1, 1);
   CHECK(troupe_shutdown() == TROUPE_OK);
   CHECK(troupe_free(cpu, kept) == TROUPE_OK);
+  memset(kept_in_region, 1, 1);
+  troupe_drop_residency(kept_hold);
+  CHECK(troupe_free(cpu, kept_in_region) == TROUPE_OK);
 }
 
 static void grow_a_reservation(void) {
@@ -49,6 +54,68 @@ static void grow_a_reservation(void) {
   troupe_drop_future(NULL);
   troupe_drop_budget(room);
   troupe_drop_budget(tenant);
+}
+
+static troupe_residency* hold(const troupe_region* region, troupe_access_mode mode) {
+  troupe_future* asked = NULL;
+  troupe_residency* held = NULL;
+  CHECK(troupe_region_hold(region, mode, NULL, 0, &asked) == TROUPE_OK);
+  CHECK(troupe_get_residency(asked, &held) == TROUPE_OK);
+  CHECK(troupe_record_region(held, NULL) == TROUPE_OK);
+  troupe_drop_future(asked);
+  return held;
+}
+
+/* Two regions take turns in room for one. */
+static void page_to_disk(void) {
+  const size_t bytes = 12 << 20;
+  const troupe_region_options unknown = {.on_eviction = (troupe_eviction)7};
+  troupe_region* regions[2];
+  void* tables[2];
+  troupe_future* asked = NULL;
+  troupe_paging_stats stats;
+  CHECK(troupe_make_region(cpu, "", &unknown, sizeof unknown, regions) == TROUPE_INVALID_ARGUMENT);
+  for (int i = 0; i < 2; ++i) {
+    CHECK(troupe_make_region(cpu, "model", NULL, 0, &regions[i]) == TROUPE_OK);
+    CHECK(troupe_region_allocate(regions[i], bytes, &tables[i]) == TROUPE_OK);
+    troupe_residency* held = hold(regions[i], TROUPE_ACCESS_WRITE);
+    memset(tables[i], 1 + i, bytes);
+    troupe_drop_residency(held);
+  }
+  CHECK(troupe_region_hold(*regions, (troupe_access_mode)-1, NULL, 0, &asked) ==
+            TROUPE_INVALID_ARGUMENT &&
+        error_says("-1 is not"));
+  CHECK(troupe_get_paging_stats(cpu, &stats, sizeof stats) == TROUPE_OK);
+  CHECK(stats.bytes == 2 * bytes && stats.spilled_bytes != 0 && stats.host_bytes == 0);
+  for (int i = 0; i < 2; ++i) {
+    troupe_residency* held = hold(regions[i], TROUPE_ACCESS_READ);
+    CHECK(*(char*)tables[i] == 1 + i && memcmp(tables[i], (char*)tables[i] + 1, bytes - 1) == 0);
+    troupe_drop_residency(held);
+    troupe_drop_region(regions[i]);
+    CHECK(troupe_free(cpu, tables[i]) == TROUPE_OK);
+  }
+}
+
+static void commit_a_page(void) {
+  const troupe_range last = {((size_t)1 << 36) - 1, 1};
+  void* cache = NULL;
+  troupe_sparse_stats stats;
+  CHECK(troupe_allocate_sparse(cpu, last.offset + 1, NULL, NULL, &cache) == TROUPE_OK);
+  CHECK(troupe_commit(cpu, cache, &last, 1, NULL, 0, NULL) == TROUPE_OK);
+  ((char*)cache)[last.offset] = 1;
+  CHECK(troupe_get_sparse_stats(cpu, cache, &stats, sizeof stats) == TROUPE_OK);
+  CHECK(stats.page_bytes == 64 << 10 && stats.committed_bytes == stats.page_bytes);
+  CHECK(troupe_decommit(cpu, cache, &last, 1) == TROUPE_OK);
+  CHECK(troupe_free(cpu, cache) == TROUPE_OK);
+}
+
+/* Like any live allocation, it outlasts the shutdown. */
+static void keep_a_region_held(void) {
+  troupe_region* region = NULL;
+  CHECK(troupe_make_region(cpu, "kept", NULL, 0, &region) == TROUPE_OK);
+  CHECK(troupe_region_allocate(region, 1, &kept_in_region) == TROUPE_OK);
+  kept_hold = hold(region, TROUPE_ACCESS_WRITE);
+  troupe_drop_region(region);
 }
 
 int main(void) {
@@ -87,6 +154,9 @@ int main(void) {
   CHECK(troupe_allocate(NULL, 1, NULL, &block) == TROUPE_INVALID_ARGUMENT && error_says("device"));
   CHECK(troupe_allocate(cpu, 1, NULL, NULL) == TROUPE_INVALID_ARGUMENT && error_says("pointer"));
   grow_a_reservation();
+  page_to_disk();
+  commit_a_page();
+  keep_a_region_held();
   CHECK(troupe_allocate(cpu, 1, NULL, &kept) == TROUPE_OK);
   return 0;
 }
