@@ -7,6 +7,7 @@ if(NOT TROUPE_LUA_INCLUDE_DIR OR NOT TROUPE_LUA_LIBRARY)
 endif()
 
 add_executable(troupe-script
+  api/access.cpp
   api/budget.cpp
   api/buffer.cpp
   api/commands.cpp
@@ -14,6 +15,8 @@ add_executable(troupe-script
   api/future.cpp
   api/kernels.cpp
   api/module.cpp
+  api/region.cpp
+  api/sparse_buffer.cpp
   api/stream.cpp
   binding/argument.cpp
   binding/function.cpp

@@ -25,10 +25,12 @@ bool backlog::is_moving() {
   std::unordered_set<resource> written;
   std::unordered_set<resource> touched;
   for (const work& each : work_) {
+    const auto is_touched = [&](resource one) { return touched.contains(one); };
     const bool is_stuck =
         is_held(each) ||
         std::ranges::any_of(each.reads, [&](resource read) { return written.contains(read); }) ||
-        std::ranges::any_of(each.writes, [&](resource write) { return touched.contains(write); });
+        std::ranges::any_of(each.writes, is_touched) ||
+        std::ranges::any_of(each.follows, is_touched);
     if (!is_stuck)
       return true;
     written.insert(each.writes.begin(), each.writes.end());

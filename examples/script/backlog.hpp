@@ -44,6 +44,7 @@ public:
     std::function<bool()> is_finished{};
     std::vector<resource> reads{};
     std::vector<resource> writes{};
+    std::vector<resource> follows{}; ///< It waits for these as a write would, but holds none up.
     std::shared_ptr<hold> held_by{};
   };
 

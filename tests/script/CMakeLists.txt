@@ -18,7 +18,9 @@ endforeach()
 
 if(TARGET troupe_standin_cudart)
   troupe_add_script(on_gpu on_gpu.lua)
-  set_tests_properties(script.on_gpu
+  troupe_add_script(regions_on_gpu regions_test.lua cuda:0)
+  troupe_add_script(sparse_buffers_on_gpu sparse_buffers_test.lua cuda:0)
+  set_tests_properties(script.on_gpu script.regions_on_gpu script.sparse_buffers_on_gpu
     PROPERTIES ENVIRONMENT TROUPE_CUDA_LIBRARY=$<TARGET_FILE:troupe_standin_cudart>)
 else()
   troupe_add_skip(script.on_gpu "CUDA Toolkit")

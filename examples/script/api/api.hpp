@@ -8,6 +8,7 @@
 #include "troupe/troupe.hpp"
 
 #include <utility>
+#include <variant>
 
 namespace script {
 
@@ -30,7 +31,12 @@ struct mark {
 
 struct buffer {
   static constexpr const char* kind = "buffer";
-  troupe::buffer handle;
+
+  [[nodiscard]] troupe::buffer& handle() {
+    return std::visit([](troupe::buffer& either) -> troupe::buffer& { return either; }, memory);
+  }
+
+  std::variant<troupe::buffer, troupe::sparse_buffer> memory;
   backlog::resource id;
 };
 
@@ -45,6 +51,17 @@ struct budget {
   troupe::budget handle;
 };
 
+struct region {
+  static constexpr const char* kind = "region";
+  troupe::region handle;
+  std::vector<backlog::resource> ids; ///< Its own, and then those of its buffers.
+};
+
+struct residency {
+  static constexpr const char* kind = "residency";
+  troupe::residency handle;
+};
+
 /// Sets the global `troupe`, and defines every kind of handle.
 void open_troupe(lua_State* lua);
 
@@ -52,6 +69,7 @@ void define_budget(lua_State* lua);
 void define_buffer(lua_State* lua);
 void define_device(lua_State* lua);
 void define_future(lua_State* lua);
+void define_region(lua_State* lua);
 void define_stream(lua_State* lua);
 
 int push_budget(lua_State* lua, troupe::budget made);
@@ -59,6 +77,15 @@ int push_budget(lua_State* lua, troupe::budget made);
 /// Pushes a new buffer. One from a stream may have to wait for that stream's work on its memory.
 int push_buffer(lua_State* lua, troupe::buffer allocated,
                 std::optional<backlog::resource> from = {});
+
+// Methods that lie with the kind that they are about.
+int device_make_region(lua_State* lua);
+int device_evictions(lua_State* lua);
+int stream_allocate_sparse(lua_State* lua);
+int buffer_commit(lua_State* lua);
+int buffer_decommit(lua_State* lua);
+int buffer_committed_bytes(lua_State* lua);
+int buffer_page_bytes(lua_State* lua);
 
 /// Calls `allocate`, and once more after a collection if memory is short.
 troupe::buffer allocate_despite_garbage(lua_State* lua,
@@ -74,6 +101,11 @@ struct operand {
 
 /// Reads `timeout` and `priority`.
 troupe::wait_options read_wait_options(const argument& options);
+
+/// Reads an argument that may have no other options than those, and that is the call's last.
+troupe::wait_options read_terms(lua_State* lua, int index);
+
+void push_paging_stats(lua_State* lua, const troupe::paging_stats& stats);
 
 /// Pushes a table of counts.
 void push_counts(lua_State* lua, std::initializer_list<std::pair<const char*, std::size_t>> counts);

@@ -4,14 +4,6 @@
 namespace script {
 namespace {
 
-/// Of a method whose arguments are a size and those options.
-troupe::wait_options read_terms(lua_State* lua) {
-  lua_settop(lua, 3);
-  const argument options{lua, 3, "the options"};
-  options.allow_options({"timeout", "priority"});
-  return read_wait_options(options);
-}
-
 int budget_name(lua_State* lua) {
   const std::string name = self<budget>(lua)->handle.name();
   lua_pushlstring(lua, name.data(), name.size());
@@ -31,7 +23,7 @@ int budget_set_limit(lua_State* lua) {
 int budget_reserve(lua_State* lua) {
   const auto tenant = self<budget>(lua);
   const std::size_t bytes = argument{lua, 2, "the size"}.bytes();
-  const troupe::wait_options terms = read_terms(lua);
+  const troupe::wait_options terms = read_terms(lua, 3);
   return push_request(lua, make_awaitable(tenant->handle.reserve(bytes, terms), push_budget),
                       terms);
 }
@@ -39,7 +31,7 @@ int budget_reserve(lua_State* lua) {
 int budget_resize(lua_State* lua) {
   const auto reservation = self<budget>(lua);
   const std::size_t bytes = argument{lua, 2, "the size"}.bytes();
-  const troupe::wait_options terms = read_terms(lua);
+  const troupe::wait_options terms = read_terms(lua, 3);
   return push_request(lua, make_awaitable(reservation->handle.resize(bytes, terms), nullptr),
                       terms);
 }

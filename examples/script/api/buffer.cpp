@@ -20,17 +20,17 @@ bool is_shortage(const troupe::error& why) {
 }
 
 int buffer_size(lua_State* lua) {
-  lua_pushinteger(lua, static_cast<lua_Integer>(self<buffer>(lua)->handle.size()));
+  lua_pushinteger(lua, static_cast<lua_Integer>(self<buffer>(lua)->handle().size()));
   return 1;
 }
 
 int buffer_place(lua_State* lua) {
-  lua_pushstring(lua, to_string(self<buffer>(lua)->handle.place()).c_str());
+  lua_pushstring(lua, to_string(self<buffer>(lua)->handle().place()).c_str());
   return 1;
 }
 
 int buffer_idle(lua_State* lua) {
-  return push_future(lua, self<buffer>(lua)->handle.idle());
+  return push_future(lua, self<buffer>(lua)->handle().idle());
 }
 
 int buffer_range(lua_State* lua) {
@@ -38,7 +38,7 @@ int buffer_range(lua_State* lua) {
   troupe::range bytes{.offset = argument{lua, 2, "the offset"}.bytes()};
   if (const argument count{lua, 3, "the count"})
     bytes.count = count.bytes();
-  bytes.count = troupe::read(whole->handle, bytes).size_bytes(); // Throws if it is outside.
+  bytes.count = troupe::read(whole->handle(), bytes).size_bytes(); // Throws if it is outside.
   push(lua, std::make_shared<range>(range{bytes}));
   keep_alive(lua, 1);
   return 1;
@@ -53,6 +53,10 @@ void define_buffer(lua_State* lua) {
                   {"place", buffer_place, 1},
                   {"idle", buffer_idle, 1},
                   {"range", buffer_range, 3},
+                  {"commit", buffer_commit, 3},
+                  {"decommit", buffer_decommit, 2},
+                  {"committed_bytes", buffer_committed_bytes, 1},
+                  {"page_bytes", buffer_page_bytes, 1},
                   {"drop", drop<buffer>, 1},
               },
               "drop");
@@ -89,7 +93,7 @@ operand::operand(lua_State* lua, int index, const std::string& name) {
     lua_pop(lua, 1);
   } else if (given.is<buffer>()) {
     whole = given.handle<buffer>();
-    bytes.count = whole->handle.size();
+    bytes.count = whole->handle().size();
   } else {
     given.must_be("a buffer or a range");
   }

@@ -1,5 +1,6 @@
 #include "examples/script/api/commands.hpp"
 
+#include "examples/script/api/access.hpp"
 #include "examples/script/api/future.hpp"
 #include "examples/script/host.hpp"
 
@@ -64,7 +65,7 @@ int stream_upload(lua_State* lua) {
                                                ? std::as_bytes(std::span{floats})
                                                : std::as_bytes(std::span{data.text()});
   return push_mark(lua, *on,
-                   on->handle.upload(troupe::overwrite(to.whole->handle, to.bytes), bytes),
+                   on->handle.upload(troupe::overwrite(to.whole->handle(), to.bytes), bytes),
                    {.writes = {to.whole->id}});
 }
 
@@ -81,7 +82,7 @@ int stream_download(lua_State* lua) {
                        troupe::format_bytes(most_download_bytes),
                        troupe::format_bytes(from.bytes.count)));
 
-  auto arrival = on->handle.download(troupe::read<char>(from.whole->handle, from.bytes));
+  auto arrival = on->handle.download(troupe::read<char>(from.whole->handle(), from.bytes));
   // There is no mark, and the script may cancel the future while the command goes on.
   add_to_backlog(lua, *on,
                  {.is_finished = readiness_of(on->handle.sync()), .reads = {from.whole->id}});
@@ -93,8 +94,8 @@ int stream_copy(lua_State* lua) {
   const operand to{lua, 2, "the destination"};
   const operand from{lua, 3, "the source"};
   return push_mark(lua, *on,
-                   on->handle.copy(troupe::overwrite(to.whole->handle, to.bytes),
-                                   troupe::read(from.whole->handle, from.bytes)),
+                   on->handle.copy(troupe::overwrite(to.whole->handle(), to.bytes),
+                                   troupe::read(from.whole->handle(), from.bytes)),
                    {.reads = {from.whole->id}, .writes = {to.whole->id}});
 }
 
@@ -102,7 +103,7 @@ int stream_fill(lua_State* lua) {
   const auto on = self<stream>(lua);
   const operand to{lua, 2, "the destination"};
   const auto byte = static_cast<std::uint8_t>(argument{lua, 3, "the byte"}.integer(0, 255));
-  return push_mark(lua, *on, on->handle.fill(troupe::overwrite(to.whole->handle, to.bytes), byte),
+  return push_mark(lua, *on, on->handle.fill(troupe::overwrite(to.whole->handle(), to.bytes), byte),
                    {.writes = {to.whole->id}});
 }
 
@@ -114,11 +115,16 @@ int stream_wait(lua_State* lua) {
 
 int stream_hold(lua_State* lua) {
   const auto on = self<stream>(lua);
+  declared_accesses pinned;
+  for (int index = 2; index <= lua_gettop(lua); ++index)
+    pinned.add(lua, index);
   const auto held = std::make_shared<hold>(current_line(lua));
   push(lua, held); // First, so that no stream is held if this fails.
-  const troupe::mark queued = on->handle.submit([held](troupe::task&) { held->wait(); });
-  add_to_backlog(lua, *on,
-                 {.is_finished = [queued] { return queued.finished(); }, .held_by = held});
+  const troupe::mark queued =
+      on->handle.submit([held](troupe::task&) { held->wait(); }, pinned.accesses);
+  pinned.command.is_finished = [queued] { return queued.finished(); };
+  pinned.command.held_by = held;
+  add_to_backlog(lua, *on, std::move(pinned.command));
   return 1;
 }
 

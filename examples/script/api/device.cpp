@@ -94,6 +94,8 @@ int device_stats(lua_State* lua) {
   push_memory_stats(lua, stats);
   push_memory_stats(lua, stats.pinned);
   lua_setfield(lua, -2, "pinned");
+  push_paging_stats(lua, stats.paging);
+  lua_setfield(lua, -2, "paging");
   return 1;
 }
 
@@ -105,6 +107,8 @@ void define_device(lua_State* lua) {
                   {"place", device_place, 1},
                   {"make_stream", device_make_stream, 2},
                   {"make_budget", device_make_budget, 4},
+                  {"make_region", device_make_region, 3},
+                  {"evictions", device_evictions, 1},
                   {"pressure", device_pressure, 1},
                   {"allocate_pinned", device_allocate_pinned, 2},
                   {"sync", device_sync, 1},

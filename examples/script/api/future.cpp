@@ -58,20 +58,14 @@ int push_future(lua_State* lua, troupe::future<void> pending) {
 }
 
 int push_future(lua_State* lua, troupe::future<std::size_t> pending) {
-  return push(lua, make_awaitable(std::move(pending), [](lua_State* taker, std::size_t count) {
-                lua_pushinteger(taker, static_cast<lua_Integer>(count));
-                return 1;
-              }));
+  return push(lua, make_awaitable(std::move(pending), push_count));
 }
 
 int push_request(lua_State* lua, const std::shared_ptr<awaitable>& request,
                  const troupe::wait_options& options) {
   // One with a timeout ends by itself, and may then let others through.
   if (options.timeout != troupe::wait_options{}.timeout)
-    host::of(lua).session().backlog().add({.is_finished = [weak = std::weak_ptr{request}] {
-      const auto kept = weak.lock();
-      return kept == nullptr || kept->is_ready();
-    }});
+    host::of(lua).session().backlog().add({.is_finished = readiness_of(request)});
   return push(lua, request);
 }
 
@@ -85,10 +79,29 @@ troupe::wait_options read_wait_options(const argument& options) {
   return read;
 }
 
+troupe::wait_options read_terms(lua_State* lua, int index) {
+  lua_settop(lua, index);
+  const argument options{lua, index, "the options"};
+  options.allow_options({"timeout", "priority"});
+  return read_wait_options(options);
+}
+
 std::function<bool()> readiness_of(troupe::future<void> pending) {
   return [shared = std::make_shared<troupe::future<void>>(std::move(pending))] {
     return shared->ready();
   };
+}
+
+std::function<bool()> readiness_of(const std::shared_ptr<awaitable>& request) {
+  return [weak = std::weak_ptr{request}] {
+    const auto kept = weak.lock();
+    return kept == nullptr || kept->is_ready();
+  };
+}
+
+int push_count(lua_State* lua, std::size_t count) {
+  lua_pushinteger(lua, static_cast<lua_Integer>(count));
+  return 1;
 }
 
 } // namespace script

@@ -50,4 +50,9 @@ int push_request(lua_State* lua, const std::shared_ptr<awaitable>& request,
 /// For the backlog to ask whether it is ready.
 std::function<bool()> readiness_of(troupe::future<void> pending);
 
+/// The same for one that the script may drop, and which then counts as ready.
+std::function<bool()> readiness_of(const std::shared_ptr<awaitable>& request);
+
+int push_count(lua_State* lua, std::size_t count);
+
 } // namespace script

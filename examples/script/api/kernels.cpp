@@ -1,5 +1,6 @@
 // `stream:submit`, and the kernels that it can run. They are host code, and work on floats.
 
+#include "examples/script/api/access.hpp"
 #include "examples/script/api/commands.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -100,20 +101,19 @@ int stream_submit(lua_State* lua) {
 
   int next = 3;
   const operand output{lua, next++, "the output"};
-  const auto written = troupe::overwrite<float>(output.whole->handle, floats_of(output));
+  const auto written = troupe::overwrite<float>(output.whole->handle(), floats_of(output));
   kernel_arguments given{.out = written.view()};
-  std::vector<troupe::access> accesses{written};
-  backlog::work command{.writes = {output.whole->id}};
+  declared_accesses all{.accesses = {written}, .command = {.writes = {output.whole->id}}};
   if (chosen.reduces && given.out.size() != 1)
     refuse(fmt::format("the output must be 1 float, not {}", given.out.size()));
 
   std::vector<operand> inputs; // The accesses borrow their buffers.
   for (std::size_t i = 0; i < chosen.inputs; ++i) {
     const operand& input = inputs.emplace_back(lua, next++, fmt::format("input {}", i + 1));
-    const auto read = troupe::read<float>(input.whole->handle, floats_of(input));
+    const auto read = troupe::read<float>(input.whole->handle(), floats_of(input));
     given.in[i] = read.view();
-    accesses.push_back(read);
-    command.reads.push_back(input.whole->id);
+    all.accesses.push_back(read);
+    all.command.reads.push_back(input.whole->id);
     if (!chosen.reduces && given.in[i].size() != given.out.size())
       refuse(fmt::format("input {} has {} floats, but the output has {}", i + 1, given.in[i].size(),
                          given.out.size()));
@@ -122,11 +122,13 @@ int stream_submit(lua_State* lua) {
   }
   if (chosen.has_factor)
     given.factor = argument{lua, next++, "the factor"}.real();
+  while (argument{lua, next, {}}.is<access>())
+    all.add(lua, next++);
   if (lua_gettop(lua) >= next)
     refuse(fmt::format("too many arguments, by {}", lua_gettop(lua) - next + 1));
 
   const auto task = [run = chosen.run, given](troupe::task&) { run(given); };
-  return push_mark(lua, *on, on->handle.submit(task, accesses), std::move(command));
+  return push_mark(lua, *on, on->handle.submit(task, all.accesses), std::move(all.command));
 }
 
 } // namespace script

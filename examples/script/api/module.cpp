@@ -1,5 +1,6 @@
 // The table `troupe`.
 
+#include "examples/script/api/access.hpp"
 #include "examples/script/api/api.hpp"
 #include "examples/script/api/commands.hpp"
 #include "examples/script/host.hpp"
@@ -15,7 +16,7 @@ int troupe_configure(lua_State* lua) {
     given.must_be("a table");
   given.allow_options({"device", "limit", "pinned_limit", "release_threshold", "max_backlog",
                        "max_staging", "max_waiters", "hold_back_time", "shortcut", "virtual_memory",
-                       "caching"});
+                       "caching", "host_limit", "spill_directory"});
 
   troupe::config settings;
   const auto set_limit = [&](const char* key, troupe::memory_size& setting) {
@@ -34,6 +35,9 @@ int troupe_configure(lua_State* lua) {
     settings.device = value.text();
   set_limit("limit", settings.limit);
   set_limit("pinned_limit", settings.pinned_limit);
+  set_limit("host_limit", settings.host_limit);
+  if (const argument value = given.option("spill_directory"))
+    settings.spill_directory = value.path();
   set_limit("release_threshold", settings.release_threshold);
   set_limit("max_staging", settings.max_staging);
   set_bound("max_backlog", settings.max_backlog);
@@ -83,8 +87,8 @@ int troupe_spawn(lua_State* lua) {
 } // namespace
 
 void open_troupe(lua_State* lua) {
-  for (const auto define :
-       {define_budget, define_buffer, define_commands, define_device, define_future, define_stream})
+  for (const auto define : {define_budget, define_buffer, define_commands, define_device,
+                            define_future, define_region, define_stream})
     define(lua);
 
   lua_newtable(lua);
@@ -95,6 +99,7 @@ void open_troupe(lua_State* lua) {
                     {"devices", troupe_devices, 0},
                     {"spawn", troupe_spawn, function::any_number},
                 });
+  define_accesses(lua);
   lua_setglobal(lua, "troupe");
 }
 

@@ -9,6 +9,13 @@
 #include <limits>
 
 namespace script {
+namespace {
+
+std::string with_article(std::string_view kind) {
+  return fmt::format("{} {}", kind.starts_with('a') ? "an" : "a", kind);
+}
+
+} // namespace
 
 argument::argument(lua_State* lua, int index, std::string name)
     : lua_(lua), index_(lua_absindex(lua, index)), name_(std::move(name)) {}
@@ -48,6 +55,12 @@ std::string_view argument::text() const {
   std::size_t length = 0;
   const char* first = lua_tolstring(lua_, index_, &length);
   return {first, length};
+}
+
+std::string argument::path() const {
+  if (text().find('\0') != std::string_view::npos)
+    refuse(name_ + " has a zero byte");
+  return std::string{text()};
 }
 
 std::size_t argument::bytes() const {
@@ -109,7 +122,7 @@ void argument::must_be(std::string_view expected) const {
 
 std::shared_ptr<void> argument::object(const char* kind) const {
   if (!is_handle(lua_, index_, kind))
-    must_be(fmt::format("a {}", kind));
+    must_be(with_article(kind));
   std::shared_ptr<void> shared = object_of(lua_, index_);
   if (shared == nullptr)
     refuse(fmt::format("{} was {}", name_, drop_reason_of(lua_, index_)));
@@ -131,7 +144,7 @@ std::string argument::description() const {
     return text().size() <= longest_quote ? fmt::format(R"("{}")", text()) : "a long string";
   case LUA_TUSERDATA:
     if (luaL_getmetafield(lua_, index_, "__name") == LUA_TSTRING)
-      return fmt::format("a {}", lua_tostring(lua_, -1));
+      return with_article(lua_tostring(lua_, -1));
     return "a userdata";
   default:
     return fmt::format("a {}", luaL_typename(lua_, index_));

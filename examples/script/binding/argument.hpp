@@ -33,6 +33,9 @@ public:
   /// Lent for as long as the value stays on the stack.
   [[nodiscard]] std::string_view text() const;
 
+  /// Text with no zero byte, at which the system would cut it short.
+  [[nodiscard]] std::string path() const;
+
   /// A number of bytes, or text such as "2MiB". Only a limit may be a share, such as "50%".
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] troupe::memory_size limit() const;

@@ -16,6 +16,8 @@ constexpr int most_arguments_upvalue = lua_upvalueindex(3);
 
 /// As `troupe::errc` spells it.
 std::string name_of(std::error_code code) {
+  if (code == troupe::errc::io_failed)
+    return "io_failed";
   std::string name = code.message();
   std::ranges::replace(name, ' ', '_');
   return name;
