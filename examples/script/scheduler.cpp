@@ -191,8 +191,11 @@ void scheduler::wake_deadlocked() {
 
 bool scheduler::block_until(lua_State* lua, const std::function<bool()>& is_done) {
   int still_rounds = 0;
+  std::uint64_t paged_bytes = 0;
   for (bool first = true; !wait_one_round(is_done); first = false) {
-    still_rounds = session_.backlog().is_moving() ? 0 : still_rounds + 1;
+    const std::uint64_t paged_before = std::exchange(paged_bytes, session_.paged_bytes());
+    still_rounds =
+        session_.backlog().is_moving() || paged_bytes != paged_before ? 0 : still_rounds + 1;
     const auto held_back_rounds =
         session_.has_waiters() ? 2 * session_.hold_back_time() / round_length : 0;
     if (still_rounds >= still_rounds_in_deadlock + held_back_rounds)

@@ -36,6 +36,15 @@ bool session::has_waiters() const {
                              [](const auto& each) { return each.second.stats().waiters > 0; });
 }
 
+std::uint64_t session::paged_bytes() const {
+  std::uint64_t total = 0;
+  for (const auto& [where, device] : opened_) {
+    const troupe::paging_stats now = device.stats().paging;
+    total += now.loaded_bytes + now.saved_bytes + now.evicted_bytes;
+  }
+  return total;
+}
+
 void session::flush() const {
   // A request that can never fit takes the same way as any other, and changes nothing.
   for (const auto& [where, device] : opened_)

@@ -37,6 +37,9 @@ public:
 
   [[nodiscard]] bool has_waiters() const;
 
+  /// All that has been loaded, saved or evicted. It rises while regions make room for a request.
+  [[nodiscard]] std::uint64_t paged_bytes() const;
+
   /// How long troupe may itself keep a request waiting, behind another or before it preempts it.
   [[nodiscard]] std::chrono::milliseconds hold_back_time() const { return hold_back_time_; }
 

@@ -122,10 +122,8 @@ void* pointer_device::allocate_sparse(std::size_t bytes, void* native, const bud
   if (native != nullptr)
     refuse_capture(native, "allocate");
   const stream& on = adopted(native);
-  sparse_buffer made =
-      charged != nullptr ? on.allocate_sparse(bytes, *charged) : on.allocate_sparse(bytes);
-  keep_for(made, native);
-  return enter(sparse_, std::move(made));
+  return enter(sparse_, charged != nullptr ? on.allocate_sparse(bytes, *charged)
+                                           : on.allocate_sparse(bytes));
 }
 
 void* pointer_device::add_paged(buffer made) {

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <unordered_map>
 
-// A device is a process, with a thread for each stream and a counter for each kind of bytes and
-// each budget.
+// A device is a process, with a thread for each stream and a counter for each kind of bytes,
+// each budget and each region.
 
 namespace troupe::detail {
 namespace {
@@ -79,14 +79,12 @@ public:
   }
 
 private:
-  /// The process, whether the name is a budget's, and the name.
-  using counter_key = std::tuple<std::size_t, bool, std::string_view>;
+  /// The process, the group of counters, and the name within it, which may be a user's.
+  using counter_key = std::tuple<std::size_t, std::string_view, std::string_view>;
 
   void see(const event::pages_resized&) {}
   void see(const event::budget_made&) {}
   void see(const event::charged&) {}
-  void see(const event::evicted&) {}
-  void see(const event::paged&) {}
 
   void see(const event::allocated& event) {
     count(event.asked_of, "live bytes", "pinned live bytes", rounded(event.bytes));
@@ -121,6 +119,21 @@ private:
   }
 
   void see(const event::wait_ended& event) { put_wait('e', *event.device, event.request, {}); }
+
+  void see(const event::evicted& event) {
+    const std::string_view region = text_.substr(0, event.name_bytes);
+    put('i', process_of(*event.device), 0, now_,
+        fmt::format(R"("name":"eviction","s":"p","args":{{"region":{},"bytes":{},"forced_by":{}}})",
+                    json_string(region), event.bytes, json_string(text_.substr(region.size()))));
+    count({process_of(*event.device), "evicted bytes of region", region},
+          static_cast<std::ptrdiff_t>(event.bytes));
+  }
+
+  void see(const event::paged& event) {
+    count({process_of(*event.device), event.in ? "loaded bytes of region" : "saved bytes of region",
+           text_},
+          static_cast<std::ptrdiff_t>(event.bytes));
+  }
 
   void see(const event::stream_opened& event) {
     // Above the processes' numbers, since a viewer takes a thread of the same number for the main.
@@ -193,13 +206,14 @@ private:
 
   void count(const block_owner* heap, std::string_view name, std::string_view pinned_name,
              std::ptrdiff_t change) {
-    count({process_of(heap->device), false, heap->kind == memory_kind::pinned ? pinned_name : name},
+    count({process_of(heap->device), "memory",
+           heap->kind == memory_kind::pinned ? pinned_name : name},
           change);
   }
 
   void count_for_holder(const auto& event, std::ptrdiff_t change) {
     if (const auto holder = tenants_.holder_of(event.address))
-      count({process_of(event.asked_of->device), true, *holder}, change);
+      count({process_of(event.asked_of->device), "live bytes of budget", *holder}, change);
   }
 
   std::string request_args(const auto& event) const {
@@ -219,10 +233,9 @@ private:
 
   void put_samples(counter_key key, counter& series) {
     const auto put_sample = [&](counter::sample one) {
-      const auto [process, of_budget, name] = key;
+      const auto [process, group, name] = key;
       put('C', process, 0, one.at,
-          fmt::format(R"("name":"{}","args":{{{}:{}}})",
-                      of_budget ? "live bytes of budget" : "memory", json_string(name), one.bytes));
+          fmt::format(R"("name":"{}","args":{{{}:{}}})", group, json_string(name), one.bytes));
     };
     if (series.highest && series.highest->bytes != series.last.bytes)
       put_sample(*series.highest);

@@ -18,7 +18,8 @@ void write_rmm_log(output_file& to, const device_state& device, const recorder& 
 /// Everything up to `position`, in the JSON trace format that Perfetto opens.
 void write_chrome_trace(output_file& to, const recorder& recording, std::size_t position);
 
-/// As PyTorch's `_dump_snapshot` would have, with the history if the recorder has all of it.
+/// As PyTorch's `_dump_snapshot` would have, with the history if the recorder has all of it, and
+/// otherwise with the latest evictions.
 void write_torch_snapshot(output_file& to, const device_state& device, const snapshot& heaps);
 
 // What the writers share.

@@ -36,10 +36,17 @@ def blocks(snapshot, *states):
     return [b for each in snapshot["segments"] for b in each["blocks"] if b["state"] in states]
 
 
+def label_of(segment):
+    """Whose pages they are, or None for a heap's. Such a segment has no history."""
+    names = [frame["name"] for frame in segment["blocks"][0]["frames"]]
+    return next((name for name in names if name.startswith(("the region", "a sparse"))), None)
+
+
 def undo_history(snapshot):
     """Goes back from the final state, as the viewer does, and must arrive at nothing."""
-    mapped = set().union(*(pages(s["address"], s["total_size"]) for s in snapshot["segments"]))
-    in_use = blocks(snapshot, "active_allocated", "active_pending_free")
+    heaps = {"segments": [each for each in snapshot["segments"] if not label_of(each)]}
+    mapped = set().union(*(pages(s["address"], s["total_size"]) for s in heaps["segments"]))
+    in_use = blocks(heaps, "active_allocated", "active_pending_free")
     active = {block["address"]: block["requested_size"] for block in in_use}
     for event in reversed(snapshot["device_traces"][-1]):
         action, address, size = event["action"], event.get("addr"), event["size"]
@@ -56,6 +63,8 @@ def undo_history(snapshot):
         elif action in ("segment_free", "segment_unmap"):
             assert not pages(address, size) & mapped
             mapped |= pages(address, size)
+        elif action == "evict":
+            assert address == 0 and size > 0
         else:
             assert action == "oom" and event["device_free"] >= 0
     assert not active and not mapped
@@ -98,5 +107,6 @@ class Timeline:
     def slices(self, track):
         return [event for event in self.phases["X"] if self.tracks[event["tid"]] == track]
 
-    def counter(self, name):
-        return [event["args"][name] for event in self.phases["C"] if name in event["args"]]
+    def counter(self, name, group=None):
+        samples = (event["args"] for event in self.phases["C"] if group in (None, event["name"]))
+        return [each[name] for each in samples if name in each]

@@ -4,10 +4,12 @@ import os
 import random
 import re
 import subprocess
+import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from checks import Timeline, blocks, load_snapshot, undo_history
+from checks import Timeline, blocks, label_of, load_snapshot, undo_history
 
 MIB = 1 << 20
 TRACES = Path(__file__).parents[2] / "examples/traces"
@@ -143,6 +145,50 @@ def test_a_snapshot_agrees_with_the_statistics(device, folder):
         undo_history(snapshot)
     else:
         assert not any(snapshot["device_traces"]) and os.listdir() == ["held.pickle"]
+
+
+with_paging = pytest.mark.parametrize("device", ["cpu", "cuda:1"], indirect=True)
+
+
+@with_paging
+def test_the_timeline_has_each_eviction_and_what_each_region_moved(device, recording):
+    run("WORKLOAD", "paging", limit="16MiB")
+    first = 'a"</script>\n\ufffd'
+    timeline = Timeline(recording / "timeline.json")
+    forced, asked = (each["args"] for each in timeline.phases["i"] if each["name"] == "eviction")
+    assert (forced["region"], forced["bytes"]) == (first, 8 * MIB)
+    assert '"read <b>\ufffd"' in forced["forced_by"] and '"second"' in forced["forced_by"]
+    assert (asked["region"], asked["bytes"]) == ("second", 8 * MIB)
+    for moved, of_second in ("evicted", [8 * MIB]), ("saved", []), ("loaded", []):
+        assert timeline.counter(first, f"{moved} bytes of region") == [8 * MIB]
+        assert timeline.counter("second", f"{moved} bytes of region") == of_second
+
+    replayed = replay(recording / f"{device}.csv")
+    assert (replayed["peak_live_bytes"], replayed["leaked_blocks"]) == (1000, 0)
+
+
+@with_paging
+@pytest.mark.parametrize("folder", ["", "."])
+def test_a_snapshot_has_pages_and_evictions(device, folder):
+    done = run("WORKLOAD", "paging", limit="16MiB", recording=folder)
+    reserved, live = map(int, done.stdout.split())
+    snapshot = load_snapshot(Path("held.pickle"))
+    assert sum(each["total_size"] for each in snapshot["segments"]) == reserved
+    assert {each["device"] for each in snapshot["segments"]} == {device == "cuda1"}
+    held = Counter()
+    for each in snapshot["segments"]:
+        held[label_of(each)] += each["allocated_size"]
+    first = 'the region "a"</script>\ufffd\ufffd"'
+    assert held == {first: 8 * MIB, "a sparse buffer": 2 * MIB, None: live - 10 * MIB}
+
+    forced, asked = (each for each in snapshot["device_traces"][-1] if each["action"] == "evict")
+    region, cause = (frame["name"] for frame in forced["frames"])
+    assert region == first and cause.startswith('forced by the task "read <b>\ufffd"')
+    assert asked["frames"][0]["name"] == 'the region "second"'
+    assert forced["size"] == asked["size"] == 8 * MIB
+    assert time.time() - 600 < forced["time_us"] / 1e6 <= asked["time_us"] / 1e6 < time.time()
+    if folder:
+        undo_history(snapshot)
 
 
 def test_snapshots_of_a_busy_device_agree_with_their_histories(device, recording):

@@ -81,6 +81,33 @@ void tenants(const runtime& rt) {
   (void)own.allocate(14 * mib);
 }
 
+/// Two regions take turns in 16 MiB, beside a sparse buffer and an ordinary one. Prints the
+/// statistics that go with held.pickle.
+void paging(const runtime& rt) {
+  const device dev = rt.device();
+  const stream compute = dev.make_stream({.name = "compute"});
+  const budget tenant = dev.make_budget("tenant", 14 * mib);
+  const region first = dev.make_region("a\"</script>\n\xff", {.budget = &tenant});
+  const region second = dev.make_region("second");
+  buffer a = first.allocate(8 * mib);
+  buffer b = second.allocate(8 * mib);
+  const buffer plain = compute.allocate(1000);
+  const sparse_buffer cache = compute.allocate_sparse(64 * mib, tenant);
+  cache.commit({{0, 2 * mib}}).get();
+  cache.commit({{0, 32 * mib}}).wait(); // It is refused.
+
+  compute.submit({.name = "write a"}, nothing, write(a)).sync().get();
+  compute.submit({.name = "read <b>\xff"}, nothing, read(b)).sync().get();
+  (void)second.evict().get();
+  const residency held = first.hold(access_mode::read).get();
+  (void)compute.try_allocate(12 * mib);
+
+  (void)dev.trim().get(); // Or pages that are kept ready could come or go meanwhile.
+  const device_stats now = dev.stats();
+  dev.save_snapshot("held.pickle");
+  std::cout << now.reserved_bytes << ' ' << now.live_bytes << '\n';
+}
+
 /// Takes snapshots while threads allocate, drop and trim.
 void churn(const runtime& rt, std::uint64_t seed) {
   const device dev = rt.device();
@@ -119,6 +146,8 @@ int main(int count, char** words) {
     pipeline(rt);
   if (scene == "tenants")
     tenants(rt);
+  if (scene == "paging")
+    paging(rt);
   if (scene == "churn")
     churn(rt, std::stoull(words[2]));
   if (scene == "exit") {

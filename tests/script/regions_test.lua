@@ -111,17 +111,15 @@ do -- An access to a region is one to each of its buffers.
   end
 end
 
-do -- A wait for room that only the script can make is a deadlock.
+do -- A residency keeps others waiting until it is dropped.
   local first <close> = device:make_region("first")
   local second <close> = device:make_region("second")
   local x <close> = first:allocate(10 * MiB)
   local y <close> = second:allocate(10 * MiB)
   local held <close> = first:hold():get()
   fails("timed_out", "", second:restore { timeout = 0.01 })
-  local restored = second:restore()
-  fails("deadlock", "only the script can free", restored)
-  local filled = s:fill(y, 3):sync()
-  fails("deadlock", "only the script can free", filled)
+  local restored, filled = second:restore(), s:fill(y, 3):sync()
+  assert(not restored:ready() and not filled:ready())
   held:drop()
   restored:get()
   filled:get()
