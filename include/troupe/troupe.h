@@ -216,7 +216,8 @@ troupe_status troupe_shutdown(void);
 /** Memory for work on `stream`, aligned to 256 bytes. Null for zero bytes, and on failure. If
  * queued work holds the memory that it needs, it waits for the device. A stream that is capturing
  * is refused, with TROUPE_NOT_SUPPORTED. It does not queue behind a troupe_reserve or a
- * troupe_resize that is waiting, and gives TROUPE_WOULD_BLOCK instead. */
+ * troupe_resize that is waiting, and gives TROUPE_WOULD_BLOCK instead. Unlike those, it evicts
+ * only what needs no save. */
 troupe_status troupe_allocate(troupe_device* device, size_t bytes, void* stream, void** pointer);
 
 /** The same with options, which may be null. A full budget gives TROUPE_OVER_BUDGET. */

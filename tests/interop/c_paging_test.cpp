@@ -319,9 +319,18 @@ TEST_F(c_paging, holds_commits_and_plain_allocations_get_each_others_memory) {
   fill(model, table, 'a', 1);
   EXPECT_OK(commit(cache, most));
   EXPECT_OK(troupe_decommit(gpu, cache, &most, 1));
-  fill(model, table, 'b', 1);
-  EXPECT_OK(troupe_allocate(gpu, 40 * mib, own, &plain));
+  EXPECT_EQ(read(model, table, 1), "a");
+  EXPECT_OK(troupe_allocate(gpu, 40 * mib, own, &plain)); // There is nothing to save.
   EXPECT_OK(troupe_free(gpu, plain));
+
+  fill(model, table, 'b', 1);
+  troupe_budget* tenant = nullptr;
+  troupe_future* asked = nullptr;
+  EXPECT_OK(troupe_make_budget(gpu, "tenant", 40 * mib, &tenant));
+  EXPECT_OK(troupe_reserve(tenant, 40 * mib, nullptr, 0, &asked));
+  EXPECT_OK(troupe_future_wait(asked));
+  troupe_drop_future(asked);
+  troupe_drop_budget(tenant);
   EXPECT_EQ(read(model, table, 1), "b");
 }
 
