@@ -82,7 +82,6 @@ private:
   /// The process, the group of counters, and the name within it, which may be a user's.
   using counter_key = std::tuple<std::size_t, std::string_view, std::string_view>;
 
-  void see(const event::pages_resized&) {}
   void see(const event::budget_made&) {}
   void see(const event::charged&) {}
 
@@ -127,6 +126,11 @@ private:
                     json_string(region), event.bytes, json_string(text_.substr(region.size()))));
     count({process_of(*event.device), "evicted bytes of region", region},
           static_cast<std::ptrdiff_t>(event.bytes));
+  }
+
+  void see(const event::pages_resized& event) {
+    for (const char* name : {"paged bytes", "live bytes", "reserved bytes"})
+      count({process_of(*event.device), "memory", name}, event.bytes);
   }
 
   void see(const event::paged& event) {

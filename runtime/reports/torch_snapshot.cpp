@@ -173,6 +173,11 @@ private:
           event.bytes, event.asked_of);
   }
 
+  void see(const event::pages_resized& event) {
+    if (event.device == &device_)
+      reserved_bytes_ += static_cast<std::size_t>(event.bytes);
+  }
+
   void see(const event::evicted& event) {
     if (event.device == &device_)
       put_eviction(out_, {std::string{text_.substr(0, event.name_bytes)}, event.bytes,

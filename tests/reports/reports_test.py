@@ -162,6 +162,10 @@ def test_the_timeline_has_each_eviction_and_what_each_region_moved(device, recor
     for moved, of_second in ("evicted", [8 * MIB]), ("saved", []), ("loaded", []):
         assert timeline.counter(first, f"{moved} bytes of region") == [8 * MIB]
         assert timeline.counter("second", f"{moved} bytes of region") == of_second
+    assert max(timeline.counter("paged bytes")) == 10 * MIB
+    assert max(timeline.counter("live bytes")) == 10 * MIB + 1024
+    assert max(timeline.counter("reserved bytes")) == 12 * MIB
+    assert timeline.counter("paged bytes")[-1] == timeline.counter("live bytes")[-1] == 0
 
     replayed = replay(recording / f"{device}.csv")
     assert (replayed["peak_live_bytes"], replayed["leaked_blocks"]) == (1000, 0)
@@ -189,6 +193,7 @@ def test_a_snapshot_has_pages_and_evictions(device, folder):
     assert time.time() - 600 < forced["time_us"] / 1e6 <= asked["time_us"] / 1e6 < time.time()
     if folder:
         undo_history(snapshot)
+        assert snapshot["device_traces"][-1][-1]["device_free"] == 16 * MIB - reserved
 
 
 def test_snapshots_of_a_busy_device_agree_with_their_histories(device, recording):
