@@ -174,10 +174,10 @@ TEST_F(c_paging, a_hold_lasts_for_the_streams_that_were_recorded_in_either_way) 
 
   for (const char byte : {'r', 'p', 'r'}) {
     troupe_residency* held = hold(model, TROUPE_ACCESS_WRITE);
-    EXPECT_EQ(evict(model), 0U);
-    sim::hold(own);
     EXPECT_OK(byte == 'r' ? troupe_record_region(held, own)
                           : troupe_record_stream(gpu, table, own));
+    EXPECT_EQ(evict(model), 0U); // Its fence must not end the record.
+    sim::hold(own);
     EXPECT_OK(cudaMemsetAsync(table, byte, 1, own));
     troupe_drop_residency(held);
     EXPECT_EQ(troupe_region_restore(rival, &briefly, sizeof briefly, nullptr), TROUPE_TIMED_OUT);
@@ -222,6 +222,31 @@ TEST_F(c_paging, a_residency_outlasts_its_region_and_one_that_is_not_taken_ends)
   EXPECT_OK(troupe_record_region(held, own));
   EXPECT_EQ(download(table, 1), std::string(1, '\0'));
   troupe_drop_residency(held);
+}
+
+TEST_F(c_paging, a_graph_that_was_captured_under_one_hold_runs_under_another) {
+  troupe_region* model = make_region("model");
+  void* table = allocate(model, mib);
+  cudaGraph_t captured = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  troupe_residency* held = hold(model, TROUPE_ACCESS_WRITE);
+  EXPECT_OK(troupe_before_capture(gpu));
+  EXPECT_OK(cudaStreamBeginCapture(own, cudaStreamCaptureModeGlobal));
+  EXPECT_OK(troupe_record_region(held, own));
+  EXPECT_OK(cudaMemsetAsync(table, 'g', 1, own));
+  troupe_drop_residency(held);
+  EXPECT_OK(cudaStreamEndCapture(own, &captured));
+  EXPECT_OK(troupe_after_capture(gpu));
+  EXPECT_OK(cudaGraphInstantiate(&runnable, captured, 0));
+
+  held = hold(model, TROUPE_ACCESS_WRITE);
+  EXPECT_OK(troupe_record_region(held, own));
+  EXPECT_OK(cudaGraphLaunch(runnable, own));
+  troupe_drop_residency(held);
+  EXPECT_EQ(evict(model), mib);
+  EXPECT_EQ(read(model, table, 1), "g");
+  EXPECT_OK(cudaGraphExecDestroy(runnable));
+  EXPECT_OK(cudaGraphDestroy(captured));
 }
 
 TEST_F(c_paging, loads_a_file_until_it_is_cut) {
