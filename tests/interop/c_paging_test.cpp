@@ -208,17 +208,21 @@ TEST_F(c_paging, a_free_waits_for_a_stream_that_was_recorded_for_the_whole_regio
 
 TEST_F(c_paging, a_residency_outlasts_its_region_and_one_that_is_not_taken_ends) {
   troupe_region* model = make_region("model");
-  void* table = allocate(model, mib);
+  troupe_region* rival = make_region("rival");
+  void* table = allocate(model, 40 * mib);
+  allocate(rival, 40 * mib);
   troupe_future* asked = nullptr;
   EXPECT_OK(troupe_region_hold(model, TROUPE_ACCESS_READ, nullptr, 0, &asked));
   EXPECT_OK(troupe_future_wait(asked));
   std::size_t bytes = 0;
   EXPECT_EQ(troupe_get_evicted_bytes(asked, &bytes), TROUPE_INVALID_ARGUMENT);
+  EXPECT_EQ(troupe_region_restore(rival, &tried_once, sizeof tried_once, nullptr),
+            TROUPE_TIMED_OUT);
   troupe_drop_future(asked);
-  EXPECT_EQ(evict(model), mib);
+  EXPECT_OK(troupe_region_restore(rival, nullptr, 0, nullptr));
 
   troupe_residency* held = hold(model, TROUPE_ACCESS_READ);
-  troupe_drop_region(std::exchange(regions.back(), nullptr));
+  troupe_drop_region(std::exchange(regions.front(), nullptr));
   EXPECT_OK(troupe_record_region(held, own));
   EXPECT_EQ(download(table, 1), std::string(1, '\0'));
   troupe_drop_residency(held);
