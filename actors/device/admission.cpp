@@ -168,8 +168,8 @@ admission::attempt admission::take(const demand& wanted) {
     return budget_is_full(*budget);
   const std::size_t headroom = has_pager() ? headroom_against(wanted, nullptr) : 0;
   const waiter* request = wanted.waiting != nullptr ? wanted.waiting->request.get() : nullptr;
-  attempt result =
-      request != nullptr && request->commit ? take_pages(*request) : take_blocks(wanted);
+  const bool is_commit = request != nullptr && request->commit;
+  attempt result = is_commit ? take_pages(*request) : take_blocks(wanted);
   const bool leaves_other_holes = carve_outs_.take_swap();
   const blocks* taken = std::get_if<blocks>(&result);
   if (taken == nullptr)
@@ -188,6 +188,9 @@ admission::attempt admission::take(const demand& wanted) {
     refused = budget_is_full(*budget); // A caller with a borrowed heap was quicker.
   if (refused) {
     put_back(*taken);
+    if (is_commit) // Or whoever evicted its pages would take that for news, and have it tried
+                   // again.
+      pager_->sparse().trim();
     return *refused;
   }
   if (leaves_other_holes)
