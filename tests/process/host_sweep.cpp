@@ -173,16 +173,37 @@ void use_the_c_interface(scene& on) {
   check(troupe_shutdown());
 }
 
+void page_in_and_out(scene& on) {
+  const budget tenant = on.dev.make_budget("tenant", 4 * mib);
+  const region model = on.dev.make_region("model", {.budget = &tenant});
+  std::array layers{model.allocate(3 * mib), model.allocate(256), model.allocate(2 * mib)};
+  for (buffer& each : layers)
+    on.first.fill(write(each, {.count = 256}), 7);
+  for (const buffer& each : layers)
+    expect(std::ranges::count(on.second.download(read<char>(each, {.count = 256})).get(), 7) ==
+           256);
+  layers[0] = {};
+  (void)model.hold().get();
+  model.evict().get();
+
+  const sparse_buffer cache = on.first.allocate_sparse(64 * mib, tenant);
+  cache.commit({{0, 256}, {32 * mib, 256}}).get();
+  on.first.fill(use(cache, {.count = 256}), 1);
+  cache.decommit({{0, 256}});
+  on.dev.drain().get();
+}
+
 /// The first is struck from before its runtime starts, and the others once their streams are open.
-constexpr std::array workloads{+[](scene&) {},    pass_data,          wait_for_memory,
-                               fail_a_task,       lend_and_borrow,    follow_a_plan,
-                               adopt_and_capture, use_the_c_interface};
+constexpr std::array workloads{+[](scene&) {},    pass_data,           wait_for_memory,
+                               fail_a_task,       lend_and_borrow,     follow_a_plan,
+                               adopt_and_capture, use_the_c_interface, page_in_and_out};
 
 void play(std::size_t index, const char* name, const host_fault& plan, strike_report& report) {
   if (index == 0)
     plan_host_fault(plan, report);
   config settings{.limit = 16 * mib};
-  settings.virtual_memory = std::strcmp(name, "cpu") == 0; // So that a GPU's frees need the reaper.
+  // Without it, a GPU's frees need the reaper.
+  settings.virtual_memory = std::strcmp(name, "cpu") == 0 || workloads.at(index) == page_in_and_out;
   settings.log_level = log_level::off;
   runtime rt{std::move(settings)};
   const device dev = rt.device(name);

@@ -21,7 +21,7 @@ public:
   /// How many more commands may pin what has been claimed.
   static constexpr std::uint8_t ration = 16;
 
-  evictor(device_state& device, region_table& regions, use_forecast& forecast) noexcept
+  evictor(device_state& device, region_table& regions, use_forecast& forecast)
       : device_(device), regions_(regions), forecast_(forecast) {}
 
   relief make_room(const room_wanted& wanted);

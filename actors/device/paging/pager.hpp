@@ -13,7 +13,7 @@ namespace troupe::detail {
 /// may call `make_room`, and then calls `serve`. It does all that again while there is news.
 class pager {
 public:
-  pager(device_state& device, memory_source& heaps_source, admission& accounts) noexcept
+  pager(device_state& device, memory_source& heaps_source, admission& accounts)
       : device_(device), accounts_(accounts), mapper_(device, heaps_source) {}
 
   void receive(pager_message&& message);
