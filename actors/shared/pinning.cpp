@@ -8,7 +8,7 @@ namespace troupe::detail {
 namespace {
 
 /// How many announcements may gather before the pager is woken to take them.
-constexpr std::size_t most_unseen_announcements = 256;
+constexpr std::size_t most_unseen_announcements = 1024;
 
 void unpin_each(device_state& device, std::span<const page_use> uses) noexcept {
   bool is_wanted = false;

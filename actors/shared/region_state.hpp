@@ -45,11 +45,12 @@ struct region_state : block_owner {
   std::shared_ptr<budget_state> budget; ///< As a handle, so that a reservation stays open.
 
   region_block* whole = nullptr; ///< Stands for all of it. Its history has the accesses to all.
-  access_history parts;          ///< The accesses to any one buffer.
-  pin_count pins;                ///< Of all of it.
+  // Callers write the first, and streams the second, so each has cache lines of its own.
+  alignas(64) access_history parts; ///< The accesses to any one buffer.
+  alignas(64) pin_count pins;       ///< Of all of it.
   /// The `write_failed` messages that the device actor has yet to see. Meanwhile no block's
   /// `is_ready` is to be trusted.
-  figure<std::size_t> unseen_failures;
+  alignas(64) figure<std::size_t> unseen_failures;
   figure<std::size_t> holds; ///< Those that the program still has.
   /// Counts allocations and drops, so that an access to all of it can mean the buffers that it had
   /// when that was submitted.
@@ -74,7 +75,7 @@ struct region_block : block {
     return static_cast<region_block&>(paged);
   }
 
-  [[nodiscard]] region_state& region() const noexcept { return static_cast<region_state&>(*owner); }
+  [[nodiscard]] region_state& region() const noexcept { return *of_region; }
   [[nodiscard]] bool is_whole() const noexcept { return region().whole == this; }
 
   [[nodiscard]] bool looks_ready() const noexcept {
@@ -86,6 +87,8 @@ struct region_block : block {
     return use.block == this || (added_in <= use.generation && use.generation < dropped_in.get());
   }
 
+  // What a stream reads lies apart from the history, which callers write.
+  alignas(64) region_state* of_region = nullptr;
   std::uint64_t added_in = 0;
   figure<std::uint64_t> dropped_in{UINT64_MAX};
   pin_count* pins = nullptr; ///< Of its pages, or of the region.

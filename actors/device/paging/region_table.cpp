@@ -220,7 +220,7 @@ region_block& region_table::new_record(region_state& of) {
     free_records_.push_back(&device_.paging.records.emplace());
   region_block& record = *free_records_.back();
   free_records_.pop_back();
-  record.owner = &of;
+  record.owner = record.of_region = &of;
   record.purpose = block_purpose::paged;
   return record;
 }
