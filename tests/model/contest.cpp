@@ -2,9 +2,10 @@
 
 #include "tests/model/contest.hpp"
 
+#include "tests/model/dice.hpp"
+
 #include <algorithm>
 #include <array>
-#include <random>
 #include <sstream>
 
 namespace troupe::model {
@@ -36,9 +37,9 @@ constexpr std::array<kind_of_move, 19> kinds{{{"allocate", 4},
                                               {"release", 4}}};
 static_assert(kinds.size() == static_cast<std::size_t>(action::release) + 1);
 
-class contest_generator {
+class contest_generator : dice {
 public:
-  explicit contest_generator(std::uint64_t seed) : random_(seed) { made_.seed = seed; }
+  explicit contest_generator(std::uint64_t seed) : dice(seed) { made_.seed = seed; }
 
   contest run(const std::vector<place>& devices) {
     made_.where = devices[below(devices.size())];
@@ -54,9 +55,6 @@ public:
   }
 
 private:
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-  bool one_in(std::size_t odds) { return below(odds) == 0; }
-
   void choose_settings() {
     made_.virtual_memory = !one_in(3);
     made_.caching = !one_in(8);
@@ -124,7 +122,6 @@ private:
     return made;
   }
 
-  std::mt19937_64 random_;
   contest made_;
   std::size_t pages_ = 0;
   bool has_shares_ = false;

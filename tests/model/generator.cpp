@@ -3,10 +3,10 @@
 #include "tests/model/program.hpp"
 
 #include "tests/model/backend.hpp"
+#include "tests/model/dice.hpp"
 
 #include <algorithm>
 #include <array>
-#include <random>
 #include <utility>
 
 namespace troupe::model {
@@ -31,9 +31,9 @@ constexpr std::array<weighted, 35> weights{
      {operation::visit, 30},   {operation::forget, 1},     {operation::plan, 6},
      {operation::resize, 2},   {operation::release, 1}}};
 
-class generator {
+class generator : dice {
 public:
-  explicit generator(std::uint64_t seed) : random_(seed) { made_.seed = seed; }
+  explicit generator(std::uint64_t seed) : dice(seed) { made_.seed = seed; }
 
   program run(const std::vector<place>& devices) {
     choose_settings();
@@ -58,25 +58,6 @@ public:
   }
 
 private:
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-  bool one_in(std::size_t odds) { return below(odds) == 0; }
-
-  /// The first value, or one time in `odds` any up to `last`.
-  template <class Enum>
-  Enum sometimes(std::size_t odds, Enum last) {
-    return one_in(odds) ? static_cast<Enum>(1 + below(static_cast<std::size_t>(last))) : Enum{};
-  }
-
-  /// One of the indices below `bound` that are wanted, or `none`.
-  template <class Predicate>
-  std::size_t pick(std::size_t bound, Predicate wanted) {
-    std::size_t chosen = none;
-    for (std::size_t index = 0, seen = 0; index < bound; ++index)
-      if (wanted(index) && one_in(++seen))
-        chosen = index;
-    return chosen;
-  }
-
   void choose_settings() {
     made_.virtual_memory = one_in(2);
     made_.caching = !one_in(8);
@@ -146,7 +127,7 @@ private:
     const auto in_reach = [&](std::size_t at) {
       return reaches(next.what, device, made_.slots[at]);
     };
-    next.shape = static_cast<std::uint32_t>(random_());
+    next.shape = any_shape();
     next.value = any_value();
     next.wraps = one_in(4);
     if (next.what == operation::download) {
@@ -304,7 +285,7 @@ private:
     case operation::forget:
       if (made_.threads.size() > 1) // Another thread's sync could get the failure.
         return;
-      next.shape = static_cast<std::uint32_t>(random_());
+      next.shape = any_shape();
       break;
     case operation::plan:
     case operation::resize:
@@ -370,7 +351,6 @@ private:
     steps.push_back(next);
   }
 
-  std::mt19937_64 random_;
   program made_;
   std::size_t large_odds_ = 1;
   std::vector<operation> menu_;

@@ -14,30 +14,23 @@ constexpr std::array operation_names{
     "catch_up", "overtake", "visit",   "forget",  "plan",      "resize",     "release"};
 static_assert(operation_names.size() == static_cast<std::size_t>(operation::release) + 1);
 
-/// Writes the name of any value but the first, which is the ordinary one.
-template <class Enum>
-void print(std::ostream& out, Enum value, std::initializer_list<const char*> other_names) {
-  if (value != Enum{})
-    out << ' ' << other_names.begin()[static_cast<std::size_t>(value) - 1];
-}
-
 void print(std::ostream& out, const step& each) {
   out << operation_names.at(static_cast<std::size_t>(each.what));
   for (const auto& [name, index] : {std::pair{" on s", each.stream}, std::pair{" b", each.target},
                                     std::pair{" from b", each.source}, std::pair{" g", each.graph}})
     if (index != none)
       out << name << index;
-  print(out, each.mode, {"write", "overwrite", "use"});
-  print(out, each.by, {"run", "direct"});
-  print(out, each.via,
-        {"temporary", "workspace", "inner_pointer", "outer_pointer", "inner_buffer"});
-  print(out, each.end, {"throws", "stopped", "stopped_too_late", "past_deadline"});
-  print(out, each.charged, {"small_budget", "large_budget", "reservation"});
-  print(out, each.waits, {"brief", "one_try"});
-  print(out, each.settled, {"cancel", "stop", "abandon"});
-  print(out, each.births, {"births"});
-  print(out, each.wraps, {"wraps"});
-  print(out, each.variant, {"variant"});
+  print_choice(out, each.mode, {"write", "overwrite", "use"});
+  print_choice(out, each.by, {"run", "direct"});
+  print_choice(out, each.via,
+               {"temporary", "workspace", "inner_pointer", "outer_pointer", "inner_buffer"});
+  print_choice(out, each.end, {"throws", "stopped", "stopped_too_late", "past_deadline"});
+  print_choice(out, each.charged, {"small_budget", "large_budget", "reservation"});
+  print_choice(out, each.waits, {"brief", "one_try"});
+  print_choice(out, each.settled, {"cancel", "stop", "abandon"});
+  print_choice(out, each.births, {"births"});
+  print_choice(out, each.wraps, {"wraps"});
+  print_choice(out, each.variant, {"variant"});
   if (each.reservation != 0)
     out << " r" << each.reservation;
   if (each.priority != 0)
@@ -57,19 +50,19 @@ std::string to_string(const program& whole) {
   out << (whole.virtual_memory ? "pages" : "segments") << (whole.caching ? "" : " uncached")
       << " limit=" << whole.limit_bytes << " release_threshold=" << whole.release_threshold
       << " hold_back_ms=" << whole.hold_back_time.count();
-  print(out, whole.shortcut, {"shortcut"});
-  print(out, whole.peer_access, {"peer_access"});
-  print(out, whole.short_queue, {"short_queue"});
-  print(out, whole.abrupt, {"abrupt"});
-  print(out, whole.no_copies, {"no_copies"});
+  print_choice(out, whole.shortcut, {"shortcut"});
+  print_choice(out, whole.peer_access, {"peer_access"});
+  print_choice(out, whole.short_queue, {"short_queue"});
+  print_choice(out, whole.abrupt, {"abrupt"});
+  print_choice(out, whole.no_copies, {"no_copies"});
   for (std::size_t index = 0; const stream_plan& each : whole.streams) {
     out << "\ns" << index++ << ": " << to_string(whole.devices[each.device]);
-    print(out, each.adopted, {"adopted"});
+    print_choice(out, each.adopted, {"adopted"});
   }
   for (std::size_t index = 0; const slot_plan& each : whole.slots) {
     out << "\nb" << index++ << ": " << to_string(whole.devices[each.device]);
-    print(out, each.pinned, {"pinned"});
-    print(out, each.shared, {"shared"});
+    print_choice(out, each.pinned, {"pinned"});
+    print_choice(out, each.shared, {"shared"});
   }
   for (std::size_t thread = 0; thread < whole.threads.size(); ++thread) {
     for (std::size_t index = 0; const step& each : whole.threads[thread]) {

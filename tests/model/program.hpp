@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -140,5 +141,12 @@ struct program {
 program generate(std::uint64_t seed, const std::vector<place>& devices);
 
 std::string to_string(const program& whole);
+
+/// Writes the name of any value but the first, which is the ordinary one.
+template <class Enum>
+void print_choice(std::ostream& out, Enum value, std::initializer_list<const char*> other_names) {
+  if (value != Enum{})
+    out << ' ' << other_names.begin()[static_cast<std::size_t>(value) - 1];
+}
 
 } // namespace troupe::model

@@ -63,11 +63,6 @@ struct tenant {
   std::shared_ptr<history> parent; ///< Of a reservation's budget.
 };
 
-/// Whether a line of the log says that a request waits for the program. On a slow machine any may.
-inline bool is_stall_warning(std::string_view message) {
-  return message.find("no queued work can end the wait") != std::string_view::npos;
-}
-
 /// The runtime, and what a program's threads share.
 class scene {
 public:

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <random>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace troupe::model {
@@ -17,6 +18,11 @@ void describe_case(std::string text);
 
 /// Prints the case and the complaint, and ends the process, since its threads may be stuck.
 [[noreturn]] void fail(const std::string& complaint);
+
+/// Whether a line of the log says that a request waits for the program. On a slow machine any may.
+inline bool is_stall_warning(std::string_view message) {
+  return message.find("no queued work can end the wait") != std::string_view::npos;
+}
 
 /// Watches one case from outside. It keeps work held back for as long as anything else can move,
 /// because the simulator sees a missing wait only while the earlier work is unfinished.
