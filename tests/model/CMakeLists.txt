@@ -30,7 +30,22 @@ add_test(NAME model COMMAND troupe_model_test ${fewer_programs})
 set(xpus --devices cpu,xpu:0,xpu:1)
 add_test(NAME model_on_xpus COMMAND troupe_model_test ${xpus} ${fewer_programs})
 
-add_executable(troupe_fault_sweep fault_sweep.cpp workload.cpp)
+add_executable(troupe_paging_model_test
+  paging/client.cpp
+  paging/client_memory.cpp
+  paging/client_regions.cpp
+  paging/client_tasks.cpp
+  paging/client_transfers.cpp
+  paging/generator.cpp
+  paging/history.cpp
+  paging/paging_test.cpp
+  paging/script.cpp
+  paging/source_file.cpp
+  paging/stage.cpp)
+target_link_libraries(troupe_paging_model_test PRIVATE troupe_model_harness)
+add_test(NAME paging_model COMMAND troupe_paging_model_test ${fewer_programs})
+
+add_executable(troupe_fault_sweep fault_sweep.cpp workload.cpp workload_paging.cpp)
 target_link_libraries(troupe_fault_sweep PRIVATE troupe_model_harness)
 add_test(NAME fault_sweep_on_xpus COMMAND troupe_fault_sweep ${xpus} --count 9 ${fewer_sweeps})
 

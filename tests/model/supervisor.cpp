@@ -25,6 +25,8 @@ constexpr auto look_every = 100ms;
 constexpr int looks_until_hung = 200;
 
 std::string current_case;
+std::mutex warnings_mutex;
+std::string warnings;
 
 void print_case() {
   [[maybe_unused]] const auto written =
@@ -53,6 +55,12 @@ void describe_case(std::string text) {
   static std::once_flag installed;
   std::call_once(installed, print_case_on_crash);
   current_case = std::move(text);
+  warnings.clear();
+}
+
+void note_warning(std::string_view message) {
+  const std::lock_guard held{warnings_mutex};
+  warnings += "troupe warned: " + std::string{message} + '\n';
 }
 
 void fail(const std::string& complaint) {
@@ -60,6 +68,8 @@ void fail(const std::string& complaint) {
   first_only.lock();
   std::fflush(stdout);
   print_case();
+  const std::lock_guard held{warnings_mutex};
+  std::fputs(warnings.c_str(), stderr);
   if (const auto struck = sim::struck_call())
     std::fprintf(stderr, "The call was %s, on %s\n", struck->function.c_str(),
                  struck->thread.c_str());

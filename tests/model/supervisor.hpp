@@ -16,12 +16,16 @@ namespace troupe::model {
 /// @pre No case is running.
 void describe_case(std::string text);
 
+/// Keeps a line of the log, to be printed if this case fails.
+void note_warning(std::string_view message);
+
 /// Prints the case and the complaint, and ends the process, since its threads may be stuck.
 [[noreturn]] void fail(const std::string& complaint);
 
 /// Whether a line of the log says that a request waits for the program. On a slow machine any may.
 inline bool is_stall_warning(std::string_view message) {
-  return message.find("no queued work can end the wait") != std::string_view::npos;
+  return message.find("no queued work can end the wait") != std::string_view::npos ||
+         message.find("it waits until memory is dropped") != std::string_view::npos;
 }
 
 /// Watches one case from outside. It keeps work held back for as long as anything else can move,

@@ -10,10 +10,10 @@ namespace troupe::model {
 namespace {
 
 constexpr std::size_t limit_bytes = 8 * mib;
-constexpr std::size_t small = 4 * kib;
 
 config limited(config settings) {
   settings.limit = limit_bytes;
+  settings.host_limit = 2 * mib;
   settings.log_level = log_level::off;
   return settings;
 }
@@ -46,6 +46,10 @@ void workload::run() {
     attempt("a graph", [this] { replay_a_graph(); });
   attempt("an adopted stream", [this] { share_a_stream(); });
   attempt("a peer", [this] { copy_to_peer(); });
+  if (gpu_.properties().virtual_memory) {
+    attempt("regions", [this] { page_regions(); });
+    attempt("a sparse buffer", [this] { commit_pages(); });
+  }
   attempt("trimming", [this] {
     gpu_.sync().get();
     gpu_.drain().get();
@@ -210,6 +214,8 @@ void workload::expect_serving_or_lost() {
       buffer fresh = each.allocate(small);
       each.default_stream().fill(fresh, 8);
       expect_contents(each.default_stream(), fresh, 8);
+      if (each == gpu_)
+        expect_paged_bytes();
     } catch (const error& why) {
       if (each.health() != device_health::lost)
         fail(std::string{"a device that is not lost refuses new work: "} + why.what());

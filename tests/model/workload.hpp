@@ -19,7 +19,8 @@ public:
 
   void run();
 
-  /// Fails unless each device either does new work or says that it is lost.
+  /// Fails unless each device either says that it is lost, or does new work and has kept its
+  /// regions.
   void expect_serving_or_lost();
 
   /// Blocks until a device says that it is lost.
@@ -37,6 +38,15 @@ public:
   [[nodiscard]] const char* part() const { return part_; }
 
 private:
+  static constexpr std::size_t small = 4096;
+
+  /// A region's buffer that is known to have been filled.
+  struct paged_buffer {
+    region home;
+    buffer bytes;
+    std::uint8_t value;
+  };
+
   void attempt(const char* name, const std::function<void()>& body);
   void open(device& opened, place where);
   void hold_all();
@@ -57,6 +67,13 @@ private:
   void share_a_stream();
   void copy_to_peer();
 
+  // In workload_paging.cpp.
+  void page_regions();
+  void commit_pages();
+
+  /// Fails unless the regions still have their bytes, and can be evicted.
+  void expect_paged_bytes();
+
   place first_;
   place second_;
   supervisor& watch_;
@@ -65,6 +82,7 @@ private:
   device peer_;
   stream io_;
   stream compute_;
+  std::vector<paged_buffer> paged_;
   void* native_ = nullptr;
   std::vector<std::function<bool()>> answered_;
   std::string first_error_;
