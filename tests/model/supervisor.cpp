@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #include <sanitizer/common_interface_defs.h>
@@ -23,6 +24,9 @@ using namespace std::chrono_literals;
 constexpr auto still_after = 150us;
 constexpr auto look_every = 100ms;
 constexpr int looks_until_hung = 200;
+
+/// A loop that calls the driver is never still.
+constexpr auto longest_step = 60s;
 
 std::string current_case;
 std::mutex warnings_mutex;
@@ -93,7 +97,14 @@ void supervisor::run(const std::function<void()>& body,
   }};
 
   const auto activity = [this] { return progress_ + sim::total_calls(); };
+  std::uint64_t steps = 0;
+  auto step_began = std::chrono::steady_clock::now();
   for (int still_looks = 0;;) {
+    if (const std::uint64_t now = progress_; std::exchange(steps, now) != now)
+      step_began = std::chrono::steady_clock::now();
+    else if (std::chrono::steady_clock::now() - step_began > longest_step)
+      fail("it spins: " + position());
+
     const std::uint64_t before = activity();
     std::unique_lock held{mutex_};
     const bool holding = !holds_.empty();
