@@ -28,6 +28,11 @@ constexpr std::size_t in_heap_pages(std::size_t bytes) {
   return (bytes + heap_page_bytes - 1) / heap_page_bytes * heap_page_bytes;
 }
 
+/// A range that is set aside need not begin where a page does.
+constexpr std::size_t kept_by_range(std::size_t bytes) {
+  return bytes != 0 ? in_heap_pages(bytes) + (bytes >= heap_page_bytes ? heap_page_bytes : 0) : 0;
+}
+
 class generator : dice {
 public:
   explicit generator(std::uint64_t seed) : dice(seed) { made_.seed = seed; }
@@ -95,7 +100,7 @@ private:
                                (page < heap_page_bytes ? made_.guaranteed_bytes + reserved : 0);
     made_.ballast_bytes = in_heap_pages(shared) - shared;
     made_.limit_bytes =
-        in_heap_pages(shared) + in_heap_pages(made_.guaranteed_bytes) + in_heap_pages(reserved);
+        in_heap_pages(shared) + kept_by_range(made_.guaranteed_bytes) + kept_by_range(reserved);
     made_.host_limit_bytes = std::array{0UL, 4 * kib, 2 * mib, 4 * mib, 64 * mib}.at(below(5));
   }
 
