@@ -189,7 +189,7 @@ private:
   bool end_deadlock();
   bool preempt_in(const budget_state* scope);
 
-  // In admission_paging.cpp: evictions, and commits.
+  // In admission_evictions.cpp: evicting regions.
   [[nodiscard]] bool has_pager() const noexcept;
   [[nodiscard]] bool is_short() const noexcept { return found_.is_short || pages_are_short_; }
   [[nodiscard]] bool is_room_coming(const budget_state* scope) const noexcept;
@@ -205,6 +205,8 @@ private:
   [[nodiscard]] std::size_t bytes_to_evict(const demand& wanted) const noexcept;
   bool evict_in_budget(queued& next);
   bool evict_for_carve_outs();
+
+  // In admission_commits.cpp.
   bool measure_commit(waiter& request);
   bool measure_commit_again(queued& next);
   attempt take_pages(const waiter& request);

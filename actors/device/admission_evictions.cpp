@@ -1,8 +1,7 @@
-// Where heaps meet pages: ordinary requests evict regions, and pages take the heaps' idle memory.
+// Ordinary requests that evict regions, and the room that they must leave for queued commands.
 
 #include "actors/device/admission.hpp"
 #include "actors/device/paging/pager.hpp"
-#include "actors/shared/charge.hpp"
 #include "actors/shared/runtime_state.hpp"
 
 #include <spdlog/fmt/fmt.h>
@@ -10,111 +9,6 @@
 #include <algorithm>
 
 namespace troupe::detail {
-namespace {
-
-error dropped_error() {
-  return {errc::cancelled, "the sparse buffer was dropped while a commit was waiting"};
-}
-
-} // namespace
-
-void admission::paging_changed() noexcept {
-  memory_changed();
-  queue_.resume_all();
-}
-
-void admission::pages_charged(budget_state* budget, std::size_t bytes) noexcept {
-  account_.paged_bytes.add(bytes);
-  device_.runtime.record(event::pages_resized{&device_, static_cast<std::ptrdiff_t>(bytes)});
-  if (budget == nullptr)
-    return;
-  budget->live_bytes.add(bytes);
-  budget->paged_bytes += bytes;
-  resize_carve_out(*budget);
-}
-
-void admission::pages_refunded(budget_state* budget, std::size_t bytes,
-                               bool were_returning) noexcept {
-  account_.paged_bytes.subtract(bytes);
-  device_.runtime.record(event::pages_resized{&device_, -static_cast<std::ptrdiff_t>(bytes)});
-  pager_->note_room_freed();
-  if (budget == nullptr)
-    return;
-  budget->paged_bytes -= bytes;
-  resize_carve_out(*budget);
-  if (were_returning)
-    return budget->refund_returning(bytes);
-  budget->live_bytes.subtract(bytes);
-  budget->refund(bytes);
-}
-
-void admission::shrink_grant(std::uint64_t number, std::size_t bytes) noexcept {
-  if (number == 0)
-    return;
-  grant_log::grant logged = grants_.remove(number);
-  logged.bytes -= bytes;
-  if (logged.bytes != 0)
-    grants_.add(number, logged);
-}
-
-// A carve-out's budget gives up as much as it is to be charged. That may free no whole mapping, and
-// then it offers all that it has. It takes back what is left at the next `settle`.
-std::optional<std::size_t> admission::shed_for_pages(page_charges charges, std::size_t bytes) {
-  const auto is_entitled = [](const auto& each) { return each.first->is_entitled_to(each.second); };
-  const auto has_carve_out = [this](const auto& each) { return carve_outs_.has(each.first); };
-  const bool goes_first = !charges.empty() && std::ranges::all_of(charges, is_entitled);
-  const auto shed = [&]() -> std::optional<std::size_t> {
-    if (!carve_outs_.settle())
-      return std::nullopt;
-    return memory_.shed(bytes + (goes_first ? 0 : carve_outs_.missing_bytes()));
-  };
-  if (std::ranges::none_of(charges, has_carve_out))
-    return memory_.shed(bytes + carve_outs_.missing_bytes());
-
-  for (const auto& [budget, charge] : charges)
-    resize_carve_out(*budget, charge);
-  std::optional<std::size_t> short_bytes = shed();
-  if (short_bytes.value_or(0) != 0 && goes_first) {
-    for (const auto& [budget, charge] : charges)
-      resize_carve_out(*budget, max_limit);
-    short_bytes = shed();
-  }
-  for (const auto& [budget, charge] : charges)
-    resize_carve_out(*budget);
-  return short_bytes;
-}
-
-bool admission::shed_all() {
-  const auto heaps = memory_.recall_spare();
-  if (heaps)
-    memory_.trim(*heaps);
-  return heaps.has_value();
-}
-
-bool admission::has_plenty(std::size_t bytes) const noexcept {
-  return !is_short() && memory_.source().has_plenty(bytes);
-}
-
-bool admission::is_held_by_queued_work(const budget_state* scope, std::size_t bytes) {
-  const std::size_t evictable = pager_->evictable_bytes(scope);
-  const std::size_t uncleared = device_.paging.uncleared_bytes.get();
-  if (scope != nullptr) {
-    const std::size_t held = scope->returning_bytes.get() + uncleared;
-    return held != 0 && bytes <= held + evictable;
-  }
-  const std::size_t pages = pager_->sparse().returning_bytes() + uncleared;
-  const memory_stats now = account_.snapshot();
-  return (pages != 0 || memory_.is_any_busy()) &&
-         bytes <= pages + now.pending_bytes + now.cached_bytes + evictable;
-}
-
-void admission::refuse_commits_of(const sparse_block& dropped) {
-  if (dropped.commits.get() == 0)
-    return;
-  for (const std::uint64_t number : queue_.select(
-           [&](const waiter& each) { return each.commit && each.commit->block.get() == &dropped; }))
-    remove(number)->answer->fail(dropped_error());
-}
 
 /// Evicts until the request can be served, or must wait, or nothing more would help.
 admission::attempt admission::take_evicting(const demand& wanted) {
@@ -311,60 +205,6 @@ bool admission::is_room_coming(const budget_state* scope) const noexcept {
   return pager_ != nullptr &&
          (pager_->evictions().is_room_coming(scope) ||
           (pager_->are_queues_watched() && pager_->forecast().headroom(scope) != 0));
-}
-
-/// Works out what it has yet to get. If that is nothing, it answers it and returns false.
-bool admission::measure_commit(waiter& request) {
-  const std::optional<std::size_t> missing = pager_->sparse().missing_bytes(*request.commit);
-  request.total_bytes = missing.value_or(0);
-  if (!missing)
-    request.answer->fail(dropped_error());
-  else if (*missing == 0)
-    pager_->sparse().commit(request, 0);
-  else if (const auto hopeless = never_fits(*missing, request.budget.get()))
-    refuse(request, *hopeless, errors_.usage_text());
-  else
-    return true;
-  return false;
-}
-
-/// Other commits and decommits change what it needs. Returns whether they have.
-bool admission::measure_commit_again(queued& next) {
-  if (pager_->sparse().missing_bytes(*next.request->commit) == next.request->total_bytes)
-    return false;
-  const hold_back hold = next.hold;
-  if (auto request = remove(next.request->number); measure_commit(*request))
-    enqueue({std::move(request), hold});
-  return true;
-}
-
-/// Makes a commit's pages ready.
-admission::attempt admission::take_pages(const waiter& request) {
-  sparse_table& sparse = pager_->sparse();
-  const std::vector<extent> pages = sparse.unmapped_pages(*request.commit);
-  const std::pair charge{request.budget.get(), request.total_bytes};
-  const std::optional<std::size_t> short_bytes = shed_for_pages(
-      {&charge, request.budget ? 1U : 0U}, pages.empty() ? 0 : pages.size() * pages.front().size());
-  if (!short_bytes)
-    return heap_set::delay::borrower;
-  if (*short_bytes != 0 && memory_.is_any_busy())
-    return shortage{errc::would_block, "queued work still holds memory that may serve it"};
-  if (*short_bytes != 0)
-    return shortage{errc::out_of_memory,
-                    "its pages do not fit beside the heaps and the other pages"};
-
-  status mapped = sparse.make_ready(*request.commit, pages);
-  if (mapped.code == status::out_of_memory) {
-    if (!shed_all())
-      return heap_set::delay::borrower;
-    mapped = sparse.make_ready(*request.commit, pages);
-  }
-  if (mapped.code == status::out_of_memory)
-    return shortage{errc::out_of_memory, "the driver has no more [" + mapped.text() + "]",
-                    shortage::by_driver};
-  if (!mapped)
-    return device_.fail(mapped, "committing " + format_bytes(request.total_bytes));
-  return blocks{};
 }
 
 } // namespace troupe::detail
