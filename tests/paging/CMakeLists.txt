@@ -3,6 +3,7 @@ add_library(troupe_paging_suite OBJECT
   paging.cpp
   budget_test.cpp
   disk_test.cpp
+  engine_test.cpp
   eviction_test.cpp
   file_test.cpp
   hold_test.cpp
