@@ -91,6 +91,7 @@ public:
 
   /// False while a heap is borrowed, here and below.
   bool shed_all();
+  bool repack_shares() { return carve_outs_.repack_shares(); }
 
   /// Arranges for a `memory_freed` when a block comes back, or when a command finishes that may be
   /// using free memory. What happened before, the next attempt sees.

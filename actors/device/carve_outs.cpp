@@ -91,6 +91,17 @@ bool carve_outs::settle() {
   return true;
 }
 
+bool carve_outs::repack_shares() {
+  if (!memory_.recall_all())
+    return false;
+  for (entry* each : may_have_excess_) {
+    release_all(*each);
+    note_change(*each);
+  }
+  memory_.trim(*memory_.recall_spare());
+  return settle();
+}
+
 void carve_outs::memory_changed() noexcept {
   for (entry* each : short_)
     note_change(*each);

@@ -56,6 +56,10 @@ public:
   /// borrowed heap is back.
   bool settle();
 
+  /// Has each guaranteed share take its free memory anew, which may then lie on fewer pages.
+  /// Returns false as `settle` does.
+  bool repack_shares();
+
   /// Has the next `settle` try again to fill those that are short.
   void memory_changed() noexcept;
 

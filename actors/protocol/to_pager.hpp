@@ -99,6 +99,11 @@ struct evict_region {
   promise<std::size_t> answer;
 };
 
+/// To itself, behind all that the commands before an eviction have sent.
+struct eviction_is_due {
+  std::uint64_t number;
+};
+
 struct list_evictions {
   promise<std::vector<eviction_info>> answer;
 };
@@ -162,8 +167,8 @@ struct check_committed {
 
 using pager_message =
     std::variant<open_region, add_to_region, drop_from_region, pointer_freed, page_in, end_hold,
-                 write_failed, evict_region, list_evictions, paging_changed, queues_changed,
-                 restored, saved, pages_cleared, mover_stopped, open_sparse, decommit_ranges,
-                 drop_sparse, decommit_is_due, check_committed>;
+                 write_failed, evict_region, eviction_is_due, list_evictions, paging_changed,
+                 queues_changed, restored, saved, pages_cleared, mover_stopped, open_sparse,
+                 decommit_ranges, drop_sparse, decommit_is_due, check_committed>;
 
 } // namespace troupe::detail

@@ -50,9 +50,20 @@ void page_requests::add(std::unique_ptr<page_request> request) {
 }
 
 void page_requests::add(evict_region request) {
-  if (!are_finishing(request.after))
-    when_finishing(request.after, [&device = device_] { device.tell_pager(paging_changed{}); });
-  evictions_.push_back({std::move(request), device_.next_request_number()});
+  const std::uint64_t number = device_.next_request_number();
+  when_finishing(std::move(request.after),
+                 [&device = device_, number] { device.tell_pager(eviction_is_due{number}); });
+  evictions_.emplace(number, eviction{std::move(request)});
+}
+
+void page_requests::begin_eviction(std::uint64_t number) {
+  const auto due = evictions_.find(number);
+  if (due == evictions_.end())
+    return;
+  std::vector<std::uint64_t>& groups = due->second.groups.emplace();
+  if (const paged_region* region = due->second.request.region->paged)
+    for (const auto& [last_used, group] : region->mapped)
+      groups.push_back(group->number);
 }
 
 void page_requests::end_hold(const page_demand& held) noexcept {
@@ -96,33 +107,29 @@ void page_requests::fail_all(const error& why) noexcept {
   for (auto& [order, each] : waiting_)
     refuse(each, why);
   waiting_.clear();
-  for (eviction& each : evictions_)
+  for (auto& [number, each] : evictions_)
     each.request.answer.fail(why);
   evictions_.clear();
   is_short_ = false;
 }
 
 void page_requests::serve_evictions() {
-  evictions_.remove_if([this](eviction& next) {
-    if (!are_finishing(next.request.after))
-      return false;
-    relief got{relief::freed};
-    if (paged_region* region = next.request.region->paged) {
-      if (next.groups && region->saves != 0 && !evictor_.save_failure())
-        return false;
-      if (!next.groups) {
-        next.groups.emplace();
-        for (const auto& [last_used, group] : region->mapped)
-          next.groups->push_back(group->number);
-      }
-      got = evictor_.evict_some(*region, *next.groups, {next.number}, next.bytes);
-    }
-    if (got.verdict == relief::coming)
-      return false;
-    got.failure ? next.request.answer.fail(*got.failure) : next.request.answer.succeed(next.bytes);
-    evictor_.note_news();
-    return true;
-  });
+  for (auto each = evictions_.begin(); each != evictions_.end();)
+    each = advance(each->second, {each->first}) ? evictions_.erase(each) : std::next(each);
+}
+
+/// Returns whether it has been answered.
+bool page_requests::advance(eviction& next, claimant as) {
+  paged_region* region = next.request.region->paged;
+  if (!next.groups || (region != nullptr && region->saves != 0 && !evictor_.save_failure()))
+    return false;
+  const relief got = region != nullptr ? evictor_.evict_some(*region, *next.groups, as, next.bytes)
+                                       : relief{relief::freed};
+  if (got.verdict == relief::coming)
+    return false;
+  got.failure ? next.request.answer.fail(*got.failure) : next.request.answer.succeed(next.bytes);
+  evictor_.note_news();
+  return true;
 }
 
 page_requests::step page_requests::advance(waiting& next, claimant as) {
@@ -183,9 +190,8 @@ std::optional<error> page_requests::refusal_of(const waiting& next, const page_n
 
 bool page_requests::follows_eviction(const waiting& next) const noexcept {
   const region_state* own = &next.request->demand->uses().front().block->region();
-  return std::ranges::any_of(evictions_, [&](const eviction& each) {
-    return each.number < next.number && each.request.region.get() == own;
-  });
+  return std::any_of(evictions_.begin(), evictions_.lower_bound(next.number),
+                     [own](const auto& each) { return each.second.request.region.get() == own; });
 }
 
 page_requests::step page_requests::wait_for_room(waiting& next, const page_needs& needs,
@@ -197,6 +203,14 @@ page_requests::step page_requests::wait_for_room(waiting& next, const page_needs
     return refuse(next, *got.failure);
 
   const bool is_stuck = got.verdict == relief::none;
+  if (is_stuck && wanted.scope == nullptr && !next.has_repacked &&
+      device_.main_memory.published.guaranteed_bytes.get() != 0) {
+    if (!accounts_.repack_shares())
+      return step::borrowed_heap;
+    next.has_repacked = true;
+    evictor_.note_news();
+    return step::waits;
+  }
   const std::string place =
       wanted.scope != nullptr ? admission::title_of(*wanted.scope) : to_string(device_.where);
   const auto plight = [&] {

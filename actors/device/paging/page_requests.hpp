@@ -28,6 +28,7 @@ public:
 
   void add(std::unique_ptr<page_request> request);
   void add(evict_region request);
+  void begin_eviction(std::uint64_t number);
   void end_hold(const page_demand& held) noexcept;
 
   /// Lets go of those that have been cancelled, whose blocks may be about to go.
@@ -54,13 +55,13 @@ private:
     instant since = instant::clock::now();
     instant stuck_since = instant::max(); ///< With too little to evict.
     bool has_pins = false;
+    bool has_repacked = false;
     bool was_reported = false;
     bool was_warned_of = false;
   };
 
   struct eviction {
     evict_region request;
-    std::uint64_t number;
     std::optional<std::vector<std::uint64_t>> groups{}; ///< Those left, once it has begun.
     std::size_t bytes = 0;
   };
@@ -77,6 +78,7 @@ private:
 
   // In page_requests.cpp.
   void serve_evictions();
+  bool advance(eviction& next, claimant as);
   step advance(waiting& next, claimant as);
   [[nodiscard]] std::optional<error> refusal_of(const waiting& next, const page_needs& needs) const;
   [[nodiscard]] bool follows_eviction(const waiting& next) const noexcept;
@@ -105,7 +107,7 @@ private:
   use_forecast& forecast_;
   evictor& evictor_;
   std::map<std::pair<std::int64_t, std::uint64_t>, waiting> waiting_; // The first is served first.
-  std::list<eviction> evictions_;
+  std::map<std::uint64_t, eviction> evictions_;                       // By number.
   bool is_closing_ = false;
 
   // What the last `serve` found.

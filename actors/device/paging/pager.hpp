@@ -92,6 +92,7 @@ private:
   void handle(const end_hold& ended) { requests_.end_hold(*ended.demand); }
   void handle(const write_failed& news) { regions_.note_failure(news); }
   void handle(evict_region wanted);
+  void handle(eviction_is_due due) { requests_.begin_eviction(due.number); }
   void handle(list_evictions wanted) { wanted.answer.succeed(evictor_.history()); }
   void handle(paging_changed news);
   void handle(queues_changed) noexcept;
