@@ -168,10 +168,8 @@ void device_actor::serve_deferred() {
     const verdict wait = std::visit([this](auto& each) { return serve(each); }, head);
     if (wait == heap_set::delay::borrower)
       return deferred_.push_front(std::move(head));
-    if (wait == heap_set::delay::reaper)
-      after_reaper_.push_back(std::move(head));
-    if (wait == heap_set::delay::pager)
-      after_pager_.push_back(std::move(head));
+    if (wait)
+      (wait == heap_set::delay::reaper ? after_reaper_ : after_pager_).push_back(std::move(head));
   }
   for (const request& late : deferred_)
     if (const auto* freed = std::get_if<free_pointer>(&late))

@@ -112,7 +112,7 @@ std::shared_ptr<region_handle> make_region(device_state& device, std::string_vie
                                            const region_options& options) {
   check_name("a region", name);
   require_paging(device, "a region");
-  const auto made = std::make_shared<region_handle>();
+  auto made = std::make_shared<region_handle>();
   made->state = std::make_shared<region_owner>(device, std::string{name}, options);
   made->state->runtime = device.runtime.shared_from_this();
   if (budget_on(device, options.budget) != nullptr)
