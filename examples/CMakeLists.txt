@@ -26,4 +26,3 @@ target_link_libraries(troupe-readme PRIVATE troupe::troupe)
 
 add_subdirectory(tutorial)
 add_subdirectory(script)
-add_subdirectory(serve)

@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(nlohmann_json REQUIRED)
 
 # The reader of CSV tables, and the writers of files and pictures. fmt comes by way of spdlog.
@@ -34,6 +35,8 @@ target_link_libraries(troupe_plan_core PUBLIC troupe_example_files)
 
 add_executable(troupe-plan plan/main.cpp)
 target_link_libraries(troupe-plan PRIVATE troupe_plan_core CLI11::CLI11)
+
+add_subdirectory(serve)
 
 if(TROUPE_INSTALL)
   troupe_install_programs(troupe-plan troupe-replay)

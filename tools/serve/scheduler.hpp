@@ -1,0 +1,48 @@
+#pragma once
+
+#include "tools/serve/metrics.hpp"
+#include "tools/serve/runner.hpp"
+#include "tools/serve/tenants.hpp"
+
+#include <chrono>
+
+namespace serve {
+
+/// Forms batches from each tenant's queue. For the event loop's thread.
+///
+/// A tenant has at most one batch under way for each stream, so the rest of a flood waits in its
+/// own queue, where it is in nobody's way. Nothing waits for a batch to fill: a batch is whatever
+/// arrived while the earlier ones ran.
+class scheduler {
+public:
+  struct counters {
+    std::size_t queued = 0;          ///< Requests that are in no batch yet.
+    std::size_t batches = 0;         ///< Under way: waiting for memory, or on a stream.
+    std::size_t merged_requests = 0; ///< So far, that were answered together with others.
+  };
+
+  /// Requests are merged up to `max_rows`.
+  scheduler(runner& runs, metrics& measured, std::size_t max_rows)
+      : runner_(runs), metrics_(measured), max_rows_(max_rows) {}
+
+  /// Queues a request behind the others of its tenant. At the deadline, or when the coroutine is
+  /// cancelled, it withdraws the request and throws a `refusal` at once.
+  asio::awaitable<tensors> infer(std::shared_ptr<tenant> owner, tensors inputs,
+                                 std::chrono::steady_clock::time_point deadline);
+
+  [[nodiscard]] const counters& counts() const { return counts_; }
+
+private:
+  using jobs = std::vector<std::shared_ptr<job>>;
+
+  asio::awaitable<void> work_through_queue(std::shared_ptr<tenant> owner);
+  jobs take_batch(tenant& owner);
+  asio::awaitable<void> answer(const tenant& owner, jobs members);
+
+  runner& runner_;
+  metrics& metrics_;
+  std::size_t max_rows_;
+  counters counts_;
+};
+
+} // namespace serve
