@@ -10,9 +10,10 @@ if(NOT restinio_FOUND OR NOT TROUPE_PROMETHEUS_LIBRARY OR NOT TROUPE_PROMETHEUS_
 endif()
 
 # Asio and RESTinio take far longer to compile than these files do, so they are compiled once.
-set(with_asio http.cpp listener.cpp main.cpp runner.cpp scheduler.cpp service.cpp)
-set(plain batch.cpp http_validator.cpp json.cpp json_array.cpp metrics.cpp nearest.cpp options.cpp
-  refusal.cpp request.cpp response.cpp tenants.cpp)
+set(with_asio http.cpp listener.cpp loader.cpp main.cpp model_queue.cpp repository.cpp runner.cpp
+  scheduler.cpp service.cpp service_inference.cpp working_set.cpp)
+set(plain batch.cpp http_validator.cpp json.cpp json_array.cpp metrics.cpp model_folder.cpp
+  nearest.cpp options.cpp refusal.cpp repository_formats.cpp request.cpp response.cpp tenants.cpp)
 add_executable(troupe-serve ${with_asio} ${plain})
 set_source_files_properties(${with_asio} PROPERTIES UNITY_GROUP with_asio)
 set_source_files_properties(${plain} PROPERTIES UNITY_GROUP plain)
@@ -54,7 +55,8 @@ endif()
 find_library(TROUPE_ONNX_PROTO_LIBRARY onnx_proto)
 find_package(Protobuf QUIET)
 if(onnx_version GREATER_EQUAL 24 AND TROUPE_ONNX_PROTO_LIBRARY AND Protobuf_FOUND)
-  set(with_onnx onnx.cpp onnx_checks.cpp onnx_guards.cpp onnx_preconditions.cpp)
+  set(with_onnx onnx.cpp onnx_checks.cpp onnx_guards.cpp onnx_optimiser.cpp
+    onnx_preconditions.cpp onnx_weights.cpp)
   target_sources(troupe-serve PRIVATE ${with_onnx})
   set_source_files_properties(${with_onnx} PROPERTIES UNITY_GROUP with_onnx)
   target_compile_definitions(troupe-serve PRIVATE SERVE_HAS_ONNX=1 ONNX_ML=1 ONNX_NAMESPACE=onnx)
@@ -63,4 +65,6 @@ if(onnx_version GREATER_EQUAL 24 AND TROUPE_ONNX_PROTO_LIBRARY AND Protobuf_FOUN
     ${TROUPE_ONNX_LIBRARY} ${TROUPE_ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
   # conda-forge's build needs the newer libstdc++ that lies beside it, which the loader finds.
   target_link_options(troupe-serve PRIVATE LINKER:--allow-shlib-undefined)
+else()
+  target_sources(troupe-serve PRIVATE onnx_absent.cpp)
 endif()

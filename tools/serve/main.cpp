@@ -1,13 +1,15 @@
-// troupe-serve: an inference server to copy from. A request goes through these files in turn:
+// troupe-serve: an inference server. A request goes through these files in turn:
 //
 //   listener      accepts connections
 //   http          RESTinio, with a coroutine for each request
-//   service       the routes; request and response hold the protocol's formats
+//   service       the routes; request, response and repository_formats hold the protocol's formats
 //   tenants       sheds what is over a bound
+//   repository    finds its model in model_folder, and has loader make a session the first time
 //   worker_queue  gives a tenant one worker at a time, to read and write those formats
+//   model_queue   holds it back while its model is evicted, and chooses which to restore
 //   scheduler     queues, batches and deadlines
-//   runner        reserves memory from troupe and waits for the device
-//   model         nearest, or onnx with guards before its operators
+//   runner        waits for room in working_set, reserves memory from troupe, and runs the batch
+//   model         nearest, or onnx with its weights in a region and guards before its operators
 //   metrics       counts how it went, for Prometheus
 
 #include "tools/serve/http.hpp"
@@ -29,15 +31,43 @@ namespace {
 
 constexpr std::size_t worker_threads = 2;
 
+/// The only model, or none if there is a folder of them.
 std::unique_ptr<model> load_model(const options& settings,
                                   const std::vector<troupe::stream>& streams) {
-  if (settings.model_file.empty())
+  if (settings.model_file.empty() && settings.model_folder.empty())
     return load_nearest(streams);
-#if SERVE_HAS_ONNX
-  return load_onnx(settings.model_file, streams.front().device(), settings.memory);
-#else
-  throw std::runtime_error{"this build has no ONNX Runtime; docs/serve.md says how to add it"};
-#endif
+  const troupe::place where = streams.front().device().place();
+  check_onnx_runs_on(where);
+  if (!settings.model_folder.empty())
+    return nullptr;
+  return load_onnx(optimise(settings.model_file, where, {}),
+                   {.name = settings.name, .stream = streams.front(), .memory = settings.memory});
+}
+
+/// What the first line says is served. This also mentions the files that will not be read.
+std::string describe_models(const options& settings) {
+  if (settings.model_folder.empty())
+    return fmt::format("'{}'", settings.name);
+  const model_folder folder{settings.model_folder};
+  const std::vector<std::string> names = folder.names();
+  for (const std::string& name : names)
+    if (folder.has_config(name))
+      fmt::print(stderr,
+                 "troupe-serve: ignoring {0}/config.pbtxt; to merge its requests, give "
+                 "--max-batch {0}=N\n",
+                 name);
+  return fmt::format("{} model{} from {}", names.size(), names.size() == 1 ? "" : "s",
+                     settings.model_folder);
+}
+
+std::string describe_batches(const options& settings) {
+  std::vector<std::string> parts;
+  for (const auto& [name, rows] : settings.max_batch)
+    if (rows > 1)
+      parts.push_back(
+          fmt::format("up to {} rows{}", rows, settings.model_folder.empty() ? "" : " of " + name));
+  return parts.empty() ? "none: --max-batch merges requests"
+                       : fmt::format("{}", fmt::join(parts, ", "));
 }
 
 asio::ip::tcp::endpoint endpoint_of(const options& settings) {
@@ -48,17 +78,7 @@ asio::ip::tcp::endpoint endpoint_of(const options& settings) {
   return {address, settings.port};
 }
 
-void check_batchable(const signature& model) {
-  for (const std::vector<port>* ports : {&model.inputs, &model.outputs})
-    for (const port& each : *ports)
-      if (each.shape && (each.shape->empty() || each.shape->front() != dynamic))
-        throw std::invalid_argument{
-            fmt::format("--max-batch: requests cannot be merged, since '{}' has no dynamic first "
-                        "dimension",
-                        each.name)};
-}
-
-/// A tenant's part of the memory that the loaded model leaves.
+/// A tenant's part of the memory that the only model leaves, or of all of it.
 std::size_t tenant_budget(const options& settings, const troupe::device& device) {
   device.trim().get();
   const troupe::device_stats loaded = device.stats();
@@ -84,14 +104,19 @@ void run(const options& settings) {
   std::vector<troupe::stream> streams(settings.streams);
   std::ranges::generate(streams, [&] { return device.make_stream(); });
 
-  const std::unique_ptr<model> served = load_model(settings, streams);
-  if (settings.max_batch > 1)
-    check_batchable(served->signature());
+  std::unique_ptr<model> only = load_model(settings, streams);
+  try {
+    for (const auto& [name, rows] : settings.max_batch)
+      if (only)
+        check_batchable(only->signature(), rows);
+  } catch (const refusal& why) {
+    throw std::invalid_argument{fmt::format("--max-batch: {}", why.what())};
+  }
   const std::size_t budget_bytes = tenant_budget(settings, device);
 
   asio::io_context loop{1};
   asio::thread_pool workers{worker_threads};
-  service routes{settings, *served, streams, budget_bytes, workers};
+  service routes{settings, std::move(only), streams, budget_bytes, loop.get_executor(), workers};
   http_server server{loop, where, std::bind_front(&service::respond, &routes)};
 
   troupe::async(device.lost(), asio::bind_executor(loop, &report_loss));
@@ -105,17 +130,21 @@ void run(const options& settings) {
     stuck.arm(settings.exit_timeout + limits::wind_down_time);
   });
 
-  fmt::print("Serving '{}' on {} at http://{}:{}\n", settings.name, to_string(device.place()),
+  fmt::print("Serving {} on {} at http://{}:{}\n", describe_models(settings),
+             to_string(device.place()),
              where.address().is_v6() ? "[" + settings.host + "]" : settings.host,
              server.endpoint().port());
   fmt::print("  each tenant  {}\n", troupe::format_bytes(budget_bytes));
-  fmt::print("  batches      {}\n", settings.max_batch > 1
-                                        ? fmt::format("up to {} rows", settings.max_batch)
-                                        : "none: --max-batch merges requests");
+  fmt::print("  batches      {}\n", describe_batches(settings));
   std::fflush(stdout);
   loop.run();
 
-  // Batches whose clients have gone may still be using the model.
+  // Batches, restores and loads whose clients have gone may still be under way.
+  routes.cancel_loads();
+  while (routes.is_busy()) {
+    loop.restart();
+    loop.run_one();
+  }
   workers.join();
   device.sync().wait();
 }
@@ -125,6 +154,8 @@ void run(const options& settings) {
 
 int main(int count, char** arguments) {
   try {
+    if (count > 1 && arguments[1] == serve::optimiser_flag)
+      return serve::run_optimiser({arguments + 2, arguments + count});
     if (const auto settings = serve::parse_options(count, arguments))
       serve::run(*settings);
     return EXIT_SUCCESS;

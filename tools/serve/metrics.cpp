@@ -64,6 +64,23 @@ void add_memory(Registry& in, const troupe::memory_stats& memory, const char* ki
             memory.driver_calls, labels);
 }
 
+void add_model(Registry& in, const model_report& model) {
+  const Labels labels{{"model", model.id.name}, {"version", std::to_string(model.id.version)}};
+  add_gauge(in, "troupe_serve_model_bytes", "Its weights.", model.weights.bytes, labels);
+  add_gauge(in, "troupe_serve_model_resident_bytes", "Those that are in memory.",
+            model.weights.resident_bytes, labels);
+  add_gauge(in, "troupe_serve_model_waiting_requests", "Waiting for it to be loaded or restored.",
+            model.counts.waiting, labels);
+  add_total(in, "troupe_serve_model_sessions_total", "Sessions made.", model.counts.sessions,
+            labels);
+  add_total(in, "troupe_serve_model_loads_total", "Sessions made, and restores.",
+            model.counts.sessions + model.counts.restores, labels);
+  add_total(in, "troupe_serve_model_loaded_bytes_total", "Read back after evictions.",
+            model.weights.loaded_bytes, labels);
+  add_total(in, "troupe_serve_model_evictions_total", "Evictions of some or all of its weights.",
+            model.weights.evictions, labels);
+}
+
 } // namespace
 
 metrics::metrics()
@@ -101,6 +118,10 @@ http_response metrics::scrape(const readings& now, const tenants& all) {
   for (const auto& [code, count] : http_validator::refusals())
     add_total(in, "troupe_serve_unread_requests_total", "Refused while they were arriving.", count,
               {{"code", label_of(code)}});
+  add_gauge(in, "troupe_serve_most_overtaken", "The most later requests that any has waited for.",
+            now.most_overtaken);
+  for (const model_report& each : now.models)
+    add_model(in, each);
   add_tenants(in, all);
 
   const prometheus::TextSerializer text;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/serve/messages.hpp"
+#include "tools/serve/model_report.hpp"
 #include "tools/serve/tenants.hpp"
 
 #include <prometheus/counter.h>
@@ -24,6 +25,8 @@ public:
     std::size_t queued_requests = 0;
     std::size_t batches = 0;
     std::size_t shortfalls = 0;
+    std::size_t most_overtaken = 0;
+    std::vector<model_report> models;
   };
 
   metrics();

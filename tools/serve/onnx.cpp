@@ -3,13 +3,13 @@
 #include "tools/serve/limits.hpp"
 #include "tools/serve/onnx_allocator.hpp"
 #include "tools/serve/onnx_guards.hpp"
+#include "tools/serve/onnx_weights.hpp"
 #include "tools/serve/refusal.hpp"
-#include "tools/serve/temporary_folder.hpp"
 
 #include <malloc.h>
 
 #include <algorithm>
-#include <stop_token>
+#include <fstream>
 
 namespace serve {
 namespace {
@@ -29,18 +29,33 @@ std::vector<const char*> names_of(const std::vector<port>& ports) {
   return names;
 }
 
-/// Has the engine fuse and inline the model's nodes, and save the result. The weights go into a
-/// file beside it, which leaves a small graph to rewrite.
-void save_optimised(const Ort::Env& environment, const std::string& file,
-                    const std::filesystem::path& to) {
-  Ort::SessionOptions options;
-  options.SetIntraOpNumThreads(1);
-  options.DisableCpuMemArena();
-  options.SetOptimizedModelFilePath(to.c_str());
-  options.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
-  options.AddConfigEntry("session.disable_prepacking", "1");
-  const Ort::Session discarded{environment, file.c_str(), options};
+onnx::ModelProto read_graph(const temporary_file& file) {
+  onnx::ModelProto graph;
+  if (std::ifstream in{file.path(), std::ios::binary}; !graph.ParseFromIstream(&in))
+    throw std::runtime_error{"cannot read the optimised graph; TMPDIR may have no room for it"};
+  return graph;
 }
+
+/// A session keeps the allocators that the environment has while it is made, so each can have its
+/// own.
+class lent_allocator {
+public:
+  lent_allocator(Ort::Env& environment, OrtAllocator& lent)
+      : environment_(environment), lent_(lent) {
+    environment_.RegisterAllocator(&lent_);
+  }
+
+  lent_allocator(const lent_allocator&) = delete;
+  lent_allocator& operator=(const lent_allocator&) = delete;
+
+  ~lent_allocator() {
+    const Ort::Status ignored{Ort::GetApi().UnregisterAllocator(environment_, lent_.Info(&lent_))};
+  }
+
+private:
+  Ort::Env& environment_;
+  OrtAllocator& lent_;
+};
 
 /// Outputs are copied out of the tenant's budget, so they are bounded before that.
 void check_size(const std::vector<Ort::Value>& outputs) {
@@ -54,12 +69,70 @@ void check_size(const std::vector<Ort::Value>& outputs) {
 
 class onnx_model final : public model {
 public:
-  onnx_model(const std::string& file, const troupe::device& cpu, engine_memory source)
-      : allocator_(cpu) {
-    const temporary_folder scratch;
-    const std::filesystem::path guarded = scratch.path() / "model.onnx";
-    save_optimised(environment_, file, guarded);
-    guards_.insert(guarded);
+  onnx_model(const optimised_model& source, const onnx_options& wanted) {
+    if (wanted.memory == engine_memory::own_arena) {
+      make_session(source, wanted.stop, Ort::AllocatorWithDefaultOptions{});
+      return;
+    }
+    // The budget bounds nothing. It counts the pages, where the region counts what was asked for.
+    const troupe::device device = wanted.stream.device();
+    const troupe::budget pages = device.make_budget(wanted.name, device.stats().limit_bytes);
+    weights_.region = device.make_region(wanted.name, {.budget = &pages});
+    held_ = weights_.region.hold(troupe::access_mode::read).get();
+    allocator_.emplace(device, weights_.region);
+    try {
+      const lent_allocator lent{environment_, *allocator_};
+      make_session(source, wanted.stop, &*allocator_);
+    } catch (const Ort::Exception&) {
+      onnx_allocator::rethrow_shortage();
+      throw;
+    }
+    allocator_->finish_loading();
+    if (wanted.evictable) {
+      weights_.evictable_bytes = pages.stats().used_bytes;
+      held_ = {};
+    }
+  }
+
+  ~onnx_model() override {
+    // Strings are the only tensors that the engine reads in order to free them.
+    if (has_strings_ && weights_.evictable_bytes != 0) {
+      try {
+        held_ = weights_.region.hold().get();
+      } catch (const troupe::error&) {
+        session_.release();
+      }
+    }
+  }
+
+  const serve::signature& signature() const override { return signature_; }
+
+  launch start(const troupe::stream& on, const troupe::task_options& terms,
+               std::shared_ptr<const tensors> inputs) override {
+    const auto outputs = std::make_shared<tensors>();
+    const std::stop_token stop = terms.stop != nullptr ? *terms.stop : std::stop_token{};
+    const auto task = [=, this](troupe::task&) {
+      try {
+        *outputs = run(*inputs, stop);
+      } catch (const Ort::Exception& why) {
+        onnx_allocator::rethrow_shortage();
+        reject("the model cannot run on these inputs: {}", why.what());
+      }
+    };
+    std::vector<troupe::access> declared;
+    if (weights_.evictable_bytes != 0)
+      declared.push_back(troupe::read(weights_.region));
+    const troupe::mark done = on.submit(terms, task, declared);
+    return {done.sync(), [outputs] { return std::move(*outputs); }};
+  }
+
+private:
+  void make_session(const optimised_model& source, const std::stop_token& stop,
+                    OrtAllocator* for_weights) {
+    onnx::ModelProto graph = read_graph(source.graph);
+    guards_.insert(graph);
+    const std::vector<onnx::TensorProto> weights = extract_weights(graph);
+    has_strings_ = has_strings(graph.graph());
 
     // The engine works on the task's thread alone, so all that it allocates is the task's.
     // More streams are what use more cores.
@@ -69,39 +142,29 @@ public:
     options.Add(guards_.domain());
     // With a pattern it would plan, and keep the plan of, one large block for each shape.
     options.DisableMemPattern();
-    if (source == engine_memory::troupe) {
-      environment_.RegisterAllocator(&allocator_);
+    if (allocator_)
       options.AddConfigEntry("session.use_env_allocators", "1");
-    }
+    const std::stop_callback interrupt{stop, [&] { options.SetLoadCancellationFlag(true); }};
 
-    session_ = Ort::Session{environment_, guarded.c_str(), options};
-    inputs_allocator_ = Ort::Allocator{session_, allocator_.Info(&allocator_)};
-    for (const std::string& name : session_.GetInputNames())
+    const std::string bytes = graph.SerializeAsString();
+    session_ =
+        Ort::Session::CreateModelEditorSession(environment_, bytes.data(), bytes.size(), options);
+    std::vector<std::string> inputs = session_.GetInputNames();
+    inputs.resize(inputs.size() - weights.size());
+    for (const std::string& name : inputs)
       signature_.inputs.push_back(
           port_of(name, session_.GetInputTypeInfo(signature_.inputs.size())));
     for (const std::string& name : session_.GetOutputNames())
       signature_.outputs.push_back(
           port_of(name, session_.GetOutputTypeInfo(signature_.outputs.size())));
+
+    give_weights(session_, inputs.size(), weights, source.weights.path(), for_weights, stop);
+    Ort::ThrowOnError(
+        Ort::GetModelEditorApi().FinalizeModelEditorSession(session_, options, nullptr));
+    inputs_allocator_ =
+        Ort::Allocator{session_, Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault)};
   }
 
-  const serve::signature& signature() const override { return signature_; }
-
-  launch start(const troupe::stream& on, const troupe::task_options& terms,
-               std::shared_ptr<const tensors> inputs) override {
-    const auto outputs = std::make_shared<tensors>();
-    const std::stop_token stop = terms.stop != nullptr ? *terms.stop : std::stop_token{};
-    const troupe::mark done = on.submit(terms, [=, this](troupe::task&) {
-      try {
-        *outputs = run(*inputs, stop);
-      } catch (const Ort::Exception& why) {
-        onnx_allocator::rethrow_shortage();
-        reject("the model cannot run on these inputs: {}", why.what());
-      }
-    });
-    return {done.sync(), [outputs] { return std::move(*outputs); }};
-  }
-
-private:
   tensors run(const tensors& inputs, const std::stop_token& stop) {
     Ort::RunOptions options;
     const std::stop_callback interrupt{stop, [&] { options.SetTerminate(); }};
@@ -131,7 +194,9 @@ private:
     return outputs;
   }
 
-  onnx_allocator allocator_;
+  troupe::residency held_;
+  std::optional<onnx_allocator> allocator_;
+  bool has_strings_ = false;
   guards guards_;
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL}; // Its errors go to the clients instead.
   Ort::Session session_{nullptr};
@@ -141,13 +206,15 @@ private:
 
 } // namespace
 
-std::unique_ptr<model> load_onnx(const std::string& file, const troupe::device& cpu,
-                                 engine_memory source) {
-  if (cpu.place().kind != troupe::device_kind::cpu)
-    throw std::runtime_error{"--model runs on the CPU only"};
-  auto loaded = std::make_unique<onnx_model>(file, cpu, source);
+void check_onnx_runs_on(troupe::place where) {
+  if (where.kind != troupe::device_kind::cpu)
+    throw std::runtime_error{"ONNX models run on the CPU only"};
+}
+
+std::unique_ptr<model> load_onnx(const optimised_model& source, const onnx_options& wanted) {
+  auto loaded = std::make_unique<onnx_model>(source, wanted);
 #ifdef __GLIBC__
-  malloc_trim(0); // Parsing the file has left about its size in malloc's free lists.
+  malloc_trim(0); // Rewriting the graph has left several copies of it in malloc's free lists.
 #endif
   return loaded;
 }

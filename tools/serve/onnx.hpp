@@ -1,7 +1,9 @@
 #pragma once
 
 #include "tools/serve/model.hpp"
+#include "tools/serve/onnx_optimiser.hpp"
 
+#include <stop_token>
 #include <string>
 
 namespace serve {
@@ -12,9 +14,20 @@ enum class engine_memory {
   own_arena, ///< Outside every limit and budget. It is there to compare with.
 };
 
-/// Serves an ONNX file on the CPU. One in a process.
-/// Throws if the file cannot be loaded, or has an input or output that is not a tensor of numbers.
-std::unique_ptr<model> load_onnx(const std::string& file, const troupe::device& cpu,
-                                 engine_memory source);
+struct onnx_options {
+  std::string name;
+  troupe::stream stream; ///< Any of the device's.
+  engine_memory memory = engine_memory::troupe;
+  bool evictable = false;
+  std::stop_token stop{};
+};
+
+/// Throws if this build cannot run ONNX models there.
+void check_onnx_runs_on(troupe::place where);
+
+/// Makes a session, with its weights in a region. One thread at a time may call this. Throws a
+/// `troupe::error` for want of memory, or if the model cannot be loaded, has an input or output
+/// that is not a tensor of numbers, or `stop` is set.
+std::unique_ptr<model> load_onnx(const optimised_model& source, const onnx_options& wanted);
 
 } // namespace serve

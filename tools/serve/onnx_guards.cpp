@@ -1,8 +1,5 @@
 #include "tools/serve/onnx_guards.hpp"
 
-#include <onnx/onnx_pb.h>
-
-#include <fstream>
 #include <set>
 
 namespace serve {
@@ -131,16 +128,11 @@ void guard::Compute(OrtKernelContext* context) const try {
   reject("{}: {}", operator_name, why.what());
 }
 
-void guards::insert(const std::filesystem::path& file) {
-  onnx::ModelProto model;
-  if (std::ifstream in{file, std::ios::binary}; !model.ParseFromIstream(&in))
-    throw std::runtime_error{"cannot read " + file.string()};
+void guards::insert(onnx::ModelProto& model) {
   guard_graph(*model.mutable_graph(), {}, all_);
   onnx::OperatorSetIdProto& own = *model.add_opset_import();
   own.set_domain("troupe");
   own.set_version(1);
-  if (std::ofstream out{file, std::ios::binary}; !model.SerializeToOstream(&out) || !out.flush())
-    throw std::runtime_error{"cannot write " + file.string()};
 }
 
 void* guards::CreateKernel(const OrtApi&, const OrtKernelInfo* info) const {

@@ -2,7 +2,7 @@
 
 #include "tools/serve/onnx_preconditions.hpp"
 
-#include <filesystem>
+#include <onnx/onnx_pb.h>
 
 namespace serve {
 
@@ -35,11 +35,11 @@ public:
   guards(const guards&) = delete;
   guards& operator=(const guards&) = delete;
 
-  /// Rewrites a model's file in place. Guards would keep the engine from fusing nodes, and would
+  /// Rewrites a model in place. Guards would keep the engine from fusing nodes, and would
   /// miss those that it makes of functions, so give it a model that has been optimised.
-  void insert(const std::filesystem::path& file);
+  void insert(onnx::ModelProto& model);
 
-  /// For the session that loads that file, which this must outlive.
+  /// For the session that loads that model, which this must outlive.
   [[nodiscard]] OrtCustomOpDomain* domain() const { return domain_; }
 
 private:

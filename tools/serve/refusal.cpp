@@ -1,7 +1,6 @@
 #include "tools/serve/refusal.hpp"
 
 #include "tools/serve/limits.hpp"
-#include "troupe/error.hpp"
 
 namespace serve {
 namespace {
@@ -31,6 +30,7 @@ const char* phrase_of(status code) {
   case status::client_gone: return "Client Closed Request";
   case status::unavailable: return "Service Unavailable";
   case status::gateway_timeout: return "Gateway Timeout";
+  case status::insufficient_storage: return "Insufficient Storage";
   case status::internal_error: break;
   }
   // clang-format on
@@ -47,6 +47,21 @@ refusal refusal::from(const std::exception_ptr& failure) {
   } catch (const std::exception& why) {
     return {status::internal_error, "{}", why.what()};
   }
+}
+
+std::optional<troupe::errc> shortage_behind(const troupe::error& failure) {
+  using troupe::errc;
+  for (const errc code : {errc::over_budget, errc::out_of_memory, errc::would_block})
+    if (failure.code() == code)
+      return code;
+  try {
+    if (failure.cause())
+      std::rethrow_exception(failure.cause());
+  } catch (const troupe::error& cause) {
+    return shortage_behind(cause);
+  } catch (...) { // Some other kind of failure.
+  }
+  return std::nullopt;
 }
 
 std::string excerpt(std::string_view text) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "troupe/error.hpp"
+
 #include <spdlog/fmt/fmt.h>
 
 #include <exception>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -23,6 +26,7 @@ enum class status {
   internal_error = 500,
   unavailable = 503,
   gateway_timeout = 504,
+  insufficient_storage = 507,
 };
 
 /// The words that follow the number in a status line.
@@ -45,6 +49,9 @@ template <class... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> message, Args&&... args) {
   throw refusal{status::bad_request, message, std::forward<Args>(args)...};
 }
+
+/// The code of the shortage of memory behind a failure, if that is what it was.
+std::optional<troupe::errc> shortage_behind(const troupe::error& failure);
 
 /// A client's own text in quotes, cut to a length that suits a message.
 std::string excerpt(std::string_view text);

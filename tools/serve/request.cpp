@@ -163,15 +163,23 @@ bool is_identity(std::string_view encoding) {
   return encoding.empty() || std::ranges::equal(encoding, std::string_view{"identity"}, {}, lower);
 }
 
-} // namespace
-
-inference read_inference(const http_request& request, const signature& model) {
+body_parts split_body(const http_request& request) {
   if (const auto encoding = request.header("Content-Encoding"); encoding && !is_identity(*encoding))
     throw refusal{status::unsupported_media_type,
                   "Content-Encoding {} is not supported; send the body as it is",
                   excerpt(*encoding)};
   const std::size_t length = json_length(request);
-  const body_parts body{request.body.substr(0, length), request.body.substr(length)};
+  return {request.body.substr(0, length), request.body.substr(length)};
+}
+
+} // namespace
+
+std::uint64_t read_timeout(const http_request& request) {
+  return parameter_or(parse_outline(split_body(request).text), "timeout", std::uint64_t{0});
+}
+
+inference read_inference(const http_request& request, const signature& model) {
+  const body_parts body = split_body(request);
   const json root = parse_outline(body.text);
   refuse_other_extensions(root);
   inference read;

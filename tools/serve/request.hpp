@@ -24,4 +24,11 @@ struct inference {
 /// Throws a `refusal` that names what is wrong.
 inference read_inference(const http_request& request, const signature& model);
 
+/// Just its `timeout_us`, for when the model's signature is not known yet.
+std::uint64_t read_timeout(const http_request& request);
+
+inline std::string_view tenant_of(const http_request& request) {
+  return request.header("X-Tenant").value_or("default");
+}
+
 } // namespace serve

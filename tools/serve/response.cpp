@@ -74,29 +74,39 @@ std::size_t most_characters(datatype type) {
 
 } // namespace
 
+http_response write_json(const json& body, status code) {
+  return json_response(text_of(body), code);
+}
+
 http_response write_liveness() {
-  return json_response(text_of({{"live", true}}));
+  return write_json({{"live", true}});
 }
 
 http_response write_readiness(bool ready, std::optional<std::string_view> model_name) {
   json body{{"ready", ready}};
   if (model_name)
     body["name"] = *model_name;
-  return json_response(text_of(body), ready ? status::ok : status::bad_request);
+  return write_json(body, ready ? status::ok : status::bad_request);
 }
 
 http_response write_server_metadata() {
-  return json_response(text_of({{"name", "troupe-serve"},
-                                {"version", SERVE_VERSION},
-                                {"extensions", json::array({"binary_tensor_data"})}}));
+  return write_json({{"name", "troupe-serve"},
+                     {"version", SERVE_VERSION},
+                     {"extensions", json::array({"binary_tensor_data", "model_configuration",
+                                                 "model_repository", "statistics"})}});
 }
 
-http_response write_model_metadata(std::string_view name, const signature& model) {
-  return json_response(text_of({{"name", name},
-                                {"versions", json::array({model_version})},
-                                {"platform", model.platform},
-                                {"inputs", describe(model.inputs)},
-                                {"outputs", describe(model.outputs)}}));
+http_response write_model_metadata(const served_model& loaded,
+                                   std::span<const std::uint64_t> versions) {
+  json texts = json::array();
+  for (const std::uint64_t each : versions)
+    texts.push_back(std::to_string(each));
+  const signature& model = loaded.engine->signature();
+  return write_json({{"name", loaded.id.name},
+                     {"versions", texts},
+                     {"platform", model.platform},
+                     {"inputs", describe(model.inputs)},
+                     {"outputs", describe(model.outputs)}});
 }
 
 std::size_t most_bytes(const signature& model, const inference& request, const tensors& outputs) {
@@ -113,9 +123,9 @@ std::size_t most_bytes(const signature& model, const inference& request, const t
   return bytes;
 }
 
-http_response write_inference(std::string_view name, const signature& model,
-                              const inference& request, const tensors& outputs) {
-  json head{{"model_name", name}, {"model_version", model_version}};
+http_response write_inference(const model_id& id, const signature& model, const inference& request,
+                              const tensors& outputs) {
+  json head{{"model_name", id.name}, {"model_version", std::to_string(id.version)}};
   if (request.id)
     head["id"] = *request.id;
 
@@ -154,11 +164,11 @@ http_response write_numbers(std::span<const std::pair<const char*, std::size_t>>
   json object;
   for (const auto& [name, number] : named)
     object[name] = number;
-  return json_response(text_of(object));
+  return write_json(object);
 }
 
 http_response write_refusal(const refusal& why) {
-  http_response response = json_response(text_of({{"error", why.what()}}), why.code);
+  http_response response = write_json({{"error", why.what()}}, why.code);
   if (why.code == status::too_many_requests || why.code == status::unavailable)
     response.headers.emplace_back("Retry-After", "1");
   return response;

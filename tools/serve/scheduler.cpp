@@ -5,26 +5,22 @@
 #include "tools/serve/worker_queue.hpp"
 
 #include <asio/co_spawn.hpp>
-#include <asio/redirect_error.hpp>
-#include <asio/steady_timer.hpp>
 
 namespace serve {
 
 /// One request, from its queue to its answer.
 struct job {
-  job(const asio::any_io_executor& loop, tensors given)
-      : inputs(std::make_shared<tensors>(std::move(given))), timer(loop) {}
-
-  void wake() { timer.expires_at(asio::steady_timer::time_point::min()); }
-
+  std::shared_ptr<served_model> served;
   std::shared_ptr<const tensors> inputs;
-  asio::steady_timer timer; ///< Expires at the deadline, or when there is an answer.
+  time_point deadline;
+  time_point queued_at = std::chrono::steady_clock::now();
 
-  std::optional<tensors> outputs;
-  std::exception_ptr failure;
+  event answered{};
+  std::optional<tensors> outputs{};
+  std::exception_ptr failure{};
 
   bool awaited = true;
-  std::shared_ptr<void> interest; ///< In its batch, which stops when the last member lets go.
+  std::shared_ptr<void> interest{}; ///< In its batch, which stops when the last member lets go.
 };
 
 namespace {
@@ -34,29 +30,29 @@ asio::awaitable<void> let_answers_catch_up(tenant& owner) {
   if (owner.queue.empty() || owner.answer_bytes < limits::tenant_answer_bytes / 8)
     co_return;
   const asio::any_io_executor loop = co_await asio::this_coro::executor;
-  worker_ticket behind_them{owner, loop, owner.queue.front()->timer.expiry()};
+  worker_ticket behind_them{owner, loop, owner.queue.front()->deadline};
   co_await behind_them.try_wait();
 }
 
 } // namespace
 
-asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner, tensors inputs,
-                                          std::chrono::steady_clock::time_point deadline) {
+asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner,
+                                          std::shared_ptr<served_model> served, tensors inputs,
+                                          time_point deadline) {
   const asio::any_io_executor loop = co_await asio::this_coro::executor;
-  const auto own = std::make_shared<job>(loop, std::move(inputs));
-  own->timer.expires_at(deadline);
+  const std::shared_ptr<job> own{
+      new job{served, std::make_shared<tensors>(std::move(inputs)), deadline}};
+  model_queue::ticket turn{model_queue_, std::move(served)};
+  co_await turn.wait(deadline);
+
   owner->queue.push_back(own);
   ++counts_.queued;
   if (owner->batches < runner_.stream_count()) {
     ++owner->batches;
-    asio::co_spawn(loop, work_through_queue(owner), [](const std::exception_ptr& failure) {
-      if (failure)
-        std::rethrow_exception(failure);
-    });
+    asio::co_spawn(loop, work_through_queue(owner), must_succeed);
   }
 
-  asio::error_code ignored;
-  co_await own->timer.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+  co_await own->answered.wait(deadline);
   if (own->outputs)
     co_return std::move(*own->outputs);
   if (own->failure)
@@ -87,12 +83,13 @@ scheduler::jobs scheduler::take_batch(tenant& owner) {
   const std::size_t share_bytes = owner.budget.stats().limit_bytes / runner_.stream_count();
   jobs members{owner.queue.front()};
   owner.queue.pop_front();
+  const served_model& served = *members[0]->served;
   batch forming{members[0]->inputs};
   for (auto next = owner.queue.begin(); next != owner.queue.end();) {
     extent grown = forming.size();
     grown.rows += rows_of(*(*next)->inputs);
-    if (grown.rows <= max_rows_ && forming.accepts(*(*next)->inputs) &&
-        runner_.estimate(grown) <= share_bytes) {
+    if ((*next)->served.get() == &served && grown.rows <= served.max_batch &&
+        forming.accepts(*(*next)->inputs) && served.needs.bytes_for(grown) <= share_bytes) {
       forming.add((*next)->inputs);
       members.push_back(*next);
       next = owner.queue.erase(next);
@@ -118,18 +115,26 @@ asio::awaitable<void> scheduler::answer(const tenant& owner, jobs members) {
   }
 
   try {
-    std::vector<tensors> answers = co_await runner_.run(work, owner.budget, stop.get_token());
+    served_model& served = *members[0]->served;
+    const time_point start = std::chrono::steady_clock::now();
+    std::vector<tensors> answers =
+        co_await runner_.run(served, work, owner.budget, stop.get_token());
+    const time_point end = std::chrono::steady_clock::now();
     for (std::size_t i = 0; i < members.size(); ++i) {
       members[i]->outputs = std::move(answers[i]);
-      members[i]->wake();
+      members[i]->answered.set();
+      served.counts->queued.add(start - members[i]->queued_at);
+      served.counts->computed.add(end - start);
     }
+    ++served.counts->batches;
+    served.counts->rows += work.size().rows;
     counts_.merged_requests += members.size() > 1 ? members.size() : 0;
     metrics_.count_batch(members.size(), work.size().rows);
     co_return;
   } catch (...) {
     if (members.size() == 1) {
       members[0]->failure = std::current_exception();
-      members[0]->wake();
+      members[0]->answered.set();
       co_return;
     }
   }

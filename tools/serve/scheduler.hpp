@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tools/serve/metrics.hpp"
+#include "tools/serve/model_queue.hpp"
 #include "tools/serve/runner.hpp"
 #include "tools/serve/tenants.hpp"
 
@@ -21,14 +22,15 @@ public:
     std::size_t merged_requests = 0; ///< So far, that were answered together with others.
   };
 
-  /// Requests are merged up to `max_rows`.
-  scheduler(runner& runs, metrics& measured, std::size_t max_rows)
-      : runner_(runs), metrics_(measured), max_rows_(max_rows) {}
+  scheduler(model_queue& models, runner& runs, metrics& measured)
+      : model_queue_(models), runner_(runs), metrics_(measured) {}
 
-  /// Queues a request behind the others of its tenant. At the deadline, or when the coroutine is
-  /// cancelled, it withdraws the request and throws a `refusal` at once.
-  asio::awaitable<tensors> infer(std::shared_ptr<tenant> owner, tensors inputs,
-                                 std::chrono::steady_clock::time_point deadline);
+  /// Queues a request behind the others of its tenant, once its model is in memory. At the
+  /// deadline, or when the coroutine is cancelled, it withdraws the request and throws a `refusal`
+  /// at once.
+  asio::awaitable<tensors> infer(std::shared_ptr<tenant> owner,
+                                 std::shared_ptr<served_model> served, tensors inputs,
+                                 time_point deadline);
 
   [[nodiscard]] const counters& counts() const { return counts_; }
 
@@ -39,9 +41,9 @@ private:
   jobs take_batch(tenant& owner);
   asio::awaitable<void> answer(const tenant& owner, jobs members);
 
+  model_queue& model_queue_;
   runner& runner_;
   metrics& metrics_;
-  std::size_t max_rows_;
   counters counts_;
 };
 

@@ -1,7 +1,7 @@
 #include "tools/serve/service.hpp"
 
+#include "tools/serve/repository_formats.hpp"
 #include "tools/serve/response.hpp"
-#include "tools/serve/worker_queue.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -10,6 +10,7 @@ namespace serve {
 namespace {
 
 constexpr std::string_view models_path = "/v2/models/";
+constexpr std::string_view repository_path = "/v2/repository/";
 
 /// Removes `prefix` from the path if it starts so, and then gives the segment that follows too.
 std::optional<std::string_view> take_segment(std::string_view& path, std::string_view prefix) {
@@ -27,8 +28,8 @@ bool is_monitoring(std::string_view path) {
   return path == "/v2/health/live" || path.ends_with("/ready") || path == "/metrics";
 }
 
-std::string_view tenant_of(const http_request& request) {
-  return request.header("X-Tenant").value_or("default");
+bool is_get(const http_request& request) {
+  return request.method == "GET" || request.method == "HEAD";
 }
 
 http_response wrong_method(const char* allowed) {
@@ -38,13 +39,30 @@ http_response wrong_method(const char* allowed) {
   return response;
 }
 
+[[noreturn]] void no_route(const http_request& request) {
+  throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
+}
+
+std::size_t capacity_for(const options& settings, const troupe::device& device) {
+  const bool evicts = !settings.model_folder.empty() && settings.memory == engine_memory::troupe;
+  return evicts ? device.stats().limit_bytes : working_set::unbounded;
+}
+
 } // namespace
 
-service::service(const options& settings, model& served, const std::vector<troupe::stream>& streams,
-                 std::size_t budget_bytes, asio::thread_pool& workers)
-    : settings_(settings), signature_(served.signature()), device_(streams.front().device()),
-      workers_(workers), tenants_(device_, budget_bytes), runner_(served, streams, workers),
-      scheduler_(runner_, metrics_, settings.max_batch) {}
+service::service(const options& settings, std::unique_ptr<model> only,
+                 const std::vector<troupe::stream>& streams, std::size_t budget_bytes,
+                 const asio::any_io_executor& loop, asio::thread_pool& workers)
+    : settings_(settings), device_(streams.front().device()), workers_(workers),
+      tenants_(device_, budget_bytes), room_(capacity_for(settings, device_)),
+      loader_(streams, room_, settings.memory),
+      models_(settings, std::move(only), loader_, loop, workers),
+      model_queue_(loop, device_, room_, streams.size(), settings.max_overtaking),
+      runner_(streams, room_, workers), scheduler_(model_queue_, runner_, metrics_) {}
+
+bool service::is_busy() const {
+  return models_.is_loading() || model_queue_.is_restoring() || scheduler_.counts().batches != 0;
+}
 
 asio::awaitable<http_response> service::respond(const http_request& request) {
   if (!request.path.starts_with(models_path) || !request.path.ends_with("/infer"))
@@ -69,66 +87,106 @@ asio::awaitable<http_response> service::respond(const http_request& request) {
 asio::awaitable<http_response> service::route(const http_request& request) {
   if (request.open_connections > request.most_connections && !is_monitoring(request.path))
     throw refusal{status::unavailable, "over {} connections are open", request.most_connections};
-  if (request.path.starts_with(models_path) && action_on_model(request.path) == "/infer") {
-    if (request.method != "POST")
-      co_return wrong_method("POST");
-    co_return co_await infer(request);
-  }
-  std::optional<http_response> found = look_up(request);
-  if (!found)
-    throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
-  if (request.method != "GET" && request.method != "HEAD")
-    co_return wrong_method("GET, HEAD");
-  co_return std::move(*found);
-}
-
-/// What follows the model's name and optional version, which must be this model's.
-std::string_view service::action_on_model(std::string_view path) const {
-  if (const auto name = take_segment(path, models_path); name != settings_.name)
-    throw refusal{status::not_found, "there is no model {}, only '{}'", excerpt(*name),
-                  settings_.name};
-  if (const auto version = take_segment(path, "/versions/"); version && version != model_version)
-    throw refusal{status::not_found, "there is no version {}, only '{}'", excerpt(*version),
-                  model_version};
-  return path;
+  if (std::optional<http_response> found = look_up(request))
+    co_return is_get(request) ? std::move(*found) : wrong_method("GET, HEAD");
+  if (request.path.starts_with(models_path))
+    co_return co_await route_model(request);
+  if (request.path.starts_with(repository_path))
+    co_return co_await route_repository(request);
+  no_route(request);
 }
 
 std::optional<http_response> service::look_up(const http_request& request) {
   const std::string_view path = request.path;
-  const bool ready = why_not_ready() == nullptr;
   if (path == "/v2")
     return write_server_metadata();
   if (path == "/v2/health/live")
     return write_liveness();
   if (path == "/v2/health/ready")
-    return write_readiness(ready);
+    return write_readiness(why_not_ready() == nullptr);
   if (path == "/stats")
     return statistics();
   if (path == "/metrics")
     return scrape(request.open_connections);
-  if (path.starts_with(models_path)) {
-    const std::string_view action = action_on_model(path);
-    if (action.empty())
-      return write_model_metadata(settings_.name, signature_);
-    if (action == "/ready")
-      return write_readiness(ready, settings_.name);
-  }
+  if (path == "/v2/models/stats" && !models_.has("stats"))
+    return write_model_statistics(models_.index());
   return std::nullopt;
+}
+
+asio::awaitable<http_response> service::route_model(const http_request& request) {
+  std::string_view action = request.path;
+  const std::string_view name = *take_segment(action, models_path);
+  const std::optional<std::string_view> version = take_segment(action, "/versions/");
+  const model_id id = models_.find(name, version);
+  if (action == "/infer") {
+    if (request.method != "POST")
+      co_return wrong_method("POST");
+    co_return co_await infer(request, id);
+  }
+  if (!action.empty() && action != "/config" && action != "/ready" && action != "/stats")
+    no_route(request);
+  if (!is_get(request))
+    co_return wrong_method("GET, HEAD");
+
+  if (action == "/ready")
+    co_return write_readiness(why_not_ready() == nullptr &&
+                                  models_.report(id).state != model_state::unavailable,
+                              id.name);
+  if (action == "/stats") {
+    const model_report only = models_.report(id);
+    co_return write_model_statistics({&only, 1});
+  }
+  if (!models_.loaded(id))
+    check_ready();
+  const std::shared_ptr<served_model> served =
+      co_await models_.get(id, std::chrono::steady_clock::now() + settings_.timeout);
+  co_return action.empty() ? write_model_metadata(*served, models_.versions(id.name))
+                           : write_model_config(*served);
+}
+
+asio::awaitable<http_response> service::route_repository(const http_request& request) {
+  std::string_view action = std::string_view{request.path}.substr(repository_path.size());
+  const std::optional<std::string_view> name = take_segment(action, "models/");
+  if (name ? action != "/load" && action != "/unload" : action != "index")
+    no_route(request);
+  if (request.method != "POST")
+    co_return wrong_method("POST");
+
+  if (!name) {
+    std::vector<model_report> all = models_.index();
+    if (read_index_request(request.body))
+      std::erase_if(all, [](const model_report& each) { return each.state != model_state::ready; });
+    co_return write_index(all);
+  }
+  if (action == "/unload") {
+    models_.unload(*name);
+  } else {
+    check_ready();
+    const std::optional<std::size_t> max_batch = read_load_request(request.body);
+    std::string wanted{*name};
+    co_await models_.load(std::move(wanted), max_batch);
+  }
+  co_return http_response{};
 }
 
 http_response service::statistics() const {
   const troupe::device_stats memory = device_.stats();
+  std::size_t waiting_for_model = 0;
+  for (const model_report& each : models_.reports())
+    waiting_for_model += each.counts.waiting;
   return write_numbers({{{"limit_bytes", memory.limit_bytes},
                          {"reserved_bytes", memory.reserved_bytes},
                          {"peak_reserved_bytes", memory.peak_reserved_bytes},
                          {"live_bytes", memory.live_bytes},
+                         {"paged_bytes", memory.paging.mapped_bytes},
                          {"promised_bytes", memory.promised_bytes},
                          {"pinned_live_bytes", memory.pinned.live_bytes},
                          {"requests", tenants_.requests()},
                          {"answer_bytes", tenants_.answer_bytes()},
+                         {"requests_waiting_for_model", waiting_for_model},
                          {"queued_requests", scheduler_.counts().queued},
                          {"batches", scheduler_.counts().batches},
-                         {"batches_waiting_for_memory", memory.waiters},
+                         {"batches_waiting_for_memory", memory.waiters + room_.waiting()},
                          {"total_merged_requests", scheduler_.counts().merged_requests},
                          {"total_shortfalls", runner_.shortfalls()}}});
 }
@@ -139,7 +197,9 @@ http_response service::scrape(std::size_t connections) {
                           .connections = connections,
                           .queued_requests = scheduler_.counts().queued,
                           .batches = scheduler_.counts().batches,
-                          .shortfalls = runner_.shortfalls()},
+                          .shortfalls = runner_.shortfalls(),
+                          .most_overtaken = model_queue_.most_overtaken(),
+                          .models = models_.reports()},
                          tenants_);
 }
 
@@ -149,45 +209,9 @@ const char* service::why_not_ready() const {
   return draining_ ? "the server is shutting down" : nullptr;
 }
 
-asio::awaitable<http_response> service::infer(const http_request& request) {
-  const auto arrival = std::chrono::steady_clock::now();
+void service::check_ready() const {
   if (const char* reason = why_not_ready())
     throw refusal{status::unavailable, "{}", reason};
-  tenants::ticket ticket{tenants_, tenant_of(request), request.body.size()};
-
-  // The request's own timeout is in its body, so only the server's bounds the wait to be read.
-  const auto latest = arrival + settings_.timeout;
-  inference asked = co_await offload_queued(workers_, *ticket.holder, latest,
-                                            [&] { return read_inference(request, signature_); });
-  ticket.grow(bytes_of(asked.inputs));
-  std::chrono::microseconds timeout = settings_.timeout;
-  if (asked.timeout_us != 0 && std::cmp_less(asked.timeout_us, timeout.count()))
-    timeout = std::chrono::microseconds{asked.timeout_us};
-
-  tensors outputs =
-      co_await scheduler_.infer(ticket.holder, std::move(asked.inputs), arrival + timeout);
-  co_return co_await answer(ticket.holder, asked, std::move(outputs), latest);
-}
-
-/// Charges the answer in each of its forms: as tensors, while it is formatted, and as a body.
-asio::awaitable<http_response> service::answer(std::shared_ptr<tenant> owner,
-                                               const inference& asked, tensors outputs,
-                                               std::chrono::steady_clock::time_point deadline) {
-  for (std::size_t index = 0; index < outputs.size(); ++index)
-    if (std::ranges::count(asked.outputs, index, &wanted_output::index) == 0)
-      outputs[index] = {};
-  const auto claim = std::make_shared<tenants::answer_claim>(tenants_, owner);
-  claim->resize(bytes_of(outputs));
-
-  const asio::any_io_executor loop = co_await asio::this_coro::executor;
-  worker_ticket turn{*owner, loop, deadline};
-  co_await turn.wait();
-  claim->resize(most_bytes(signature_, asked, outputs));
-  http_response response = co_await offload(
-      workers_, [&] { return write_inference(settings_.name, signature_, asked, outputs); });
-  claim->resize(response.body.size());
-  response.claim = claim;
-  co_return response;
 }
 
 } // namespace serve
