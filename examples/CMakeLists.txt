@@ -20,6 +20,7 @@ endif()
 add_subdirectory(batching)
 add_subdirectory(cluster)
 add_subdirectory(decode)
+add_subdirectory(serve)
 
 add_executable(troupe-readme readme.cpp)
 target_link_libraries(troupe-readme PRIVATE troupe::troupe)
