@@ -141,6 +141,10 @@ void client::drop(std::size_t index) {
     gone.home->has_unknown_members = true;
   if (!gone.real() && gone.home->handle)
     gone.home->handle.allocator().deallocate(gone.data);
+  for (captured_graph& each :
+       graphs_) // Those that are left keep it, with the pages that it has now.
+    if (std::ranges::count(each.touches, gone.model, &touch::target) != 0)
+      each.pages.insert(each.pages.end(), gone.pages.begin(), gone.pages.end());
   retire(gone.pages);
   slots_[index].reset();
 }

@@ -212,11 +212,8 @@ void client::capture(const step& next) {
   if (!granted(next, answer))
     return;
   made = {answer.get(), plan.touches, plan.operands};
-  for (const touch& each : plan.touches) {
-    item& kept = *slots_[each.target->slot];
-    kept.was_captured = true;
-    made.pages.insert(made.pages.end(), kept.pages.begin(), kept.pages.end());
-  }
+  for (const touch& each : plan.touches)
+    slots_[each.target->slot]->was_captured = true;
 }
 
 void client::launch(const step& next) {
