@@ -2,6 +2,8 @@
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
+# That is all but troupe-serve, which may need an ONNX Runtime and a cuBLAS that Debian lacks.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} ${PROJECT_NAME} Unspecified /)
 set(CPACK_PACKAGE_CONTACT "The troupe authors" CACHE STRING "The maintainer of the .deb")
 set(CPACK_PACKAGE_DESCRIPTION "\
 GPU and CPU memory, streams and library handles for inference servers.

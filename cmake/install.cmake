@@ -26,8 +26,14 @@ file(RELATIVE_PATH troupe_pkgconfig_to_headers
 configure_file(cmake/troupe.pc.in troupe.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/troupe.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
+# troupe_install_programs(TARGET... [COMPONENT NAME]). Libraries outside the system's folders are
+# looked for where they were at build time.
 function(troupe_install_programs)
+  cmake_parse_arguments(PARSE_ARGV 0 given "" COMPONENT "")
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+  foreach(program ${given_UNPARSED_ARGUMENTS})
+    set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+    set_property(TARGET ${program} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+  endforeach()
   install(TARGETS ${ARGN})
 endfunction()

@@ -10,6 +10,10 @@ file(RENAME ${work}/first ${work}/prefix)
 try_project(consumer -DCMAKE_PREFIX_PATH=${work}/prefix)
 expect_output("NEEDED[^\n]*libtroupe[.]so[.][0-9]+]" readelf --dynamic ${work}/build/consumer)
 
+if(EXISTS ${BUILD}/bin/troupe-serve)
+  expect_output("--models DIR" ${work}/prefix/bin/troupe-serve --help)
+endif()
+
 file(GLOB_RECURSE description ${work}/prefix/troupe.pc)
 cmake_path(GET description PARENT_PATH folder)
 set(ENV{PKG_CONFIG_PATH} ${folder})

@@ -66,6 +66,16 @@ fs::path model_folder::file_of(const model_id& id) const {
   return root_ / id.name / std::to_string(id.version) / "model.onnx";
 }
 
+file_stamps model_folder::stamps_of(const model_id& id) const {
+  file_stamps found;
+  std::error_code failed;
+  for (fs::recursive_directory_iterator each{file_of(id).parent_path(), failed}, end; each != end;
+       each.increment(failed))
+    if (each->is_regular_file(failed))
+      found[each->path()] = {each->file_size(failed), each->last_write_time(failed)};
+  return found;
+}
+
 bool model_folder::has_config(std::string_view name) const {
   std::error_code ignored;
   return is_model_name(name) && fs::exists(root_ / name / "config.pbtxt", ignored);
@@ -75,11 +85,6 @@ std::optional<std::uint64_t> parse_version(std::string_view text) {
   std::uint64_t version = 0;
   std::from_chars(text.data(), text.data() + text.size(), version);
   return text == std::to_string(version) ? std::optional{version} : std::nullopt;
-}
-
-file_stamp file_stamp::of(const fs::path& file) {
-  std::error_code ignored; // A missing file has a stamp too.
-  return {fs::file_size(file, ignored), fs::last_write_time(file, ignored)};
 }
 
 } // namespace serve

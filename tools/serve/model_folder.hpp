@@ -3,11 +3,16 @@
 #include "tools/serve/served_model.hpp"
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace serve {
+
+/// The size and the time of last writing of each file, by path.
+using file_stamps =
+    std::map<std::filesystem::path, std::pair<std::uintmax_t, std::filesystem::file_time_type>>;
 
 /// A folder laid out as Triton's model repository: NAME/VERSION/model.onnx. It is read afresh at
 /// each call, and what cannot be read counts as absent.
@@ -25,6 +30,9 @@ public:
   /// @pre `versions` has listed it.
   [[nodiscard]] std::filesystem::path file_of(const model_id& id) const;
 
+  /// These differ once its file, or external data beside it, has been written or replaced.
+  [[nodiscard]] file_stamps stamps_of(const model_id& id) const;
+
   /// Whether Triton would read settings for it, which this server does not.
   [[nodiscard]] bool has_config(std::string_view name) const;
 
@@ -34,15 +42,5 @@ private:
 
 /// A decimal number with no sign or leading zero, as a version's folder has.
 std::optional<std::uint64_t> parse_version(std::string_view text);
-
-/// Differs once a file has been written or replaced.
-struct file_stamp {
-  static file_stamp of(const std::filesystem::path& file);
-
-  friend bool operator==(const file_stamp&, const file_stamp&) = default;
-
-  std::uintmax_t bytes = 0;
-  std::filesystem::file_time_type written{};
-};
 
 } // namespace serve

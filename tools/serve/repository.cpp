@@ -106,11 +106,11 @@ asio::awaitable<std::shared_ptr<served_model>> repository::get(model_id id, time
   co_return awaited->result;
 }
 
-/// Whether it is under way, or its failure is recent and of the file as it is now.
+/// Whether it is under way, or its failure is recent and of the files as they are now.
 bool repository::stands(const attempt& last, const model_id& id) const {
   return !last.ended.is_set() ||
          (std::chrono::steady_clock::now() < last.ended_at + limits::load_retry_time &&
-          last.stamp == file_stamp::of(folder_->file_of(id)));
+          last.stamps == folder_->stamps_of(id));
 }
 
 asio::awaitable<void> repository::load(std::string name, std::optional<std::size_t> max_batch) {
@@ -119,11 +119,11 @@ asio::awaitable<void> repository::load(std::string name, std::optional<std::size
   const slot& own = slots_[id];
   common.unloaded = false;
 
-  // One that is under way may have read an older file.
+  // One that is under way may have read older files.
   if (const std::shared_ptr<attempt> earlier = own.pending)
     co_await earlier->ended.wait();
   std::shared_ptr<served_model> result = own.loaded;
-  if (folder_ && (!result || own.stamp != file_stamp::of(folder_->file_of(id)))) {
+  if (folder_ && (!result || own.stamps != folder_->stamps_of(id))) {
     const std::shared_ptr<attempt> awaited =
         own.pending && !own.pending->ended.is_set() ? own.pending : start_attempt(id);
     co_await awaited->ended.wait();
@@ -154,7 +154,7 @@ void repository::unload(std::string_view name) {
 }
 
 std::shared_ptr<repository::attempt> repository::start_attempt(const model_id& id) {
-  std::shared_ptr<attempt> started{new attempt{file_stamp::of(folder_->file_of(id))}};
+  std::shared_ptr<attempt> started{new attempt{folder_->stamps_of(id)}};
   slots_.at(id).pending = started;
   ++loads_under_way_;
   asio::co_spawn(loop_, run_attempt(id, started), must_succeed);
@@ -170,7 +170,7 @@ asio::awaitable<void> repository::run_attempt(model_id id, std::shared_ptr<attem
     if (!entry_of(id.name).unloaded) {
       drop_session(target);
       target.loaded = own->result;
-      target.stamp = own->stamp;
+      target.stamps = own->stamps;
     }
   } catch (...) {
     const refusal cause = refusal::from(std::current_exception());

@@ -32,7 +32,7 @@ public:
   /// deadline, or when the coroutine is cancelled. A load goes on without its waiters.
   asio::awaitable<std::shared_ptr<served_model>> get(model_id id, time_point deadline);
 
-  /// Loads the highest version, unless that is loaded and its file has not changed. What was
+  /// Loads the highest version, unless that is loaded and its files have not changed. What was
   /// serving goes on until this succeeds.
   asio::awaitable<void> load(std::string name, std::optional<std::size_t> max_batch);
 
@@ -54,7 +54,7 @@ public:
 private:
   /// One try at making a session.
   struct attempt {
-    file_stamp stamp;
+    file_stamps stamps;
     event ended{};
     time_point ended_at{};
     std::shared_ptr<served_model> result{};
@@ -65,7 +65,7 @@ private:
   struct slot {
     std::shared_ptr<model_counts> counts = std::make_shared<model_counts>();
     std::shared_ptr<served_model> loaded;
-    file_stamp stamp;                 ///< Of the file that `loaded` was made from.
+    file_stamps stamps;               ///< Of the files that `loaded` was made from.
     std::shared_ptr<attempt> pending; ///< Under way, or the last one if that failed.
   };
 
