@@ -28,10 +28,8 @@ inline constexpr std::size_t request_bytes = 256 * mib;
 inline constexpr std::size_t tenant_answer_bytes = 128 * mib;
 inline constexpr std::size_t answer_bytes = 256 * mib;
 
-// Models. One must leave room for the engine to work in, and one that has failed is not tried again
-// at once, unless its files change.
+// Models. One that has failed is not tried again at once, unless its files change.
 inline constexpr std::size_t batch_rows = 65536;
-inline constexpr std::size_t least_working_bytes = mib / 2;
 inline constexpr std::chrono::seconds load_retry_time{30};
 
 // Tenants that /metrics tells apart.

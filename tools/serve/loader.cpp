@@ -1,6 +1,5 @@
 #include "tools/serve/loader.hpp"
 
-#include "tools/serve/limits.hpp"
 #include "tools/serve/refusal.hpp"
 #include "tools/serve/workers.hpp"
 #include "troupe/asio.hpp"
@@ -65,10 +64,10 @@ loader::make_session(const optimised_model& source, const std::string& name, std
 }
 
 void loader::check_fits(std::size_t bytes) const {
-  if (bytes + limits::least_working_bytes > room_.capacity())
+  if (room_.most_reserved_beside(bytes) == 0)
     throw refusal{status::insufficient_storage,
                   "it takes {}, and {} more to run, so it can never fit the limit of {}",
-                  troupe::format_bytes(bytes), troupe::format_bytes(limits::least_working_bytes),
+                  troupe::format_bytes(bytes), troupe::format_bytes(room_.footprint_of(1)),
                   troupe::format_bytes(room_.capacity())};
 }
 

@@ -19,10 +19,10 @@ asio::awaitable<std::vector<tensors>> runner::run(served_model& served, const ba
                                                   std::stop_token stop) {
   const std::size_t budget_bytes = tenant.stats().limit_bytes;
   const std::size_t most =
-      std::min(budget_bytes, room_.capacity() - served.engine->weights().evictable_bytes);
+      std::min(budget_bytes, room_.most_reserved_beside(served.engine->weights().evictable_bytes));
   for (std::size_t bytes = served.needs.bytes_for(work.size());; bytes *= 2) {
     bytes = std::min(bytes, most);
-    working_set::claim room{room_, bytes, served.engine.get()};
+    working_set::claim room{room_, room_.footprint_of(bytes), served.engine.get()};
     co_await room.wait(stop);
     const troupe::budget reservation =
         co_await troupe::async(tenant.reserve(bytes, {.stop = &stop}), asio::use_awaitable);

@@ -1,5 +1,6 @@
 #include "tools/serve/service.hpp"
 
+#include "tools/serve/limits.hpp"
 #include "tools/serve/repository_formats.hpp"
 #include "tools/serve/response.hpp"
 
@@ -43,9 +44,13 @@ http_response wrong_method(const char* allowed) {
   throw refusal{status::not_found, "there is nothing at {}", excerpt(request.path)};
 }
 
-std::size_t capacity_for(const options& settings, const troupe::device& device) {
-  const bool evicts = !settings.model_folder.empty() && settings.memory == engine_memory::troupe;
-  return evicts ? device.stats().limit_bytes : working_set::unbounded;
+working_set room_for(const options& settings, const troupe::device& device) {
+  if (settings.model_folder.empty() || settings.memory != engine_memory::troupe)
+    return working_set{working_set::unbounded};
+  // docs/configuration.md gives the size of a mapping.
+  const std::size_t limit = device.stats().limit_bytes;
+  const std::size_t wanted = device.place().on_host() ? 0 : limit / 256;
+  return working_set{limit, std::clamp(wanted, 2 * limits::mib, 128 * limits::mib)};
 }
 
 } // namespace
@@ -54,7 +59,7 @@ service::service(const options& settings, std::unique_ptr<model> only,
                  const std::vector<troupe::stream>& streams, std::size_t budget_bytes,
                  const asio::any_io_executor& loop, asio::thread_pool& workers)
     : settings_(settings), device_(streams.front().device()), workers_(workers),
-      tenants_(device_, budget_bytes), room_(capacity_for(settings, device_)),
+      tenants_(device_, budget_bytes), room_(room_for(settings, device_)),
       loader_(streams, room_, settings.memory),
       models_(settings, std::move(only), loader_, loop, workers),
       model_queue_(loop, device_, room_, streams.size(), settings.max_overtaking),

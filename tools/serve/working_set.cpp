@@ -2,6 +2,8 @@
 
 #include "tools/serve/refusal.hpp"
 
+#include <algorithm>
+
 namespace serve {
 
 working_set::claim::claim(working_set& all, std::size_t bytes, const model* user)
@@ -26,6 +28,15 @@ asio::awaitable<void> working_set::claim::wait(std::stop_token stop) {
   co_await settled_.wait();
   if (!granted_)
     throw refusal{status::unavailable, "it was withdrawn while it waited for memory"};
+}
+
+std::size_t working_set::footprint_of(std::size_t reserved_bytes) const {
+  return ((reserved_bytes + mapping_bytes_ - 1) / mapping_bytes_ + 1) * mapping_bytes_;
+}
+
+std::size_t working_set::most_reserved_beside(std::size_t weight_bytes) const {
+  const std::size_t mappings = (capacity_ - std::min(weight_bytes, capacity_)) / mapping_bytes_;
+  return mappings == 0 ? 0 : (mappings - 1) * mapping_bytes_;
 }
 
 std::size_t working_set::cost_of(const claim& next) const {

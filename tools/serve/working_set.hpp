@@ -20,7 +20,9 @@ public:
   /// For a server that evicts nothing, and so grants every claim at once.
   static constexpr std::size_t unbounded = PTRDIFF_MAX;
 
-  explicit working_set(std::size_t capacity) : capacity_(capacity) {}
+  /// troupe gives a reservation its memory in mappings of up to `mapping_bytes`.
+  explicit working_set(std::size_t capacity, std::size_t mapping_bytes = 1)
+      : capacity_(capacity), mapping_bytes_(mapping_bytes) {}
 
   /// A place in line for room, and then the room.
   class claim {
@@ -45,6 +47,13 @@ public:
   };
 
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
+
+  /// The most that a reservation can keep from the weights: every mapping that it reaches into.
+  [[nodiscard]] std::size_t footprint_of(std::size_t reserved_bytes) const;
+
+  /// The largest reservation that leaves room for so many weights. Zero if none does.
+  [[nodiscard]] std::size_t most_reserved_beside(std::size_t weight_bytes) const;
+
   [[nodiscard]] std::size_t waiting() const { return line_.size(); }
 
 private:
@@ -53,6 +62,7 @@ private:
   void grant_in_order();
 
   std::size_t capacity_;
+  std::size_t mapping_bytes_;
   std::size_t granted_bytes_ = 0;
   std::map<const model*, std::size_t> users_; ///< How many granted claims each has.
   std::list<claim*> line_;
