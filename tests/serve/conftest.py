@@ -4,6 +4,7 @@ import random
 import numpy as np
 import onnx.parser
 import pytest
+from repository import Repository
 
 SEED = int(os.environ.get("TROUPE_TEST_SEED", random.getrandbits(32)))
 
@@ -35,3 +36,8 @@ def model(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def repository(tmp_path, rng):
+    return Repository(tmp_path / "models", rng)

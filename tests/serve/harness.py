@@ -21,6 +21,16 @@ from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import np_to_triton_dtype
 
 PATIENCE = 60  # Seconds before a test that hangs is failed.
+BANNER = r"Serving (?:'(.*)'|\d+ models? from .*) on \S+ at http://127\.0\.0\.1:(\d+)\n"
+
+# Beside its real work, a graph with this loops for as many turns as `spin` says.
+SPIN = """
+    turns = ReduceMax<keepdims = 0>(spin)
+    yes = Constant<value = bool {1}>()
+    spun = Loop(turns, yes, spin) <body = turn (int64 i, bool go, int64[N] s)
+        => (bool more, int64[N] t) { more = Identity(go) t = Identity(s) }>
+"""
+FOREVER = 2**62
 
 
 def command(*arguments):
@@ -63,7 +73,7 @@ class Reply:
 
     def expect_error(self, status, words):
         assert self.status == status, self.body[:300]
-        assert words in json.loads(self.body)["error"]
+        assert words in json.loads(self.body)["error"], self.body
 
 
 class Metrics:
@@ -103,7 +113,7 @@ class Server:
         )
         atexit.register(self.process.kill)
         self.banner = "".join(self.process.stdout.readline() for _ in range(3))
-        found = re.match(r"Serving '(.*)' on \S+ at http://127\.0\.0\.1:(\d+)\n", self.banner)
+        found = re.match(BANNER, self.banner)
         assert found, self.errors()
         self.name, self.port = found[1], int(found[2])
         self.infer_path = f"/v2/models/{self.name}/infer"
@@ -157,12 +167,13 @@ class Server:
         body = json.dumps(body) if isinstance(body, dict) else body
         return Reply(self.begin("POST", self.infer_path, body, headers))
 
-    def begin_inference(self, arrays, tenant="default", **parameters):
+    def begin_inference(self, arrays, tenant="default", model=None, **parameters):
         body, json_bytes = triton.InferenceServerClient.generate_request_body(
             triton_inputs(arrays), **parameters
         )
         headers = {"Inference-Header-Content-Length": json_bytes, "X-Tenant": tenant}
-        return self.begin("POST", self.infer_path, body, headers)
+        path = f"/v2/models/{model}/infer" if model else self.infer_path
+        return self.begin("POST", path, body, headers)
 
     def infer(self, arrays, **options):
         return Reply(self.begin_inference(arrays, **options))
@@ -183,16 +194,20 @@ class Server:
     def wait_for(self, **wanted):
         wait_until(lambda: wanted.items() <= self.stats().items(), wanted)
 
+    def holds_only_weights(self, stats):
+        return stats["live_bytes"] == self.weight_bytes
+
     def wait_until_idle(self):
         self.wait_for(
             requests=0,
+            requests_waiting_for_model=0,
             queued_requests=0,
             batches=0,
             answer_bytes=0,
             promised_bytes=0,
             pinned_live_bytes=0,
-            live_bytes=self.weight_bytes,
         )
+        wait_until(lambda: self.holds_only_weights(self.stats()), "memory to be freed")
 
 
 def overload(server, cases, check):

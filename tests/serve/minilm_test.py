@@ -38,7 +38,7 @@ def assert_close(actual, expected):
 
 def test_tritonclient_matches_onnxruntime(path, reference, rng):
     with Server("--model", path, "--name", "minilm", "--limit", "256MiB") as server:
-        assert server.weight_bytes > 40 * 2**20
+        assert server.weight_bytes > 85 * 2**20
         client = server.client()
         for rows, length in [(1, 1), (1, 7), (3, 33), (16, 16), (40, 5), (4, 128), (1, 512)]:
             inputs = sentences(rng, rows, length)
@@ -55,6 +55,6 @@ def test_200_clients_under_a_limit_of_four_batches(path, reference, rng):
     def check(case, reply):
         assert_close(reply.output(OUTPUT), expected[id(case)])
 
-    # The weights take 42 MiB of this, and a full batch about 3.5 MiB.
-    with Server("--model", path, "--limit", "56MiB", "--max-batch", 8, "--streams", 2) as server:
+    # The weights take 88 MiB of this, and a full batch about 3.5 MiB.
+    with Server("--model", path, "--limit", "102MiB", "--max-batch", 8, "--streams", 2) as server:
         overload(server, cases, check)

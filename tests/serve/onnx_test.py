@@ -6,17 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from harness import Reply, Server, command, environment, triton_inputs
+from harness import FOREVER, SPIN, Reply, Server, command, environment, triton_inputs
 from tritonclient.utils import InferenceServerException
-
-# Beside its real work, a graph with this loops for as many turns as `spin` says.
-SPIN = """
-    turns = ReduceMax<keepdims = 0>(spin)
-    yes = Constant<value = bool {1}>()
-    spun = Loop(turns, yes, spin) <body = turn (int64 i, bool go, int64[N] s)
-        => (bool more, int64[N] t) { more = Identity(go) t = Identity(s) }>
-"""
-FOREVER = 2**62
 
 
 def spinning(x, turns=0):

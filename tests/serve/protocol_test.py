@@ -230,7 +230,7 @@ def test_bad_routes_and_tenants(server):
     server.get("/v2/models/").expect_error(404, "/v2/models")
     server.get("/v2/models/nearest%2Fready").expect_error(404, "no model 'nearest%2Fready'")
     server.get("/v2/models/%ff%0%").expect_error(404, "no model")
-    server.get("/v2/models/nearest/config").expect_error(404, "/config")
+    server.get("/v2/models/nearest/trace").expect_error(404, "/trace")
     server.get(server.infer_path).expect_error(405, "POST")
     assert Reply(server.begin("POST", "/v2")).headers["Allow"] == "GET, HEAD"
     for name in ["", "a b", "x" * 65]:
