@@ -28,7 +28,7 @@ CONTENDERS = {
     "ONNX Runtime's arena": ["--own-arena"],
     "troupe, `--tenant-limit 16MiB`": ["--tenant-limit", "16MiB"],
     "troupe, with no bounds": [],
-    "troupe, `--limit 64MiB`": ["--limit", "64MiB"],
+    "troupe, `--limit 110MiB`": ["--limit", "110MiB"],
 }
 
 Request = tuple[bytes, dict[str, str]]
