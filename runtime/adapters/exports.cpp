@@ -72,6 +72,10 @@ std::shared_ptr<void> lend(const access& declared, const stream& consumer) {
   return made;
 }
 
+bool is_committed(const access& declared) {
+  return is_committed(declared, declared.size_bytes());
+}
+
 void forbid_writes(buffer& wrapped) noexcept {
   block& imported = *handle_access::block_of(wrapped);
   assert(imported.purpose == block_purpose::wrapped);

@@ -11,17 +11,31 @@ namespace {
 
 flag has_started;
 
-} // namespace
-
-runtime& process_runtime() {
-  static runtime* const only = [] {
-    auto* started = new runtime{config::from_env()};
+/// Only the call that starts it calls `settings`.
+runtime& start_once(const std::function<config()>& settings) {
+  static runtime* const only = [&] {
+    auto* started = new runtime{settings()};
     static runtime_state& state = handle_access::state_of(*started);
     std::atexit([] { shut_down_for_exit(state.shared_from_this()); });
     has_started.set();
     return started;
   }();
   return *only;
+}
+
+} // namespace
+
+runtime& process_runtime() {
+  return start_once([] { return config::from_env(); });
+}
+
+bool start_process_runtime(const config& settings) {
+  bool is_new = false;
+  start_once([&] {
+    is_new = true;
+    return settings;
+  });
+  return is_new;
 }
 
 void shut_down_process_runtime() {

@@ -6,7 +6,7 @@
 #include "actors/sync/append_only_list.hpp"
 #include "actors/sync/flag.hpp"
 #include "runtime/c_api/pointer_device.hpp"
-#include "troupe/runtime.hpp"
+#include "troupe/detail/shared_runtime.hpp"
 #include "troupe/troupe.h"
 
 struct troupe_device : troupe::detail::pointer_device {
@@ -17,9 +17,6 @@ struct troupe_device : troupe::detail::pointer_device {
 };
 
 namespace troupe::detail {
-
-/// Starts it from the environment, at the first call.
-runtime& process_runtime();
 
 /// What `troupe_shutdown` does.
 void shut_down_process_runtime();

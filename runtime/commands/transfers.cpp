@@ -2,10 +2,10 @@
 
 #include "troupe/stream.hpp"
 
-#include "actors/shared/sparse_block.hpp"
 #include "runtime/commands/submission.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/allocation.hpp"
+#include "runtime/memory/regions.hpp"
 
 #include <spdlog/fmt/fmt.h>
 
@@ -139,18 +139,11 @@ void check_backed(const char* operation, const access& end, std::size_t bytes) {
       detail::region_block::of(touched).is_whole())
     throw error{errc::invalid_argument,
                 fmt::format("{}: a region has no one address; name one of its buffers", operation)};
-  if (touched.purpose != detail::block_purpose::sparse || bytes == 0)
-    return;
-  const auto offset =
-      static_cast<std::size_t>(static_cast<std::byte*>(end.data()) - touched.memory.begin);
-  const auto send = [&](detail::promise<bool> answer) {
-    touched.owner->device.tell_pager(detail::check_committed{
-        &detail::sparse_block::of(touched), {offset, offset + bytes}, std::move(answer)});
-  };
-  if (!detail::ask<bool>(send).get())
+  if (!detail::is_committed(end, bytes))
     throw error{errc::invalid_argument,
                 fmt::format("{}: the {} bytes from {} of a sparse buffer are not all committed",
-                            operation, bytes, offset)};
+                            operation, bytes,
+                            static_cast<std::byte*>(end.data()) - touched.memory.begin)};
 }
 
 void check_source(const char* operation, const access& from) {

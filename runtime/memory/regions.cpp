@@ -1,12 +1,15 @@
 #include "runtime/memory/regions.hpp"
 
 #include "actors/shared/pinning.hpp"
+#include "actors/shared/sparse_block.hpp"
 #include "base/text.hpp"
 #include "runtime/core/dependencies.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/async_allocation.hpp"
 
 #include <spdlog/fmt/fmt.h>
+
+#include <algorithm>
 
 namespace troupe::detail {
 namespace {
@@ -73,6 +76,12 @@ const page_use* tasks_use_of(const region_state& region) noexcept {
       if (each.block == region.whole)
         return &each;
   return nullptr;
+}
+
+bool is_declared_by_running_task(const region_block& touched) noexcept {
+  const page_demand* own = pins_of_running_task(touched.owner->device);
+  return own != nullptr &&
+         std::ranges::find(own->uses(), &touched, &page_use::block) != own->uses().end();
 }
 
 bool is_pinned_whole(const region_state& region) noexcept {
@@ -169,8 +178,22 @@ std::shared_ptr<const void> prepare_hold(page_request& request, page_use held,
 
 std::shared_ptr<const void> extend_hold(const access& declared, std::shared_ptr<const void> owner) {
   region_block& touched = region_block::of(handle_access::block_of(declared));
-  require_hold(touched, "export");
+  if (!is_declared_by_running_task(touched))
+    require_hold(touched, "export");
   return hold_now({&touched, declared.mode()}, "an export", std::move(owner));
+}
+
+bool is_committed(const access& declared, std::size_t bytes) {
+  block& touched = handle_access::block_of(declared);
+  if (touched.purpose != block_purpose::sparse || bytes == 0)
+    return true;
+  const auto offset =
+      static_cast<std::size_t>(static_cast<std::byte*>(declared.data()) - touched.memory.begin);
+  const auto send = [&](promise<bool> answer) {
+    touched.owner->device.tell_pager(
+        check_committed{&sparse_block::of(touched), {offset, offset + bytes}, std::move(answer)});
+  };
+  return ask<bool>(send).get();
 }
 
 void require_hold(const region_block& touched, const char* operation) {

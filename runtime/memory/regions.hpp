@@ -34,8 +34,12 @@ void deallocate_in(const region_handle& region, void* pointer) noexcept;
 std::shared_ptr<const void> prepare_hold(page_request& request, page_use held,
                                          std::shared_ptr<const void> owner);
 
-/// Holds one block of a region that is held already, for as long as the result lasts.
+/// Holds one block for as long as the result lasts. Its region must be held already, unless the
+/// running task has declared the block.
 std::shared_ptr<const void> extend_hold(const access& declared, std::shared_ptr<const void> owner);
+
+/// False if any of the first `bytes` of the access are a sparse buffer's, and not committed.
+bool is_committed(const access& declared, std::size_t bytes);
 
 /// Throws `invalid_argument` unless the block's region is held.
 void require_hold(const region_block& touched, const char* operation);

@@ -14,6 +14,10 @@ namespace troupe::detail {
 /// that is empty. Throws as `stream::record` does.
 TROUPE_API std::shared_ptr<void> lend(const access& declared, const stream& consumer);
 
+/// False if the access has bytes of a sparse buffer that are not committed. Asks the device's
+/// actor.
+TROUPE_API bool is_committed(const access& declared);
+
 /// Has a wrapped buffer refuse every later `write` and `overwrite`.
 TROUPE_API void forbid_writes(buffer& wrapped) noexcept;
 
