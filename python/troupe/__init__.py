@@ -1,6 +1,123 @@
-"""troupe, a device runtime built from actors. `troupe.torch` makes it PyTorch's CUDA allocator."""
+"""troupe, a device runtime built from actors.
 
+    with troupe.Runtime(limit="8GiB") as runtime:
+        stream = runtime.device("cuda:0").make_stream()
+        buffer = await stream.async_allocate("64MiB", timeout=0.05)
+
+`troupe.torch` pages PyTorch's models, and makes troupe its CUDA allocator.
+"""
+
+import atexit
+
+from . import _host
+from ._errors import (
+    Cancelled,
+    ContentsLost,
+    DependencyFailed,
+    DeviceLost,
+    DriverFailed,
+    Error,
+    InvalidArgument,
+    IoFailed,
+    NoSuchDevice,
+    NotSupported,
+    OutOfMemory,
+    OverBudget,
+    Preempted,
+    QueueFull,
+    ShutDown,
+    TaskFailed,
+    TimedOut,
+    WouldBlock,
+)
+from ._host import (
+    Access,
+    BlockInfo,
+    Budget,
+    BudgetStats,
+    Buffer,
+    Device,
+    DeviceProperties,
+    DeviceStats,
+    EvictionInfo,
+    Future,
+    Mark,
+    MemoryPressure,
+    MemoryStats,
+    PagingStats,
+    Place,
+    Region,
+    RegionStats,
+    Residency,
+    Runtime,
+    SparseBuffer,
+    StopSource,
+    Stream,
+    StreamStats,
+    Task,
+    View,
+    format_bytes,
+    from_dlpack,
+    overwrite,
+    read,
+    use,
+    write,
+)
 from ._library import LIBRARY_PATH
 from ._version import __version__
 
-__all__ = ["LIBRARY_PATH", "__version__"]
+__all__ = [
+    "Access",
+    "BlockInfo",
+    "Budget",
+    "BudgetStats",
+    "Buffer",
+    "Cancelled",
+    "ContentsLost",
+    "DependencyFailed",
+    "Device",
+    "DeviceLost",
+    "DeviceProperties",
+    "DeviceStats",
+    "DriverFailed",
+    "Error",
+    "EvictionInfo",
+    "Future",
+    "InvalidArgument",
+    "IoFailed",
+    "LIBRARY_PATH",
+    "Mark",
+    "MemoryPressure",
+    "MemoryStats",
+    "NoSuchDevice",
+    "NotSupported",
+    "OutOfMemory",
+    "OverBudget",
+    "PagingStats",
+    "Place",
+    "Preempted",
+    "QueueFull",
+    "Region",
+    "RegionStats",
+    "Residency",
+    "Runtime",
+    "ShutDown",
+    "SparseBuffer",
+    "StopSource",
+    "Stream",
+    "StreamStats",
+    "Task",
+    "TaskFailed",
+    "TimedOut",
+    "View",
+    "WouldBlock",
+    "__version__",
+    "format_bytes",
+    "from_dlpack",
+    "overwrite",
+    "read",
+    "use",
+    "write",
+]
+
+atexit.register(_host._end_interpreter)
