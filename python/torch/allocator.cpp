@@ -101,7 +101,10 @@ void* allocator::allocate_on(gpu& on, std::size_t bytes, cudaStream_t stream, bo
     if (void* pointer = pooled ? try_pool(on, bytes, stream, why)
                                : try_own_block(on, bytes, stream, external, why))
       return pointer;
-    if (retried || exceeds_budget(on.index, on.device, bytes) || !free_unused_pools(on))
+    if (retried || exceeds_budget(on.index, on.device, bytes))
+      break;
+    const bool has_unpinned = shortage_hook != nullptr && shortage_hook();
+    if (!free_unused_pools(on) && !has_unpinned)
       break;
     ++on.figures.retries;
   }

@@ -25,6 +25,9 @@ public:
   /// @pre It is installed.
   static allocator& instance() noexcept { return *installed; }
 
+  /// If set, this thread calls it once a tensor has found no room. True means try again.
+  static inline thread_local bool (*shortage_hook)() = nullptr;
+
   /// Opens the GPU if this is its first use.
   gpu& gpu_at(DeviceIndex index);
 

@@ -33,6 +33,10 @@ const char* troupe_torch_install() {
   return message_of_failure(allocator::install);
 }
 
+void troupe_torch_set_shortage_hook(bool (*hook)()) {
+  allocator::shortage_hook = hook;
+}
+
 tenant* troupe_torch_make_tenant(const char* name, const char* limit) {
   return new tenant{name, limit};
 }

@@ -6,6 +6,7 @@ import threading
 
 import torch
 
+from .._host import _share_by_default
 from .._library import library
 from ._compile import InstallError, compiled_module
 
@@ -40,7 +41,12 @@ def install() -> None:
         loaded.troupe_torch_make_tenant.restype = ctypes.c_void_p
         if refusal := loaded.troupe_torch_install():
             raise InstallError(refusal.decode(errors="replace"))
+        _share_by_default()
         _module = loaded
+
+
+def is_installed() -> bool:
+    return _module is not None
 
 
 def installed_module() -> ctypes.CDLL:
