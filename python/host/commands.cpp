@@ -43,7 +43,7 @@ mark upload_from(const stream& self, nb::handle to, nb::handle data) {
   const borrowed_bytes source{data};
   if (!PyBytes_CheckExact(data.ptr()) || source.all().size() < least_kept)
     return self.upload(access_from(to, access_mode::overwrite), source.all());
-  const auto owner = make_dropped_with_gil<nb::object>(nb::borrow(data));
+  const std::shared_ptr<nb::object> owner = make_dropped_with_gil<nb::object>(nb::borrow(data));
   return self.upload(access_from(to, access_mode::overwrite), source.all(), owner);
 }
 

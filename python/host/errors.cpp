@@ -14,9 +14,7 @@ struct raised_in_python : error {
   std::shared_ptr<nb::object> exception;
 };
 
-nb::object in_errors_module(const char* name) {
-  return nb::module_::import_("troupe._errors").attr(name);
-}
+constexpr const char* errors_module = "troupe._errors";
 
 /// Messages quote names and paths, which need not be UTF-8.
 nb::object decoded(const char* text) {
@@ -54,17 +52,17 @@ void translate(const std::exception_ptr& thrown, void* /*unused*/) {
 } // namespace
 
 nb::object exception_for(const error& why) {
-  return in_errors_module("from_codes")(why.code().value(), why.root_code().value(),
-                                        decoded(why.what()), python_cause_of(why));
+  return call_in(errors_module, "from_codes", why.code().value(), why.root_code().value(),
+                 decoded(why.what()), python_cause_of(why));
 }
 
 std::exception_ptr failure_for(const nb::python_error& raised, bool keeps_cause) {
   try {
     const auto [code, message] =
-        nb::cast<std::pair<int, std::string>>(in_errors_module("describe")(raised.value()));
+        nb::cast<std::pair<int, std::string>>(call_in(errors_module, "describe", raised.value()));
     std::shared_ptr<nb::object> kept;
     if (keeps_cause) {
-      in_errors_module("replace_tracebacks")(raised.value());
+      call_in(errors_module, "replace_tracebacks", raised.value());
       kept = make_dropped_with_gil<nb::object>(nb::borrow(raised.value()));
     }
     return std::make_exception_ptr(raised_in_python{static_cast<errc>(code), message, kept});

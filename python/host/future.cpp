@@ -107,7 +107,7 @@ struct completions_handle {
 };
 
 nb::object await_future(nb::handle pending) {
-  return nb::module_::import_("troupe._awaiting").attr("result_of")(pending).attr("__await__")();
+  return call_in("troupe._awaiting", "result_of", pending).attr("__await__")();
 }
 
 } // namespace

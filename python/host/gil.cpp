@@ -66,28 +66,37 @@ void drop_until_closed(process_state& shared) {
   }
 }
 
-[[gnu::noinline]] PyGILState_STATE ensure_thread() {
+/// `call` must neither throw nor have anything to destroy.
+template <class Fn>
+[[gnu::noinline]] auto sleep_if_stopped(Fn call) {
   sleep_if_unwound guard;
-  const PyGILState_STATE state = PyGILState_Ensure();
+  const auto result = call();
   guard.has_returned = true;
-  return state;
+  return result;
+}
+
+nb::object own_or_throw(PyObject* result) {
+  if (result == nullptr)
+    throw nb::python_error{};
+  return nb::steal(result);
 }
 
 } // namespace
 
-[[gnu::noinline]] void restore_thread(PyThreadState* state) {
-  sleep_if_unwound guard;
-  PyEval_RestoreThread(state);
-  guard.has_returned = true;
+void restore_thread(PyThreadState* state) {
+  sleep_if_stopped([state] {
+    PyEval_RestoreThread(state);
+    return true;
+  });
 }
 
-[[gnu::noinline]] nb::object call_python(nb::handle function, const nb::tuple& arguments) {
-  sleep_if_unwound guard;
-  PyObject* const result = PyObject_Call(function.ptr(), arguments.ptr(), nullptr);
-  guard.has_returned = true;
-  if (result == nullptr)
-    throw nb::python_error{};
-  return nb::steal(result);
+nb::object call_python(nb::handle function, const nb::tuple& arguments, nb::handle keywords) {
+  return own_or_throw(sleep_if_stopped(
+      [&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); }));
+}
+
+nb::object import_python(const char* name) {
+  return own_or_throw(sleep_if_stopped([name] { return PyImport_ImportModule(name); }));
 }
 
 unsigned fork_depth() noexcept {
@@ -149,18 +158,16 @@ interpreter_use::~interpreter_use() {
     shared.unused->set();
 }
 
-foreign_gil::foreign_gil() : state_(ensure_thread()) {}
+foreign_gil::foreign_gil() : state_(sleep_if_stopped(&PyGILState_Ensure)) {}
 
-void close_interpreter() {
+std::shared_ptr<const event> close_interpreter() {
   process_state& shared = *this_process();
-  const auto unused = std::make_shared<event>();
-  {
-    const std::lock_guard lock{shared.mutex};
-    shared.unused = unused;
-    if (shared.uses == 0)
-      return;
-  }
-  unused->wait();
+  const std::lock_guard lock{shared.mutex};
+  if (shared.unused == nullptr)
+    shared.unused = std::make_shared<event>();
+  if (shared.uses == 0)
+    shared.unused->set();
+  return shared.unused;
 }
 
 void start_dropping_thread() {

@@ -27,8 +27,18 @@ namespace nb = nanobind;
 /// Takes the GIL back. A thread that the ending interpreter would kill for that sleeps for good.
 void restore_thread(PyThreadState* state);
 
-/// Calls a Python object with the same care. Throws what it raises, as `nb::python_error`.
-nb::object call_python(nb::handle function, const nb::tuple& arguments);
+/// Calls a Python object with the same care, since Python code gives the GIL up from time to time.
+/// Throws what it raises, as `nb::python_error`.
+nb::object call_python(nb::handle function, const nb::tuple& arguments, nb::handle keywords = {});
+
+/// Imports a module with the same care.
+nb::object import_python(const char* name);
+
+template <class... Args>
+nb::object call_in(const char* module, const char* function, Args&&... args) {
+  return call_python(import_python(module).attr(function),
+                     nb::make_tuple(std::forward<Args>(args)...));
+}
 
 /// Calls `fn` with the GIL released. @pre This thread holds it.
 template <class Fn>
@@ -87,8 +97,8 @@ private:
   PyGILState_STATE state_;
 };
 
-/// Refuses new uses of the interpreter, and waits for the others as `event::wait` does.
-void close_interpreter();
+/// Refuses new uses of the interpreter. The event happens when the others have ended.
+std::shared_ptr<const event> close_interpreter();
 
 /// Starts the thread behind `drop_later`, unless this process has it. @pre The GIL is held.
 void start_dropping_thread();
@@ -96,12 +106,21 @@ void start_dropping_thread();
 /// Has that thread call `drop` with the GIL. Never waits. Once the interpreter is closed, it leaks.
 void drop_later(std::function<void()> drop) noexcept;
 
-/// Makes a `T` that needs the GIL for its destructor, and whose last owner may be any thread.
+struct delete_later {
+  template <class T>
+  void operator()(T* doomed) const noexcept {
+    drop_later([doomed] { delete doomed; });
+  }
+};
+
+/// Owns a `T` that needs the GIL for its destructor. Any thread may be its last owner.
+template <class T>
+using dropped_with_gil = std::unique_ptr<T, delete_later>;
+
 template <class T, class... Args>
-std::shared_ptr<T> make_dropped_with_gil(Args&&... args) {
+dropped_with_gil<T> make_dropped_with_gil(Args&&... args) {
   start_dropping_thread();
-  return {new T(std::forward<Args>(args)...),
-          [](T* doomed) { drop_later([doomed] { delete doomed; }); }};
+  return dropped_with_gil<T>{new T(std::forward<Args>(args)...)};
 }
 
 } // namespace troupe::python

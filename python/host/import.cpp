@@ -13,7 +13,8 @@ using foreign_array = nb::ndarray<nb::ro, nb::any_contig>;
 /// On a GPU, the producer makes its array ready in the order of the stream that it is told of.
 nb::object capsule_from(nb::handle array, const stream& on) {
   const place where = on.device().place();
-  const auto given = nb::cast<std::pair<int, int>>(array.attr("__dlpack_device__")());
+  const auto given =
+      nb::cast<std::pair<int, int>>(call_python(array.attr("__dlpack_device__"), nb::tuple{}));
   const bool is_on_host = given.first == nb::device::cpu::value ||
                           given.first == nb::device::cuda_host::value ||
                           given.first == nb::device::rocm_host::value;
@@ -24,13 +25,15 @@ nb::object capsule_from(nb::handle array, const stream& on) {
   nb::dict options;
   if (const std::uintptr_t native = address_of(on.native()); !where.on_host())
     options["stream"] = native == 0 && where.kind == device_kind::cuda ? 1 : native;
+  options["max_version"] = std::pair{1, 0};
   try {
-    return array.attr("__dlpack__")("max_version"_a = std::pair{1, 0}, **options);
+    return call_python(array.attr("__dlpack__"), nb::tuple{}, options);
   } catch (const nb::python_error& raised) {
     if (!raised.matches(PyExc_TypeError)) // Older producers do not know the keyword.
       throw;
   }
-  return array.attr("__dlpack__")(**options);
+  nb::del(options["max_version"]);
+  return call_python(array.attr("__dlpack__"), nb::tuple{}, options);
 }
 
 buffer_handle import_array(nb::handle array, const stream& given) {
@@ -44,7 +47,7 @@ buffer_handle import_array(nb::handle array, const stream& given) {
 
   // A capsule that is refused is left as it was.
   nb::ndarray<nb::any_contig> writable;
-  const auto kept = make_dropped_with_gil<foreign_array>();
+  const std::shared_ptr<foreign_array> kept = make_dropped_with_gil<foreign_array>();
   if (nb::try_cast(capsule, writable, false))
     *kept = foreign_array{writable};
   else if (!nb::try_cast(capsule, *kept, false))

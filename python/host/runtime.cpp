@@ -8,6 +8,9 @@
 #include "troupe/detail/shared_runtime.hpp"
 
 #include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 namespace troupe::python {
@@ -133,9 +136,19 @@ void end_interpreter() {
   const std::vector<std::shared_ptr<own_runtime>> running = known().own;
   for (const auto& each : running)
     each->begin_shutdown();
-  for (const auto& each : running)
-    each->shut_down();
-  close_interpreter();
+  try {
+    for (const auto& each : running)
+      each->shut_down();
+    close_interpreter()->wait();
+  } catch (const nb::python_error&) {
+    // After Ctrl-C. The library's own exit function would wait for the same tasks.
+    close_interpreter();
+    std::atexit([] {
+      std::fflush(nullptr);
+      std::_Exit(128 + SIGINT);
+    });
+    throw;
+  }
 }
 
 bool is_shared(const device& asked) {

@@ -57,6 +57,8 @@ private:
   void read_into(memory_size& field) const { field = memory_size_from(value_); }
 
   void read_into(std::map<std::string, memory_size>& field) const {
+    if (!nb::hasattr(value_, "keys"))
+      throw nb::type_error("the setting limits maps names of devices to sizes");
     nb::dict sizes;
     sizes.update(value_);
     for (const auto [name, size] : sizes)

@@ -27,7 +27,7 @@ struct task_handle {
 class python_task {
 public:
   python_task(nb::callable function, const nb::args& given) : function_(std::move(function)) {
-    if (nb::module_::import_("inspect").attr("iscoroutinefunction")(function_).is(Py_True))
+    if (call_in("inspect", "iscoroutinefunction", function_).is(Py_True))
       throw nb::type_error("a task is a plain function: nothing would await a coroutine");
     for (const nb::handle each : given) {
       if (!nb::isinstance<access_handle>(each))
@@ -67,8 +67,6 @@ public:
     call_python(function_, nb::tuple{arguments});
   }
 
-  void forget_function() noexcept { function_.reset(); }
-
 private:
   nb::object function_;
   std::vector<access> accesses_;
@@ -100,27 +98,28 @@ struct task_terms {
   task_options options;
 };
 
-void call_on_streams_thread(python_task& work, task& running) {
+void call_on_streams_thread(dropped_with_gil<python_task>& work, task& running) {
   const foreign_gil held;
   std::exception_ptr failure;
   try {
-    work.call(std::make_shared<task_context>(running));
+    work->call(std::make_shared<task_context>(running));
   } catch (const nb::python_error& raised) {
     failure = failure_for(raised, /*keeps_cause=*/true);
   }
   if (running.place().on_host()) // A GPU may still be using what the function refers to.
-    work.forget_function();
+    delete work.release();
   if (failure)
     std::rethrow_exception(failure);
 }
 
 mark submit_task(const stream& on, nb::callable function, const nb::args& accesses,
                  const task_terms& terms) {
-  python_task prepared{std::move(function), accesses};
-  const auto work = make_dropped_with_gil<python_task>(std::move(prepared));
+  auto work = make_dropped_with_gil<python_task>(std::move(function), accesses);
+  const std::span<const access> declared = work->accesses(); // It lasts while this has the GIL.
   return on.submit(
-      terms.options, [work](task& running) { call_on_streams_thread(*work, running); },
-      work->accesses());
+      terms.options,
+      [work = std::move(work)](task& running) mutable { call_on_streams_thread(work, running); },
+      declared);
 }
 
 mark run_task(const stream& on, nb::callable function, const nb::args& accesses,
