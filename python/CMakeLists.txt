@@ -2,6 +2,21 @@
 
 set(only_on_request COMPONENT python EXCLUDE_FROM_ALL)
 
+# The extension module is for one Python, and so only a wheel's build has it.
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
+  nanobind_add_module(troupe_host NB_SUPPRESS_WARNINGS PROTECT_STACK ${host_sources})
+  target_include_directories(troupe_host PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(troupe_host PRIVATE troupe)
+  set_target_properties(troupe_host PROPERTIES
+    OUTPUT_NAME _host INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  install(TARGETS troupe_host LIBRARY DESTINATION troupe ${only_on_request})
+  install(FILES ${nanobind_DIR}/../../nanobind-${nanobind_VERSION}.dist-info/licenses/LICENSE
+    DESTINATION troupe/licenses RENAME nanobind ${only_on_request})
+endif()
+
 file(CONFIGURE OUTPUT _version.py CONTENT "__version__ = \"${PROJECT_VERSION}\"\n")
 install(DIRECTORY troupe DESTINATION . ${only_on_request}
   PATTERN __pycache__ EXCLUDE PATTERN _version.pyi EXCLUDE)

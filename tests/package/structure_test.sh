@@ -32,5 +32,6 @@ devices/cuda/planted.cu __global__ void kernel() {}
 tools/planted.hpp #include "runtime/core/handle_access.hpp"
 examples/serve/planted.cu #include "runtime/core/handle_access.hpp"
 python/torch/planted.hpp #include "runtime/core/handle_access.hpp"
+python/host/planted.hpp #include "runtime/core/handle_access.hpp"
 runtime/api/planted.hpp #include <c10/core/Allocator.h>
 FAULTS
