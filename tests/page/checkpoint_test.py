@@ -9,7 +9,7 @@ import troupe
 from models import MIB, WIDTH, Calls, batch, same_state, stack, stats
 from safetensors.torch import load_file, save_file
 from torch import nn
-from troupe.torch import page, sleep
+from troupe.torch import page, sleep, wake
 
 
 def empty_stack(layers=16):
@@ -93,6 +93,18 @@ def test_mapped_weights_come_from_their_file_unless_they_were_changed(cpu, saved
     sleep(page(model, cpu))
     assert same_state(model, plain)
     assert (stats(model).saved_bytes != 0) == is_changed
+
+
+def test_a_weight_keeps_the_alignment_that_its_rounding_depends_on(cpu, saved):
+    plain, path = saved
+    model = empty_stack()
+    model.load_state_dict(load_file(path), assign=True)
+    model[0][0].bias = nn.Parameter(torch.zeros(WIDTH + 3)[3:])
+    remainders = [each.data_ptr() % 64 for each in model.parameters()]
+    cpu.set_limit("32MiB")
+    wake(page(model, cpu))
+    assert [each.data_ptr() % 64 for each in model.parameters()] == remainders
+    assert same_state(model[1:], plain[1:]) and all(remainders[:2])
 
 
 @torch.no_grad()

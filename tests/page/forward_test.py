@@ -5,6 +5,8 @@ import gc
 import inspect
 import random
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -247,6 +249,30 @@ def test_after_shutdown_a_model_raises():
     for use in lambda: paged(batch()), lambda: print(paged[0][0].weight):
         with pytest.raises(troupe.ShutDown):
             use()
+
+
+def test_the_process_exits_with_daemon_threads_in_forwards():
+    program = """if True:
+        import threading, torch, troupe.torch
+        cpu = troupe.Runtime(shared=True, limit="8MiB").device("cpu")
+        inside = threading.Barrier(3)
+
+        def serve(forever):
+            model = torch.nn.Sequential(*(torch.nn.Linear(512, 512) for _ in range(8)))
+            troupe.torch.page(model, cpu)
+            model[2].register_forward_hook(lambda *_: (inside.wait(), forever(model))[0])
+            with torch.no_grad():
+                model(torch.ones(512))
+
+        def compute(model):
+            while True:
+                model[2].forward(torch.ones(64, 512))
+
+        for forever in compute, lambda _: threading.Event().wait():
+            threading.Thread(target=serve, args=[forever], daemon=True).start()
+        inside.wait()"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert done.returncode == 0, done.stderr.decode()
 
 
 def test_what_cannot_be_paged_is_refused_by_name(cpu):

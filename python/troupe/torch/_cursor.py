@@ -5,13 +5,18 @@ and models that share a limit never wait for each other in a cycle, however modu
 safe because no tensor over a region's memory outlives the operator that it was given to.
 """
 
+import atexit
 import ctypes
+import sys
 import threading
+import time
+import traceback
+import weakref
 from collections import deque
 
 import torch
 
-from .._errors import NotSupported, OutOfMemory, OverBudget
+from .._errors import NotSupported, OutOfMemory, OverBudget, ShutDown
 from .._host import Buffer, Stream, _Lease
 from ._install import installed_module, is_installed
 from ._layers import Layer, PagedModel, Step, StreamPool
@@ -20,6 +25,9 @@ from ._layers import Layer, PagedModel, Step, StreamPool
 STEPS_AHEAD = 4
 
 NOTHING: frozenset[Buffer] = frozenset()
+EXITING = "a paged model cannot run, since the interpreter is exiting"
+
+_cursors: "weakref.WeakValueDictionary[int, Cursor]" = weakref.WeakValueDictionary()
 
 
 class Cursor:
@@ -40,6 +48,9 @@ class Cursor:
         self._stream: Stream | None = None
         self._gpu: int | None = None
         self._joined: dict[int, torch.cuda.Stream] = {}  # PyTorch's streams that use the lease.
+        self._thread = threading.get_ident()
+        self._is_retired = False
+        _cursors[self._thread] = self
 
     def open(self, entry: object = None) -> None:
         """With an `entry`, steps are learned and predicted."""
@@ -68,6 +79,8 @@ class Cursor:
             self._needed = (layers, written)
             if torch._C._cuda_getCurrentRawStream(self._gpu) not in self._joined:
                 self._join(self._gpu, layers, written)
+        if self._is_retired:
+            raise ShutDown(EXITING)
 
     def shrink(self) -> None:
         """Goes from a whole model to the running operator's layers, and stays with single ones."""
@@ -75,6 +88,15 @@ class Cursor:
         _model_of(self.layers).may_declare_all = False
         self._end_lease()
         self.cover(*self._needed)
+
+    def retire(self) -> None:
+        """Ends another thread's leases, once it is between operators. It can begin no more."""
+        self._is_retired = True
+        while _is_in_operator(self._thread):
+            time.sleep(0.001)
+        for lease in [*(lease for _, lease in list(self._queued)), self._lease]:
+            if lease is not None:
+                lease.end()
 
     def _move_to(
         self, model: PagedModel, layers: frozenset[Layer], written: frozenset[Buffer]
@@ -138,6 +160,8 @@ class Cursor:
 
     def _submit(self, step: Step) -> _Lease:
         assert self._stream is not None
+        if self._is_retired:
+            raise ShutDown(EXITING)
         return _Lease(self._stream, step.accesses, step.name)
 
     def _begin(self, step: Step, queued: _Lease | None = None) -> None:
@@ -198,6 +222,23 @@ class _ThisThread(threading.local):
 
 
 this_thread = _ThisThread()
+
+
+@atexit.register
+def _retire_daemons() -> None:
+    """A runtime's shutdown waits for leases, and a daemon thread may never get to end its own."""
+    for thread, cursor in list(_cursors.items()):
+        if thread != threading.get_ident():
+            cursor.retire()
+
+
+def _is_in_operator(thread: int) -> bool:
+    """Whether it may be past `cover`. A flag for that would slow every operator."""
+    top = sys._current_frames().get(thread)
+    if top is None or top.f_code.co_filename == __file__:
+        return False
+    callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(top)}
+    return not callers.isdisjoint(("__torch_function__", "__torch_dispatch__", "place_layer"))
 
 
 @ctypes.CFUNCTYPE(ctypes.c_bool)

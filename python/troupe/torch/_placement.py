@@ -12,7 +12,9 @@ from ._layers import Layer, PagedModel
 from ._survey import Extent, Weight
 from ._tensor import PagedTensor
 
-ALIGNMENT = 64  # Of PyTorch's own tensors on the CPU. Kernels choose their code by it.
+# The CPU's kernels choose their code, and so their rounding, by an address modulo this. So a weight
+# that stays on the CPU keeps that remainder, and any other is aligned as PyTorch would align it.
+ALIGNMENT = 64
 
 
 @dataclass
@@ -23,20 +25,21 @@ class _Run:
     size: int = 0
     extents: list[tuple[Extent, int]] = field(default_factory=list)
 
-    def add(self, extent: Extent) -> None:
-        offset = -(-self.size // ALIGNMENT) * ALIGNMENT
+    def add(self, extent: Extent, remainder: int) -> None:
+        offset = self.size + (remainder - self.size) % ALIGNMENT
         self.extents.append((extent, offset))
         self.size = offset + extent.size
 
-    def continues_at(self, file: tuple[Path, int]) -> bool:
+    def continues_at(self, file: tuple[Path, int], remainder: int) -> bool:
         assert self.file is not None
-        return self.size % ALIGNMENT == 0 and file == (self.file[0], self.file[1] + self.size)
+        is_next = file == (self.file[0], self.file[1] + self.size)
+        return is_next and self.size % ALIGNMENT == remainder
 
 
 def place_layer(
     model: PagedModel, name: str, extents: list[Extent]
 ) -> tuple[Layer, dict[Weight, PagedTensor]]:
-    runs = _runs_of(extents)
+    runs = _runs_of(extents, on_host=model.gpu is None)
     buffers = [_buffer_for(model, run) for run in runs]
     layer = Layer(model, name, buffers)
     made = {}
@@ -50,20 +53,21 @@ def place_layer(
     return layer, made
 
 
-def _runs_of(extents: list[Extent]) -> list[_Run]:
+def _runs_of(extents: list[Extent], on_host: bool) -> list[_Run]:
+    remainder = {each: each.host_address % ALIGNMENT if on_host else 0 for each in extents}
     runs: list[_Run] = []
     in_files = [(extent.file, extent) for extent in extents if extent.file is not None]
-    for file, extent in sorted(in_files, key=lambda each: each[0]):
-        if not runs or not runs[-1].continues_at(file):
-            runs.append(_Run(file))
-        runs[-1].add(extent)
+    for (path, offset), extent in sorted(in_files, key=lambda each: each[0]):
+        if not runs or not runs[-1].continues_at((path, offset), remainder[extent]):
+            runs.append(_Run((path, offset - remainder[extent])))  # A mapping begins at a page.
+        runs[-1].add(extent, remainder[extent])
 
     # A forward may change a module's buffers, and then only those have to be saved again.
     parameters, others = _Run(), _Run()
     for extent in extents:
         if extent.file is None:
             is_parameter = isinstance(extent.weights[0][0].tensor, nn.Parameter)
-            (parameters if is_parameter else others).add(extent)
+            (parameters if is_parameter else others).add(extent, remainder[extent])
     return runs + [each for each in (parameters, others) if each.extents]
 
 

@@ -38,6 +38,7 @@ class Extent:
     weights: list[tuple[Weight, int]]  # With their offsets.
     file: tuple[Path, int] | None = None  # If a file has exactly these bytes.
     converted_from: StoredTensor | None = None
+    host_address: int = 0  # If they are in host memory now.
 
     @property
     def layer(self) -> int:
@@ -173,5 +174,5 @@ def _extents_in_memory(weights: list[Weight]) -> list[Extent]:
         if device.type == "cpu":
             mappings = FileMappings()
             for extent, start in starts.items():
-                extent.file = mappings.find(start, extent.size)
+                extent.file, extent.host_address = mappings.find(start, extent.size), start
     return found
