@@ -1,5 +1,6 @@
 #include "runtime/c_api/pointer_device.hpp"
 
+#include "runtime/core/completion.hpp"
 #include "runtime/core/device_guard.hpp"
 #include "runtime/core/handle_access.hpp"
 #include "runtime/memory/allocation.hpp"
@@ -14,6 +15,9 @@ namespace {
 
 /// One wait is enough, unless other threads take the memory that it freed.
 constexpr int most_waits = 100;
+
+/// How long an allocation waits for regions to give way. Its own thread may be what pins them.
+constexpr std::chrono::seconds longest_wait_for_eviction{5};
 
 /// A page, which is as far as the driver aligns anything.
 constexpr std::size_t max_alignment = std::size_t{2} << 20;
@@ -52,6 +56,27 @@ void* enter(pointer_table<Buffer>& table, Buffer made) {
   return pointer;
 }
 
+/// Waits in line, since only such a request hears when a region has been saved or unpinned. Null if
+/// none was in time.
+void* enter_by_evicting(pointer_table<buffer>& table, std::size_t bytes, const stream& on,
+                        std::size_t alignment, const budget* charged) {
+  const std::size_t size = round_up(bytes, alignment);
+  for (const std::size_t slack : {std::size_t{0}, alignment - granule}) {
+    future<buffer> request =
+        on.async_allocate(size + slack, {.timeout = longest_wait_for_eviction, .budget = charged});
+    request.wait();
+    if (request.error() != nullptr && request.error()->code() == errc::timed_out)
+      return nullptr;
+    buffer made = request.get();
+    void* pointer = made.data();
+    if (std::size_t room = made.size(); std::align(alignment, size, pointer, room) != nullptr) {
+      table.insert(pointer, std::move(made));
+      return pointer;
+    }
+  }
+  return nullptr;
+}
+
 } // namespace
 
 pointer_device::pointer_device(device opened) : device_(std::move(opened)) {}
@@ -84,6 +109,10 @@ void* pointer_device::allocate(std::size_t bytes, void* native, std::size_t alig
       if (waits == most_waits)
         throw error{errc::out_of_memory, why.what()};
     }
+    if (waits == 0 && !device_.place().on_host() && device_.stats().paging.bytes != 0)
+      if (void* pointer =
+              enter_by_evicting(live_, bytes, on, std::max(alignment, granule), charged))
+        return pointer;
     if (waits == 0 && charged != nullptr && device_.stats().pending_blocks != 0) {
       device_.drain().get(); // A tenant's own recorded blocks may be all that is in its way.
       continue;
@@ -295,7 +324,18 @@ void pointer_device::refuse_any_capture(const char* doing) const {
 
 void pointer_device::outwait_work(const char* doing) const {
   refuse_any_capture(doing);
-  device_.sync().get();
+  device_state& own = handle_access::state_of(device_);
+  if (!own.paging.is_in_use.is_set() || own.where.on_host()) {
+    device_.sync().get();
+  } else {
+    // A task on another stream may be keeping a region's pages for this very thread.
+    std::vector<command_id> commands;
+    own.streams.for_each([&](stream_state& each) {
+      if (each.has_host_launches())
+        commands.push_back(each.work_so_far());
+    });
+    after(own.runtime, std::move(commands), verdict_of(own)).get();
+  }
   device_.drain().get();
 }
 
