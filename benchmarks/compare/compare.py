@@ -2,6 +2,7 @@
 
 "scripts/bench pytorch" runs GPT-2 under PyTorch instead.
 "scripts/bench paging" checks the targets for regions and sparse buffers.
+"scripts/bench python" checks those for the Python package.
 """
 
 import argparse
