@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(troupe VERSION 0.1.0 DESCRIPTION "A device runtime built from actors" LANGUAGES CXX)
+project(troupe VERSION 0.2.0 DESCRIPTION "A device runtime built from actors" LANGUAGES CXX)
 
 option(TROUPE_WITH_CUDA "Build the CUDA back end if the toolkit is found" ON)
 option(TROUPE_WITH_HIP "Build the HIP back end if its headers are found" ON)
