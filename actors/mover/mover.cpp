@@ -3,6 +3,8 @@
 #include "actors/mover/source_file.hpp"
 #include "actors/shared/runtime_state.hpp"
 
+#include <algorithm>
+
 namespace troupe::detail {
 namespace {
 
@@ -26,6 +28,13 @@ void for_each_run(extent memory, const std::vector<interval>& runs, Fn visit) {
   }
 }
 
+/// The file that a buffer comes in from, with null for the spill file, and the offset in it.
+std::pair<const source_file*, std::size_t> origin_of(const transfer& in) noexcept {
+  if (in.saved.spilled.empty())
+    return {in.source.file.get(), in.source.offset};
+  return {nullptr, in.saved.spilled.front().begin};
+}
+
 /// The error for the exception that is being handled.
 error caught_error() noexcept {
   try {
@@ -41,7 +50,9 @@ error caught_error() noexcept {
 
 } // namespace
 
+// The kernel reads ahead only of a reader that goes forwards.
 void mover::restore(std::span<transfer> transfers) noexcept {
+  std::ranges::sort(transfers, {}, origin_of);
   run(transfers, &mover::restore_one);
 }
 

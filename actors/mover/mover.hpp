@@ -15,6 +15,7 @@ public:
   mover(device_state& device, std::shared_ptr<spill_file> spill) noexcept
       : device_(device), spill_(std::move(spill)) {}
 
+  /// Leaves them in the order of their bytes on disk.
   void restore(std::span<transfer> transfers) noexcept;
 
   /// Sets pages to zero.

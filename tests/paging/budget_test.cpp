@@ -7,7 +7,7 @@
 namespace troupe::testing {
 namespace {
 
-TEST_P(paging, rule_2_a_budget_is_charged_for_what_is_resident_and_evicts_its_own) {
+TEST_P(paging, a_budget_is_charged_for_what_is_resident_and_evicts_its_own) {
   start(8);
   const budget tenant = dev.make_budget("tenant", 2 * unit);
   const model others = changed("others", 9, {.priority = -1});
@@ -28,7 +28,7 @@ TEST_P(paging, rule_2_a_budget_is_charged_for_what_is_resident_and_evicts_its_ow
   EXPECT_EQ(tenant.stats().used_bytes, 0U);
 }
 
-TEST_P(paging, rule_1_what_could_never_fit_its_budget_fails_at_once_and_evicts_nothing) {
+TEST_P(paging, what_could_never_fit_its_budget_fails_at_once_and_evicts_nothing) {
   start(8);
   const budget tenant = dev.make_budget("tenant", unit);
   const model small = changed("small", 1, {.budget = &tenant});
@@ -75,7 +75,7 @@ TEST_P(paging, one_command_charges_each_region_to_its_own_budget) {
   EXPECT_EQ(second.stats().used_bytes, unit);
 }
 
-TEST_P(paging, rule_2_a_tenants_requests_of_every_kind_evict_its_regions) {
+TEST_P(paging, a_tenants_requests_of_every_kind_evict_its_regions) {
   start(8);
   const budget tenant = dev.make_budget("tenant", unit);
   const model weights = changed("model", 1, {.budget = &tenant});

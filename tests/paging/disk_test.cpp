@@ -22,7 +22,7 @@ std::vector<std::filesystem::path> opened_by(const std::function<void()>& action
   return after;
 }
 
-TEST_P(paging, rule_5_the_spill_file_is_private_has_no_name_and_goes_with_the_runtime) {
+TEST_P(paging, the_spill_file_is_private_has_no_name_and_goes_with_the_runtime) {
   start(1, {.host_limit = 0});
   const auto spilled = opened_by([&] { changed("model", 1).all.evict().get(); });
   ASSERT_EQ(spilled.size(), 1U);
@@ -35,7 +35,7 @@ TEST_P(paging, rule_5_the_spill_file_is_private_has_no_name_and_goes_with_the_ru
   EXPECT_THAT(unlinked_files(), ::testing::Not(::testing::Contains(spilled[0])));
 }
 
-TEST_P(paging, rule_5_the_default_spill_file_is_not_in_memory) {
+TEST_P(paging, the_default_spill_file_is_not_in_memory) {
   const auto in_memory = [](const char* path) {
     struct statfs facts {};
     return statfs(path, &facts) == 0 && facts.f_type == TMPFS_MAGIC;
@@ -53,7 +53,7 @@ TEST_P(paging, rule_5_the_default_spill_file_is_not_in_memory) {
   setenv("TMPDIR", usual.c_str(), 1);
 }
 
-TEST_P(paging, rule_5_a_spill_directory_that_is_missing_fails_the_save_by_name) {
+TEST_P(paging, a_spill_directory_that_is_missing_fails_the_save_by_name) {
   start(1, {.host_limit = 0, .spill_directory = folder / "absent"});
   const model weights = changed("model", 1);
   EXPECT_ERROR(weights.all.evict().get(), io_failed, "absent");
@@ -63,7 +63,7 @@ TEST_P(paging, rule_5_a_spill_directory_that_is_missing_fails_the_save_by_name) 
   EXPECT_TRUE(has_pattern(weights.data, 1));
 }
 
-TEST_P(paging, rule_5_a_gpu_saves_to_the_host_up_to_its_limit_and_the_rest_goes_to_disk) {
+TEST_P(paging, a_gpu_saves_to_the_host_up_to_its_limit_and_the_rest_goes_to_disk) {
   start(1, {.host_limit = 2 * unit});
   std::vector<model> models;
   for (unsigned seed = 0; seed < 3; ++seed) {
@@ -77,7 +77,24 @@ TEST_P(paging, rule_5_a_gpu_saves_to_the_host_up_to_its_limit_and_the_rest_goes_
     EXPECT_TRUE(has_pattern(models[seed].data, seed));
 }
 
-TEST_P(gpu_paging, rule_5_saves_go_to_disk_when_the_program_has_taken_the_pinned_memory) {
+TEST_P(paging, a_restore_reads_forwards_whatever_the_order_of_the_saves) {
+  start(4, {.host_limit = 0});
+  const region all = dev.make_region("model");
+  std::vector<buffer> layers;
+  for (unsigned seed = 0; seed < 4; ++seed)
+    s1.upload(layers.emplace_back(all.allocate(unit)), pattern(seed)).sync().get();
+  {
+    std::vector<buffer> taken; // Each evicts one layer, the last first.
+    for (std::size_t i = 0; i < layers.size(); ++i)
+      taken.push_back(s2.async_allocate(unit).get());
+  }
+  all.restore().get();
+  EXPECT_THAT(file_calls::read_offsets(), ::testing::ElementsAre(0, unit, 2 * unit, 3 * unit));
+  for (unsigned seed = 0; seed < 4; ++seed)
+    EXPECT_TRUE(has_pattern(layers[seed], seed));
+}
+
+TEST_P(gpu_paging, saves_go_to_disk_when_the_program_has_taken_the_pinned_memory) {
   start(8, {.pinned_limit = 64 * mib});
   const region all = dev.make_region("model");
   buffer weights = all.allocate(8 * unit);
@@ -89,7 +106,7 @@ TEST_P(gpu_paging, rule_5_saves_go_to_disk_when_the_program_has_taken_the_pinned
   EXPECT_EQ(contents(s1, weights), bytes(8 * unit, 1));
 }
 
-TEST_P(paging, rule_5_whoever_wanted_the_room_is_told_that_the_disk_is_full) {
+TEST_P(paging, whoever_wanted_the_room_is_told_that_the_disk_is_full) {
   start(1, {.host_limit = 0});
   const model next = on_file("next", 2);
   const model weights = changed("model", 1);
@@ -110,7 +127,7 @@ TEST_P(paging, rule_5_whoever_wanted_the_room_is_told_that_the_disk_is_full) {
   EXPECT_TRUE(has_pattern(weights.data, 1));
 }
 
-TEST_P(paging, scenario_4_each_file_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
+TEST_P(paging, each_file_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
   std::set<std::string> struck;
   for (std::uint64_t after = 0;; ++after) {
     start(2, {.host_limit = 0});
@@ -157,7 +174,7 @@ TEST_P(paging, short_and_interrupted_reads_and_writes_are_carried_on) {
   EXPECT_EQ(file_calls::bytes_written(), unit);
 }
 
-TEST_P(paging, scenario_5_cycling_stays_within_the_host_limit_and_a_full_disk_loses_nothing) {
+TEST_P(paging, cycling_stays_within_the_host_limit_and_a_full_disk_loses_nothing) {
   start(2, {.host_limit = unit});
   std::vector<model> models;
   std::vector<bytes> expected;
@@ -190,7 +207,7 @@ TEST_P(paging, scenario_5_cycling_stays_within_the_host_limit_and_a_full_disk_lo
     EXPECT_EQ(contents(s1, models[index].data), expected[index]);
 }
 
-TEST_P(paging, rule_8_a_disk_that_hangs_stalls_only_the_commands_that_need_it) {
+TEST_P(paging, a_disk_that_hangs_stalls_only_the_commands_that_need_it) {
   start(4, {.host_limit = 0});
   const model resident = changed("resident", 1);
   const model leaving = changed("leaving", 2);
@@ -234,7 +251,7 @@ TEST_P(paging, a_write_that_comes_during_a_save_is_not_lost) {
   EXPECT_EQ(contents(s1, weights.data), expected);
 }
 
-TEST_P(paging, rule_8_bytes_move_ahead_of_the_command_that_needs_them) {
+TEST_P(paging, bytes_move_ahead_of_the_command_that_needs_them) {
   start(2);
   const model first = on_file("first", 1);
   const model second = on_file("second", 2);
@@ -248,7 +265,7 @@ TEST_P(paging, rule_8_bytes_move_ahead_of_the_command_that_needs_them) {
   computing.open();
 }
 
-TEST_P(paging, scenario_11_a_file_far_larger_than_the_staging_arrives_exactly_from_a_slow_disk) {
+TEST_P(paging, a_file_far_larger_than_the_staging_arrives_exactly_from_a_slow_disk) {
   constexpr std::size_t size = 20 * staging_bytes + 5;
   start(size / unit + 1);
   const buffer weights = dev.make_region("model").load(file_of(pattern(1, size)));

@@ -44,7 +44,7 @@ TEST_P(simulated_paging, paging_never_waits_for_the_whole_device) {
   EXPECT_EQ(device_wide_syncs(), 0U);
 }
 
-TEST_P(simulated_paging, rule_8_a_victims_handles_go_to_the_newcomer) {
+TEST_P(simulated_paging, a_victims_handles_go_to_the_newcomer) {
   start(8);
   const std::array regions{dev.make_region("first"), dev.make_region("second")};
   const std::array weights{regions[0].allocate(8 * unit), regions[1].allocate(8 * unit)};
@@ -79,7 +79,7 @@ TEST_P(simulated_paging, a_growing_range_finds_its_next_page_ready_and_a_trim_re
   EXPECT_EQ(sim::in_use(0).device_bytes, unit);
 }
 
-TEST_P(simulated_paging, scenario_11_a_slow_copy_holds_the_reading_back_and_the_bytes_are_exact) {
+TEST_P(simulated_paging, a_slow_copy_holds_the_reading_back_and_the_bytes_are_exact) {
   constexpr std::size_t size = 20 * staging_bytes + 5;
   start(size / unit + 1);
   const region all = dev.make_region("model");
@@ -96,8 +96,7 @@ TEST_P(simulated_paging, scenario_11_a_slow_copy_holds_the_reading_back_and_the_
   EXPECT_TRUE(has_pattern(weights, 1));
 }
 
-TEST_P(simulated_paging,
-       scenario_4_each_driver_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
+TEST_P(simulated_paging, each_driver_call_fails_in_turn_and_a_retry_gives_the_same_bytes) {
   std::set<std::string> struck;
   const auto strike = [&](std::uint64_t after) -> std::string {
     const model weights = changed("model", 1);

@@ -5,7 +5,7 @@
 namespace troupe::testing {
 namespace {
 
-TEST_P(paging, scenario_1_an_eviction_waits_for_queued_commands_and_stalls_no_other_stream) {
+TEST_P(paging, an_eviction_waits_for_queued_commands_and_stalls_no_other_stream) {
   start(4);
   model weights = changed("model", 1);
   const model other = changed("other", 2);
@@ -60,7 +60,7 @@ TEST_P(paging, a_restore_comes_after_an_earlier_eviction) {
   EXPECT_TRUE(weights.resident());
 }
 
-TEST_P(paging, scenario_2_evicting_or_restoring_twice_is_harmless) {
+TEST_P(paging, evicting_or_restoring_twice_is_harmless) {
   start(1);
   const model weights = changed("model", 1);
   const void* const address = weights.data.data();
@@ -82,7 +82,7 @@ TEST_P(paging, scenario_2_evicting_or_restoring_twice_is_harmless) {
   EXPECT_TRUE(has_pattern(weights.data, 1));
 }
 
-TEST_P(paging, rule_3_any_access_but_a_read_is_saved_and_only_once) {
+TEST_P(paging, any_access_but_a_read_is_saved_and_only_once) {
   start(1);
   model weights = on_file("model", 1);
   const auto saved_after = [&](const access& declared) {
@@ -102,7 +102,7 @@ TEST_P(paging, rule_3_any_access_but_a_read_is_saved_and_only_once) {
   }
 }
 
-TEST_P(paging, rule_3_zeros_that_were_only_read_are_not_saved) {
+TEST_P(paging, zeros_that_were_only_read_are_not_saved) {
   start(1);
   const region all = dev.make_region("model");
   const buffer table = all.allocate(unit);
@@ -131,7 +131,7 @@ TEST_P(paging, an_overwrite_beside_a_read_of_the_same_buffer_loads_it) {
   EXPECT_TRUE(has_pattern(out, 1));
 }
 
-TEST_P(paging, scenario_3_discarded_buffers_fail_until_each_is_overwritten_whole) {
+TEST_P(paging, discarded_buffers_fail_until_each_is_overwritten_whole) {
   start(10);
   const region scratch = dev.make_region("scratch", {.on_eviction = eviction::discard});
   std::vector<buffer> all;
@@ -153,7 +153,7 @@ TEST_P(paging, scenario_3_discarded_buffers_fail_until_each_is_overwritten_whole
   EXPECT_THAT(last.error()->what(), ::testing::HasSubstr("scratch"));
 }
 
-TEST_P(paging, rule_4_every_access_to_discarded_contents_fails) {
+TEST_P(paging, every_access_to_discarded_contents_fails) {
   start(1);
   model scratch = changed("scratch", 1, {.on_eviction = eviction::discard});
   for (const access& declared :

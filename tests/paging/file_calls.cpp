@@ -28,6 +28,7 @@ struct plan {
   std::map<std::string, std::uint64_t> first_stalled{};
   std::size_t bytes_read = 0;
   std::size_t bytes_written = 0;
+  std::vector<std::size_t> read_offsets{};
   std::optional<std::uint64_t> calls_before_fault{};
   int fault = 0;
   std::string struck{};
@@ -50,7 +51,8 @@ std::string path_of(int file) {
 
 /// Counts a call and keeps it while it is stalled. Returns false, with `errno` set, if it is to
 /// fail. Otherwise it may have made `bytes` less.
-bool admit(const std::string& function, std::string_view path, std::size_t& bytes) {
+bool admit(const std::string& function, std::string_view path, std::size_t& bytes,
+           off_t offset = 0) {
   if (current == nullptr)
     return true;
   std::unique_lock held{lock};
@@ -81,6 +83,7 @@ bool admit(const std::string& function, std::string_view path, std::size_t& byte
   bytes = std::min(bytes, now.most_bytes);
   if (function == "pread") {
     now.bytes_read += bytes;
+    now.read_offsets.push_back(static_cast<std::size_t>(offset));
     return true;
   }
   bytes = std::min(bytes, now.room);
@@ -127,6 +130,11 @@ std::size_t bytes_read() {
 std::size_t bytes_written() {
   const std::lock_guard held{lock};
   return current.load()->bytes_written;
+}
+
+std::vector<std::size_t> read_offsets() {
+  const std::lock_guard held{lock};
+  return current.load()->read_offsets;
 }
 
 void fail_any_call(int code, std::uint64_t after) {
@@ -191,7 +199,7 @@ int fstat(int file, struct stat* facts) noexcept {
 
 ssize_t pread(int file, void* to, size_t bytes, off_t offset) {
   static auto* const real = in_libc<ssize_t(int, void*, size_t, off_t)>("pread");
-  return admit("pread", path_of(file), bytes) ? real(file, to, bytes, offset) : -1;
+  return admit("pread", path_of(file), bytes, offset) ? real(file, to, bytes, offset) : -1;
 }
 
 ssize_t pwrite(int file, const void* from, size_t bytes, off_t offset) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace troupe::testing::file_calls {
 
@@ -21,6 +22,9 @@ void await_calls(std::string_view function, std::uint64_t count);
 
 std::size_t bytes_read();
 std::size_t bytes_written();
+
+/// Where each read began, in order.
+std::vector<std::size_t> read_offsets();
 
 /// Makes the call that follows `after` more, of any of the functions, fail with this `errno`.
 void fail_any_call(int code, std::uint64_t after);

@@ -40,7 +40,7 @@ TEST_P(paging, a_file_that_is_missing_irregular_or_short_is_refused_by_name) {
   EXPECT_TRUE(has_pattern(weights.data, 1));
 }
 
-TEST_P(paging, rule_3_a_file_is_never_written) {
+TEST_P(paging, a_file_is_never_written) {
   start(1, {.host_limit = 0});
   const std::string path = file_of(pattern(1));
   const region all = dev.make_region("model");
@@ -51,7 +51,7 @@ TEST_P(paging, rule_3_a_file_is_never_written) {
   EXPECT_TRUE(has_pattern(all.load(path), 1));
 }
 
-TEST_P(paging, rule_4_a_file_that_was_renamed_replaced_or_deleted_still_serves) {
+TEST_P(paging, a_file_that_was_renamed_replaced_or_deleted_still_serves) {
   start(1);
   const std::string path = file_of(pattern(1));
   const region all = dev.make_region("model");
@@ -66,7 +66,7 @@ TEST_P(paging, rule_4_a_file_that_was_renamed_replaced_or_deleted_still_serves) 
   EXPECT_EQ(all.stats().loaded_bytes, 3 * unit);
 }
 
-TEST_P(paging, rule_4_a_file_that_was_cut_or_rewritten_loses_its_buffers_and_no_others) {
+TEST_P(paging, a_file_that_was_cut_or_rewritten_loses_its_buffers_and_no_others) {
   start(3);
   for (const bool cut : {true, false}) {
     model other = on_file("model", 2);
@@ -91,7 +91,7 @@ TEST_P(paging, rule_4_a_file_that_was_cut_or_rewritten_loses_its_buffers_and_no_
   }
 }
 
-TEST_P(paging, rule_4_a_changed_file_costs_a_neighbour_on_the_same_page_nothing) {
+TEST_P(paging, a_changed_file_costs_a_neighbour_on_the_same_page_nothing) {
   start(1);
   const region all = dev.make_region("model");
   const std::string path = file_of(pattern(1, kib));
@@ -103,7 +103,7 @@ TEST_P(paging, rule_4_a_changed_file_costs_a_neighbour_on_the_same_page_nothing)
   EXPECT_TRUE(has_pattern(all.load(path), 3));
 }
 
-TEST_P(paging, rule_4_a_file_that_changes_while_it_is_read_gives_no_mixture) {
+TEST_P(paging, a_file_that_changes_while_it_is_read_gives_no_mixture) {
   start(1);
   const std::string path = file_of(pattern(1));
   const buffer weights = dev.make_region("model").load(path);

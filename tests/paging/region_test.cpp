@@ -78,7 +78,7 @@ TEST_P(paging, more_addresses_than_there_are_is_an_error) {
   EXPECT_EQ(contents(s1, all.allocate(kib)), bytes(kib, 0));
 }
 
-TEST_P(paging, rule_8_the_cpu_asks_for_huge_pages) {
+TEST_P(paging, the_cpu_asks_for_huge_pages) {
   if (!std::filesystem::exists("/sys/kernel/mm/transparent_hugepage"))
     GTEST_SKIP() << "this kernel has none";
   start(1);

@@ -100,7 +100,7 @@ TEST_P(paging, a_page_goes_back_with_its_last_committed_byte) {
   EXPECT_TRUE(s1.try_allocate(unit));
 }
 
-TEST_P(paging, scenario_9_a_page_stays_until_the_use_queued_before_its_decommit_has_finished) {
+TEST_P(paging, a_page_stays_until_the_use_queued_before_its_decommit_has_finished) {
   start(1);
   sparse_buffer cache = s1.allocate_sparse(4 * unit);
   cache.commit({{unit, unit}}).get();
@@ -185,7 +185,7 @@ TEST_P(paging, a_commit_evicts_a_region_and_is_never_evicted_itself) {
   EXPECT_TRUE(has_pattern(weights.data, 1));
 }
 
-TEST_P(paging, scenario_10_each_commit_of_six_tenants_across_all_layers_is_whole_or_absent) {
+TEST_P(paging, each_commit_of_six_tenants_across_all_layers_is_whole_or_absent) {
   constexpr std::size_t layers = 4;
   constexpr std::size_t layer_bytes = 64 * unit;
   start(18);

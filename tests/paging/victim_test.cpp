@@ -26,7 +26,7 @@ void run_pass(const stream& on, const std::vector<buffer>& layers, bool queued) 
   on.sync().get();
 }
 
-TEST_P(paging, rule_6_a_lower_priority_goes_first_though_it_is_recent_and_queued) {
+TEST_P(paging, a_lower_priority_goes_first_though_it_is_recent_and_queued) {
   start(2);
   const model high = on_file("high", 1, {.priority = 1});
   const model low = on_file("low", 2, {.priority = -1});
@@ -38,7 +38,7 @@ TEST_P(paging, rule_6_a_lower_priority_goes_first_though_it_is_recent_and_queued
   EXPECT_EQ(dev.evictions().at(0).region, "low");
 }
 
-TEST_P(paging, rule_6_the_furthest_use_in_the_queues_goes_first) {
+TEST_P(paging, the_furthest_use_in_the_queues_goes_first) {
   for (const bool queued : {true, false}) {
     start(2);
     const model soon = on_file("soon", 1);
@@ -54,7 +54,7 @@ TEST_P(paging, rule_6_the_furthest_use_in_the_queues_goes_first) {
   }
 }
 
-TEST_P(paging, rule_6_with_empty_queues_the_least_recently_used_region_goes) {
+TEST_P(paging, with_empty_queues_the_least_recently_used_region_goes) {
   start(3);
   const std::array all{on_file("a", 0), on_file("b", 1), on_file("c", 2), on_file("d", 3)};
   use_in_turn(s1, {&all[0], &all[1], &all[2], &all[0], &all[3]});
@@ -62,7 +62,7 @@ TEST_P(paging, rule_6_with_empty_queues_the_least_recently_used_region_goes) {
   EXPECT_EQ(dev.evictions()[0].region, "b");
 }
 
-TEST_P(paging, rule_6_a_loop_over_30_layers_with_room_for_27_loads_at_most_4_a_pass) {
+TEST_P(paging, a_loop_over_30_layers_with_room_for_27_loads_at_most_4_a_pass) {
   for (const bool queued : {false, true}) {
     start(27);
     const region all = dev.make_region("model");
@@ -89,7 +89,7 @@ TEST_P(paging, switching_models_moves_only_what_does_not_fit) {
   }
 }
 
-TEST_P(paging, scenario_7_a_working_set_that_fits_moves_no_byte_after_warming_up) {
+TEST_P(paging, a_working_set_that_fits_moves_no_byte_after_warming_up) {
   start(3);
   const model cold = changed("cold", 1);
   const model weights = on_file("weights", 2);

@@ -9,7 +9,7 @@
 namespace troupe::testing {
 namespace {
 
-TEST_P(paging, scenario_2_commands_wait_for_room_and_run_at_the_old_addresses) {
+TEST_P(paging, commands_wait_for_room_and_run_at_the_old_addresses) {
   start(2);
   const model from = changed("from", 1);
   model to = changed("to", 2);
@@ -68,7 +68,7 @@ TEST_P(paging, a_restore_a_hold_and_a_parked_task_can_time_out_or_be_stopped) {
   EXPECT_EQ(weights.all.evict().get(), unit);
 }
 
-TEST_P(paging, rule_1_what_could_never_fit_fails_at_once_and_evicts_nothing) {
+TEST_P(paging, what_could_never_fit_fails_at_once_and_evicts_nothing) {
   start(2);
   const model idle = changed("idle", 1);
   const region large = dev.make_region("large");
@@ -86,7 +86,7 @@ TEST_P(paging, rule_1_what_could_never_fit_fails_at_once_and_evicts_nothing) {
   EXPECT_NO_THROW(touch(s1, read(two), read(two)).sync().get());
 }
 
-TEST_P(paging, rule_1_a_parked_command_pins_none_of_its_buffers) {
+TEST_P(paging, a_parked_command_pins_none_of_its_buffers) {
   start(2);
   const model first = changed("first", 1);
   const model second = on_file("second", 2);
@@ -101,7 +101,7 @@ TEST_P(paging, rule_1_a_parked_command_pins_none_of_its_buffers) {
   EXPECT_TRUE(has_pattern(first.data, 1));
 }
 
-TEST_P(paging, rule_1_commands_that_each_need_all_the_room_take_turns) {
+TEST_P(paging, commands_that_each_need_all_the_room_take_turns) {
   start(2);
   const std::array models{on_file("a", 0), on_file("b", 1), on_file("c", 2)};
   const std::array streams{s1, s2, s3};
@@ -110,7 +110,7 @@ TEST_P(paging, rule_1_commands_that_each_need_all_the_room_take_turns) {
   EXPECT_NO_THROW(dev.sync().get());
 }
 
-TEST_P(paging, rule_1_many_parked_streams_hold_up_no_other) {
+TEST_P(paging, many_parked_streams_hold_up_no_other) {
   start(2);
   const model resident = changed("resident", 1);
   const model absent = on_file("absent", 2);
@@ -128,7 +128,7 @@ TEST_P(paging, rule_1_many_parked_streams_hold_up_no_other) {
   EXPECT_EQ(absent.all.stats().loaded_bytes, unit);
 }
 
-TEST_P(paging, scenario_8_a_command_leaves_the_room_to_its_producer_on_another_stream) {
+TEST_P(paging, a_command_leaves_the_room_to_its_producer_on_another_stream) {
   start(2);
   const model early = on_file("early", 1);
   const model late = on_file("late", 2);
@@ -143,7 +143,7 @@ TEST_P(paging, scenario_8_a_command_leaves_the_room_to_its_producer_on_another_s
   EXPECT_TRUE(has_pattern(between, 1));
 }
 
-TEST_P(paging, scenario_8_of_two_tasks_that_ask_for_a_temporary_at_worst_one_fails) {
+TEST_P(paging, of_two_tasks_that_ask_for_a_temporary_at_worst_one_fails) {
   start(3);
   const model idle = on_file("idle", 0);
   idle.all.restore().get();
@@ -178,7 +178,7 @@ TEST_P(paging, a_running_command_keeps_its_pages_until_the_device_has_finished) 
   EXPECT_FALSE(first.resident());
 }
 
-TEST_P(paging, rule_2_a_waiting_request_evicts_as_soon_as_a_region_is_idle) {
+TEST_P(paging, a_waiting_request_evicts_as_soon_as_a_region_is_idle) {
   start(2);
   const model idle = changed("idle", 1);
   const model used = changed("used", 2);
@@ -192,7 +192,7 @@ TEST_P(paging, rule_2_a_waiting_request_evicts_as_soon_as_a_region_is_idle) {
   EXPECT_TRUE(has_pattern(used.data, 2));
 }
 
-TEST_P(paging, rule_2_allocate_drops_only_what_is_clean_and_idle) {
+TEST_P(paging, allocate_drops_only_what_is_clean_and_idle) {
   start(3, {.host_limit = 0});
   const model dirty = changed("dirty", 1);
   const model used = on_file("used", 2);
@@ -208,7 +208,7 @@ TEST_P(paging, rule_2_allocate_drops_only_what_is_clean_and_idle) {
   EXPECT_TRUE(dirty.resident() && used.resident());
 }
 
-TEST_P(paging, rule_2_regions_take_the_idle_cache_and_never_an_ordinary_buffer) {
+TEST_P(paging, regions_take_the_idle_cache_and_never_an_ordinary_buffer) {
   start(3);
   const buffer ordinary = filled(s2, unit, 7);
   const void* const address = ordinary.data();
@@ -239,7 +239,7 @@ TEST_P(paging, a_lower_limit_fails_the_parked_command_that_no_longer_fits_and_a_
   EXPECT_NO_THROW(parked.sync().get());
 }
 
-TEST_P(paging, rule_7_a_region_that_is_never_idle_yields) {
+TEST_P(paging, a_region_that_is_never_idle_yields) {
   start(1);
   const model popular = on_file("popular", 1);
   const model rare = on_file("rare", 2);
@@ -271,7 +271,7 @@ TEST_P(paging, rule_7_a_region_that_is_never_idle_yields) {
   last.open();
 }
 
-TEST_P(paging, scenario_6_sixteen_clients_share_eight_models_with_room_for_two) {
+TEST_P(paging, sixteen_clients_share_eight_models_with_room_for_two) {
   start(3, {.host_limit = 2 * unit});
   std::vector<model> models;
   for (unsigned seed = 0; seed < 8; ++seed)
