@@ -1,5 +1,7 @@
 """`--models`: more models than fit."""
 
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,6 +127,23 @@ def test_a_client_that_leaves_during_a_restore_costs_nothing_more(repository):
         server.wait_for(requests_waiting_for_model=1)
         blocker.close()
         models["b"].check(Reply(stayer))
+
+
+def test_a_client_that_leaves_just_as_its_turn_comes_is_withdrawn(repository):
+    models = add_models(repository, "ab")
+    with repository.serve(*ROOM_FOR_ONE, "--streams", 1, "--max-overtaking", 0) as server:
+        ask_each(server, models, "ba")
+        blocker = server.occupy("a")
+        cold, behind_it = server.accept("b"), server.accept("a", turns=FOREVER)
+        # The server learns of both at once, and the first one's leaving admits the second.
+        server.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, server.process.pid, os.WSTOPPED)
+        cold.close()
+        behind_it.close()
+        server.process.send_signal(signal.SIGCONT)
+        server.wait_for(requests=1)
+        assert server.stats()["queued_requests"] == 0
+        blocker.close()
 
 
 def test_a_tenants_bounds_cover_requests_that_wait_for_a_model(repository):

@@ -6,6 +6,8 @@
 
 #include <asio/co_spawn.hpp>
 
+#include <algorithm>
+
 namespace serve {
 
 /// One request, from its queue to its answer.
@@ -52,18 +54,23 @@ asio::awaitable<tensors> scheduler::infer(std::shared_ptr<tenant> owner,
     asio::co_spawn(loop, work_through_queue(owner), must_succeed);
   }
 
+  // The wait below throws if the client left during the one above.
+  const auto withdraw = [&](void*) {
+    if (own->answered.is_set())
+      return;
+    own->awaited = false;
+    own->interest.reset();
+    counts_.queued -= std::erase(owner->queue, own);
+  };
+  const std::shared_ptr<void> at_exit{nullptr, withdraw};
   co_await own->answered.wait(deadline);
   if (own->outputs)
     co_return std::move(*own->outputs);
   if (own->failure)
     std::rethrow_exception(own->failure);
-
-  own->awaited = false;
-  own->interest.reset();
-  const std::size_t was_queued = std::erase(owner->queue, own);
-  counts_.queued -= was_queued;
+  const bool is_queued = std::ranges::count(owner->queue, own) != 0;
   throw refusal{status::gateway_timeout, "the deadline passed while the request was {}",
-                was_queued != 0 ? "queued" : "waiting for memory or for the device"};
+                is_queued ? "queued" : "waiting for memory or for the device"};
 }
 
 asio::awaitable<void> scheduler::work_through_queue(std::shared_ptr<tenant> owner) {
