@@ -55,7 +55,7 @@ endif()
 find_library(TROUPE_ONNX_PROTO_LIBRARY onnx_proto)
 find_package(Protobuf QUIET)
 if(onnx_version GREATER_EQUAL 24 AND TROUPE_ONNX_PROTO_LIBRARY AND Protobuf_FOUND)
-  set(with_onnx onnx.cpp onnx_checks.cpp onnx_guards.cpp onnx_optimiser.cpp
+  set(with_onnx onnx.cpp onnx_checks.cpp onnx_cuda.cpp onnx_guards.cpp onnx_optimiser.cpp
     onnx_preconditions.cpp onnx_weights.cpp)
   target_sources(troupe-serve PRIVATE ${with_onnx})
   set_source_files_properties(${with_onnx} PROPERTIES UNITY_GROUP with_onnx)
@@ -65,6 +65,19 @@ if(onnx_version GREATER_EQUAL 24 AND TROUPE_ONNX_PROTO_LIBRARY AND Protobuf_FOUN
     ${TROUPE_ONNX_LIBRARY} ${TROUPE_ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
   # conda-forge's build needs the newer libstdc++ that lies beside it, which the loader finds.
   target_link_options(troupe-serve PRIVATE LINKER:--allow-shlib-undefined)
+
+  # From scripts/install-onnxruntime --cuda. Its symbols have another version, so the same objects
+  # are linked again.
+  set(with_provider ${prefix}-cuda/lib/libonnxruntime.so)
+  if(TROUPE_HAS_CUDA AND EXISTS ${with_provider})
+    get_target_property(libraries troupe-serve LINK_LIBRARIES)
+    list(REMOVE_ITEM libraries ${TROUPE_ONNX_LIBRARY})
+    add_executable(troupe-serve-cuda $<TARGET_OBJECTS:troupe-serve>)
+    add_dependencies(troupe-serve-cuda troupe-serve)
+    set_target_properties(troupe-serve-cuda PROPERTIES LINKER_LANGUAGE CXX)
+    target_link_libraries(troupe-serve-cuda PRIVATE ${libraries} ${with_provider})
+    target_link_options(troupe-serve-cuda PRIVATE $<TARGET_PROPERTY:troupe-serve,LINK_OPTIONS>)
+  endif()
 else()
   target_sources(troupe-serve PRIVATE onnx_absent.cpp)
 endif()

@@ -2,6 +2,7 @@
 
 #include "tools/serve/limits.hpp"
 #include "tools/serve/onnx_allocator.hpp"
+#include "tools/serve/onnx_cuda.hpp"
 #include "tools/serve/onnx_guards.hpp"
 #include "tools/serve/onnx_weights.hpp"
 #include "tools/serve/refusal.hpp"
@@ -70,31 +71,43 @@ void check_size(const std::vector<Ort::Value>& outputs) {
 class onnx_model final : public model {
 public:
   onnx_model(const optimised_model& source, const onnx_options& wanted) {
+    const troupe::device device = wanted.stream.device();
+    if (!device.place().on_host())
+      gpu_stream_ = wanted.stream;
     if (wanted.memory == engine_memory::own_arena) {
       make_session(source, wanted.stop, Ort::AllocatorWithDefaultOptions{});
       return;
     }
     // The budget bounds nothing. It counts the pages, where the region counts what was asked for.
-    const troupe::device device = wanted.stream.device();
     const troupe::budget pages = device.make_budget(wanted.name, device.stats().limit_bytes);
     weights_.region = device.make_region(wanted.name, {.budget = &pages});
     held_ = weights_.region.hold(troupe::access_mode::read).get();
-    allocator_.emplace(device, weights_.region);
+    allocator_.emplace(wanted.stream, weights_.region);
     try {
       const lent_allocator lent{environment_, *allocator_};
-      make_session(source, wanted.stop, &*allocator_);
+      if (gpu_stream_) {
+        // The weights are read into host memory, and the engine moves those that the GPU needs.
+        const lent_allocator lent_on_host{environment_, host_allocator_.emplace()};
+        make_session(source, wanted.stop, &*host_allocator_);
+        host_allocator_->finish_loading();
+      } else {
+        make_session(source, wanted.stop, &*allocator_);
+      }
     } catch (const Ort::Exception&) {
-      onnx_allocator::rethrow_shortage();
+      onnx_shortage::rethrow();
       throw;
     }
     allocator_->finish_loading();
     if (wanted.evictable) {
+      weights_.region.restore().get(); // The device actor has charged the pages by then.
       weights_.evictable_bytes = pages.stats().used_bytes;
       held_ = {};
     }
   }
 
   ~onnx_model() override {
+    if (gpu_stream_)
+      select_gpu(gpu_stream_.device().place());
     // Strings are the only tensors that the engine reads in order to free them.
     if (has_strings_ && weights_.evictable_bytes != 0) {
       try {
@@ -115,14 +128,14 @@ public:
       try {
         *outputs = run(*inputs, stop);
       } catch (const Ort::Exception& why) {
-        onnx_allocator::rethrow_shortage();
+        onnx_shortage::rethrow();
         reject("the model cannot run on these inputs: {}", why.what());
       }
     };
     std::vector<troupe::access> declared;
     if (weights_.evictable_bytes != 0)
       declared.push_back(troupe::read(weights_.region));
-    const troupe::mark done = on.submit(terms, task, declared);
+    const troupe::mark done = (gpu_stream_ ? gpu_stream_ : on).submit(terms, task, declared);
     return {done.sync(), [outputs] { return std::move(*outputs); }};
   }
 
@@ -130,7 +143,7 @@ private:
   void make_session(const optimised_model& source, const std::stop_token& stop,
                     OrtAllocator* for_weights) {
     onnx::ModelProto graph = read_graph(source.graph);
-    guards_.insert(graph);
+    guards_.insert(graph, static_cast<bool>(gpu_stream_));
     const std::vector<onnx::TensorProto> weights = extract_weights(graph);
     has_strings_ = has_strings(graph.graph());
 
@@ -144,6 +157,8 @@ private:
     options.DisableMemPattern();
     if (allocator_)
       options.AddConfigEntry("session.use_env_allocators", "1");
+    if (gpu_stream_)
+      use_cuda_provider(options, gpu_stream_);
     const std::stop_callback interrupt{stop, [&] { options.SetLoadCancellationFlag(true); }};
 
     const std::string bytes = graph.SerializeAsString();
@@ -194,8 +209,10 @@ private:
     return outputs;
   }
 
+  troupe::stream gpu_stream_; ///< The one that the session is bound to. Empty on the CPU.
   troupe::residency held_;
   std::optional<onnx_allocator> allocator_;
+  std::optional<host_allocator> host_allocator_;
   bool has_strings_ = false;
   guards guards_;
   Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL}; // Its errors go to the clients instead.
@@ -206,9 +223,14 @@ private:
 
 } // namespace
 
-void check_onnx_runs_on(troupe::place where) {
-  if (where.kind != troupe::device_kind::cpu)
-    throw std::runtime_error{"ONNX models run on the CPU only"};
+void check_onnx_runs_on(troupe::place where) try {
+  if (where.kind == troupe::device_kind::cuda)
+    check_cuda_provider(where);
+  else if (where.kind != troupe::device_kind::cpu)
+    throw std::runtime_error{"they run on the CPU and on CUDA only"};
+} catch (const std::runtime_error& why) {
+  throw std::runtime_error{
+      fmt::format("cannot run ONNX models on {}: {}", to_string(where), why.what())};
 }
 
 std::unique_ptr<model> load_onnx(const optimised_model& source, const onnx_options& wanted) {

@@ -16,7 +16,7 @@ enum class engine_memory {
 
 struct onnx_options {
   std::string name;
-  troupe::stream stream; ///< Any of the device's.
+  troupe::stream stream; ///< Any of the device's. On a GPU, every run is on this one.
   engine_memory memory = engine_memory::troupe;
   bool evictable = false;
   std::stop_token stop{};

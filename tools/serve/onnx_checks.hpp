@@ -4,7 +4,7 @@
 
 /// What ONNX requires of an operator's inputs, and ONNX Runtime's kernel takes on trust. Each
 /// throws a `refusal` where that kernel would trap, hang, reach outside a tensor or leave one
-/// unwritten.
+/// unwritten. One that reads an input's values must say so in onnx_preconditions.cpp.
 namespace serve::checks {
 
 /// Of all the dimensions of the first input, only the first may be zero.

@@ -7,6 +7,25 @@ namespace {
 
 using shapes = std::map<std::string, shape>;
 
+/// What is known of the values that a node can name.
+struct scope {
+  void declare(const std::string& name, std::int64_t type) {
+    using tensor = onnx::TensorProto;
+    if (type == tensor::FLOAT || type == tensor::FLOAT16 || type == tensor::DOUBLE)
+      reals.insert(name);
+    else
+      reals.erase(name);
+  }
+
+  shapes constants;
+  std::set<std::string> reals; ///< Some of those that hold floating-point numbers.
+};
+
+std::string operator_of(const onnx::NodeProto& node) {
+  const bool standard = node.domain().empty() || node.domain() == "ai.onnx";
+  return standard ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 attributes attributes_of(const onnx::NodeProto& node) {
   attributes read;
   for (const onnx::AttributeProto& each : node.attribute()) {
@@ -22,25 +41,41 @@ attributes attributes_of(const onnx::NodeProto& node) {
   return read;
 }
 
+void note_output(const onnx::NodeProto& node, scope& known) {
+  if (node.input_size() == 0 || node.output_size() == 0)
+    return;
+  const std::string name = operator_of(node);
+  if (name == "Cast")
+    known.declare(node.output(0), operands{attributes_of(node), {}}.integer("to", 0));
+  else if (gives_reals(name, known.reals.contains(node.input(0))))
+    known.reals.insert(node.output(0));
+  else
+    known.reals.erase(node.output(0));
+}
+
 /// Gives a guard with no inputs if the node needs none. Otherwise the first is not a constant,
 /// since the engine repacks only the weights that reach a node directly.
-guard plan_guard(const onnx::NodeProto& node, const shapes& constants) {
-  const bool standard = node.domain().empty() || node.domain() == "ai.onnx";
-  const std::string name = standard ? node.op_type() : node.domain() + "." + node.op_type();
+guard plan_guard(const onnx::NodeProto& node, const scope& known, bool on_gpu) {
+  const shapes& constants = known.constants;
+  const std::string name = operator_of(node);
   guard planned{name, precondition_of(name), attributes_of(node), {}, {}};
+  const auto is_real = [&](const std::string& input) { return known.reals.contains(input); };
+  if (name == "Div" && std::ranges::any_of(node.input(), is_real))
+    return planned;
 
   const bool has_check = planned.wanted.check != nullptr;
   std::vector<guard::input> fixed;
   planned.weights.resize(static_cast<std::size_t>(node.input_size()));
   for (std::size_t position = 0; const std::string& input : node.input()) {
     const bool may_be_empty = planned.wanted.allows_empty(position);
+    const bool as_shape = on_gpu && !planned.wanted.reads_values(position);
     if (constants.contains(input) && planned.wanted.checks_only_shapes)
       planned.weights[position] = operand{constants.at(input)};
     else if (constants.contains(input))
-      fixed.push_back({position, true});
+      fixed.push_back({position, true, as_shape});
     else if (!input.empty() &&
              (has_check || !may_be_empty || planned.wanted.least_rank(position) > 0))
-      planned.inputs.push_back({position, may_be_empty});
+      planned.inputs.push_back({position, may_be_empty, as_shape});
     ++position;
   }
   if (has_check && !planned.inputs.empty())
@@ -48,28 +83,45 @@ guard plan_guard(const onnx::NodeProto& node, const shapes& constants) {
   return planned;
 }
 
-/// Appends the guard's two nodes to the graph, and has `node` read from the second.
+/// Appends a node of one of ONNX's own operators, and gives the name of its output.
+std::string add_node(onnx::GraphProto& graph, const char* type,
+                     std::initializer_list<std::string> inputs, std::string output) {
+  onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type(type);
+  for (const std::string& each : inputs)
+    node.add_input(each);
+  node.add_output(output);
+  return output;
+}
+
+/// Appends the guard's nodes to the graph, and has `node` read from the last.
 void add_guard(onnx::GraphProto& graph, onnx::NodeProto& node, const guard& planned,
                std::size_t index) {
   const std::string name = fmt::format("troupe/guard{}", index);
-  onnx::NodeProto& check = *graph.add_node();
+  onnx::NodeProto check;
   check.set_domain("troupe");
   check.set_op_type("Guard");
   check.set_name(name + "/" + node.name());
-  for (const guard::input& each : planned.inputs)
-    check.add_input(node.input(static_cast<int>(each.position)));
+  for (const guard::input& each : planned.inputs) {
+    const std::string& input = node.input(static_cast<int>(each.position));
+    check.add_input(each.as_shape ? add_node(graph, "Shape", {input},
+                                             fmt::format("{}/input{}", name, each.position))
+                                  : input);
+  }
   check.add_output(name + "/shape");
   onnx::AttributeProto& which = *check.add_attribute();
   which.set_name("index");
   which.set_type(onnx::AttributeProto::INT);
   which.set_i(static_cast<std::int64_t>(index));
+  *graph.add_node() = check;
 
-  onnx::NodeProto& pass = *graph.add_node();
-  pass.set_op_type("Reshape");
-  pass.add_input(check.input(0));
-  pass.add_input(check.output(0));
-  pass.add_output(name + "/passed");
-  node.set_input(static_cast<int>(planned.inputs[0].position), pass.output(0));
+  std::string& first = *node.mutable_input(static_cast<int>(planned.inputs[0].position));
+  // The engine takes a node that has only the graph's inputs and the host's results for arithmetic
+  // on shapes, and moves it to the CPU, along with those that follow.
+  if (planned.inputs[0].as_shape &&
+      std::ranges::count(graph.input(), first, &onnx::ValueInfoProto::name) != 0)
+    first = add_node(graph, "Identity", {first}, name + "/on_device");
+  first = add_node(graph, "Reshape", {first, check.output(0)}, name + "/passed");
 }
 
 /// ONNX Runtime 1.24 saves a subgraph's initializers twice, and then refuses to load them. The
@@ -81,23 +133,28 @@ void drop_repeated_initializers(onnx::GraphProto& graph) {
       graph.mutable_initializer()->DeleteSubrange(index, 1);
 }
 
-/// `constants` are those of the graphs around this one.
-void guard_graph(onnx::GraphProto& graph, shapes constants, std::vector<guard>& all) {
+/// `known` has the values of the graphs around this one.
+void guard_graph(onnx::GraphProto& graph, scope known, bool on_gpu, std::vector<guard>& all) {
   drop_repeated_initializers(graph);
-  for (const onnx::ValueInfoProto& each : graph.input())
-    constants.erase(each.name());
-  for (const onnx::TensorProto& each : graph.initializer())
-    constants[each.name()] = {each.dims().begin(), each.dims().end()};
+  for (const onnx::ValueInfoProto& each : graph.input()) {
+    known.constants.erase(each.name());
+    known.declare(each.name(), each.type().tensor_type().elem_type());
+  }
+  for (const onnx::TensorProto& each : graph.initializer()) {
+    known.constants[each.name()] = {each.dims().begin(), each.dims().end()};
+    known.declare(each.name(), each.data_type());
+  }
 
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes;
   nodes.Swap(graph.mutable_node());
   for (onnx::NodeProto& node : nodes) {
-    if (node.op_type() == "Constant" && constants.contains(node.output(0)))
+    if (node.op_type() == "Constant" && known.constants.contains(node.output(0)))
       continue; // The engine has saved it as an initializer too.
     for (onnx::AttributeProto& each : *node.mutable_attribute())
       if (each.has_g())
-        guard_graph(*each.mutable_g(), constants, all);
-    if (guard planned = plan_guard(node, constants); !planned.inputs.empty()) {
+        guard_graph(*each.mutable_g(), known, on_gpu, all);
+    note_output(node, known);
+    if (guard planned = plan_guard(node, known, on_gpu); !planned.inputs.empty()) {
       add_guard(graph, node, planned, all.size());
       all.push_back(std::move(planned));
     }
@@ -111,8 +168,12 @@ void guard::Compute(OrtKernelContext* context) const try {
   const Ort::KernelContext call{context};
   operands given{node, weights};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const auto [position, may_be_empty] = inputs[i];
-    given.inputs[position] = operand{call.GetInput(i)};
+    const auto [position, may_be_empty, as_shape] = inputs[i];
+    operand input{call.GetInput(i)};
+    // The CPU's checks see no more than a GPU's would, so the same tests hold for both.
+    if (!wanted.reads_values(position))
+      input = operand{as_shape ? input.values() : std::move(input.shape)};
+    given.inputs[position] = std::move(input);
     if (given[position].count == 0 && !may_be_empty)
       reject("its input {} is empty", position);
     if (given[position].rank() < wanted.least_rank(position))
@@ -128,8 +189,8 @@ void guard::Compute(OrtKernelContext* context) const try {
   reject("{}: {}", operator_name, why.what());
 }
 
-void guards::insert(onnx::ModelProto& model) {
-  guard_graph(*model.mutable_graph(), {}, all_);
+void guards::insert(onnx::ModelProto& model, bool on_gpu) {
+  guard_graph(*model.mutable_graph(), {}, on_gpu, all_);
   onnx::OperatorSetIdProto& own = *model.add_opset_import();
   own.set_domain("troupe");
   own.set_version(1);

@@ -11,6 +11,7 @@ struct guard {
   struct input {
     std::size_t position = 0; ///< Among the node's.
     bool may_be_empty = false;
+    bool as_shape = false; ///< Whether the guard gets a `Shape` of it instead.
   };
 
   /// Throws a `refusal` if the node must not run. Gives the shape of the guard's first input.
@@ -28,7 +29,8 @@ struct guard {
 ///
 ///     y = Div(a, b)   becomes   y = Div(Reshape(a, Guard(a, b)), b)
 ///
-/// The `Reshape` copies nothing, and makes the node wait for its guard.
+/// The `Reshape` copies nothing, and makes the node wait for its guard. Guards run on the host,
+/// so on a GPU they get `Shape(a)` for `a` unless they need its values.
 class guards : Ort::CustomOpBase<guards, guard> {
 public:
   guards() { domain_.Add(this); }
@@ -37,7 +39,7 @@ public:
 
   /// Rewrites a model in place. Guards would keep the engine from fusing nodes, and would
   /// miss those that it makes of functions, so give it a model that has been optimised.
-  void insert(onnx::ModelProto& model);
+  void insert(onnx::ModelProto& model, bool on_gpu);
 
   /// For the session that loads that model, which this must outlive.
   [[nodiscard]] OrtCustomOpDomain* domain() const { return domain_; }

@@ -5,6 +5,7 @@
 #include <onnxruntime_cxx_api.h>
 #include <spdlog/fmt/fmt.h>
 
+#include <malloc.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -108,6 +109,10 @@ int run_optimiser(std::span<const char* const> arguments) try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (arguments.size() != 3 || std::to_string(getppid()) != arguments[2])
     throw std::invalid_argument{"only troupe-serve itself may give this option"};
+#ifdef __GLIBC__
+  // Left to itself, malloc raises this as copies of weights are freed, and then keeps later ones.
+  mallopt(M_MMAP_THRESHOLD, 128 << 10);
+#endif
 
   const Ort::Env environment{ORT_LOGGING_LEVEL_FATAL};
   Ort::SessionOptions options;

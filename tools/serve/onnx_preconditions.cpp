@@ -135,6 +135,41 @@ const std::map<std::string_view, std::vector<std::int64_t>> least_ranks{
     {"com.microsoft.SkipSimplifiedLayerNormalization", {1}},
 };
 
+const std::map<decltype(precondition::check), precondition::positions> values_read{
+    {checks::affine_grid, inputs({1})},
+    {checks::attention, inputs({6})},
+    {checks::attention_contrib, inputs({3})},
+    {checks::col2im, inputs({1, 2})},
+    {checks::crop_and_resize, inputs({2})},
+    {checks::dft, inputs({1, 2})},
+    {checks::division, inputs({0, 1})},
+    {checks::embed_layer_normalization, inputs({8})},
+    {checks::group_query_attention, inputs({5, 6, 9})},
+    {checks::max_unpool, inputs({1, 2})},
+    {checks::multi_head_attention, inputs({4, 8, 9})},
+    {checks::pad, inputs({1, 3})},
+    {checks::quantized_attention, inputs({5})},
+    {checks::resize, inputs({1})},
+    {checks::reverse_sequence, inputs({1})},
+    {checks::roi_align, inputs({1, 2})},
+    {checks::rotary_embedding, inputs({3})},
+    {checks::rotary_embedding_contrib, inputs({1})},
+    {checks::split, inputs({1})},
+    {checks::stft, inputs({1, 3})},
+    {checks::top_k, inputs({1})},
+    {checks::trilu, inputs({1})},
+};
+
+// The optimised graph does not say what types its values have. These tell enough of them.
+// clang-format off
+const std::set<std::string_view> give_only_reals{
+    "Conv", "Exp", "LayerNormalization", "Sigmoid", "Softmax", "Sqrt", "Tanh"};
+const std::set<std::string_view> keep_their_type{
+    "Abs", "Add", "Clip", "Concat", "Div", "Expand", "Gather", "Gemm", "Identity", "MatMul", "Max",
+    "Min", "Mul", "Neg", "Pow", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum", "Relu",
+    "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze"};
+// clang-format on
+
 precondition without_ranks(std::string_view name) {
   if (need_no_guard.contains(name))
     return {~precondition::positions{}};
@@ -150,7 +185,13 @@ precondition precondition_of(std::string_view name) {
   precondition wanted = without_ranks(name);
   if (const auto found = least_ranks.find(name); found != least_ranks.end())
     wanted.least_ranks = found->second;
+  if (const auto found = values_read.find(wanted.check); found != values_read.end())
+    wanted.values_read = found->second;
   return wanted;
+}
+
+bool gives_reals(std::string_view name, bool takes_reals) {
+  return give_only_reals.contains(name) || (takes_reals && keep_their_type.contains(name));
 }
 
 } // namespace serve

@@ -55,6 +55,18 @@ if(NOT TROUPE_SANITIZE)
   set_target_properties(troupe_preload PROPERTIES
     OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/preload)
   target_link_libraries(troupe_preload PRIVATE troupe_simulated_runtime)
+
+  # Preloaded before it for ONNX Runtime. It is apart because NVIDIA's cuDNN would crash on these
+  # handles, where without them PyTorch gets an error.
+  if(TARGET troupe_standin_cudnn)
+    add_library(troupe_preload_onnx MODULE cudnn.cpp preload/onnx_runtime.cpp)
+    set_target_properties(troupe_preload_onnx PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/preload)
+    target_include_directories(troupe_preload_onnx SYSTEM PRIVATE
+      $<TARGET_PROPERTY:troupe_standin_cudnn,INTERFACE_INCLUDE_DIRECTORIES>)
+    target_link_libraries(troupe_preload_onnx PRIVATE
+      troupe_preload troupe_sim troupe_cuda_headers ${CMAKE_DL_LIBS})
+  endif()
 endif()
 
 add_executable(troupe_sim_tests
