@@ -17,9 +17,16 @@ def python_fences(page):
     return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
-def test_the_readmes_example_prints_what_it_says():
-    example = next(each for each in python_fences("README.md") if "troupe.Runtime" in each)
-    assert output_of(example) == example.rsplit("# ", 1)[1].strip()
+def promised_output(example):
+    """A comment after a call that prints, or that runs a coroutine, is a line of output."""
+    return re.findall(r"(?:print|asyncio\.run)\(.*\)  # (.*)", example)
+
+
+def test_the_readmes_examples_print_what_they_say():
+    examples = [each for each in python_fences("README.md") if "troupe.Runtime" in each]
+    assert examples
+    for each in examples:
+        assert output_of(each).splitlines() == promised_output(each) != []
 
 
 def test_the_manuals_examples_run(tmp_path):
@@ -30,7 +37,7 @@ def test_the_manuals_examples_run(tmp_path):
         import ast, asyncio, os
         os.chdir({str(tmp_path)!r})
         asyncio.run(eval(compile({program!r}, "manual", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)))
-        """).splitlines() == re.findall(r"print\(.*\)  # (.*)", program)
+        """).splitlines() == promised_output(program)
 
 
 def test_importing_it_loads_little():
