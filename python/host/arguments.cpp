@@ -9,17 +9,18 @@ namespace troupe::python {
 namespace {
 
 std::size_t count_from(nb::handle size) {
-  if (PyIndex_Check(size.ptr()) == 0 || PyBool_Check(size.ptr())) {
-    const std::string type = nb::inst_name(size).c_str();
-    throw nb::type_error(("a size is an int or text such as \"512MiB\", not " + type).c_str());
-  }
+  if (PyIndex_Check(size.ptr()) == 0 || PyBool_Check(size.ptr()))
+    throw nb::type_error(
+        ("a size is an int or text such as \"512MiB\", not " + type_of(size)).c_str());
   const Py_ssize_t count = PyNumber_AsSsize_t(size.ptr(), nullptr); // Saturates.
   if (count == -1 && PyErr_Occurred() != nullptr)
     throw nb::python_error{};
   if (count < 0 || count == PY_SSIZE_T_MAX)
-    refuse(std::string{"a size is from 0 to 2**63 - 2, not "} + nb::repr(size).c_str());
+    refuse("a size is from 0 to 2**63 - 2, not " + repr_of(size));
   return static_cast<std::size_t>(count);
 }
+
+} // namespace
 
 std::string_view text_of(nb::handle text) {
   Py_ssize_t length = 0;
@@ -29,7 +30,13 @@ std::string_view text_of(nb::handle text) {
   return {start, static_cast<std::size_t>(length)};
 }
 
-} // namespace
+std::string type_of(nb::handle value) {
+  return std::string{text_of(nb::inst_name(value))};
+}
+
+std::string repr_of(nb::handle value) {
+  return std::string{text_of(nb::repr(value))};
+}
 
 std::size_t bytes_from(nb::handle size) {
   if (!nb::isinstance<nb::str>(size))
@@ -53,6 +60,12 @@ std::string path_from(nb::handle path) {
   if (PyUnicode_FSConverter(path.ptr(), &encoded) == 0)
     throw nb::python_error{};
   return nb::steal<nb::bytes>(encoded).c_str();
+}
+
+budget budget_from(const budget* given) {
+  if (given != nullptr && !*given)
+    refuse("the budget is closed");
+  return given != nullptr ? *given : budget{};
 }
 
 double checked_seconds(double seconds, const char* what) {

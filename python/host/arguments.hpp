@@ -4,6 +4,7 @@
 
 #include "python/host/bindings.hpp"
 #include "troupe/access.hpp"
+#include "troupe/budget.hpp"
 #include "troupe/memory_size.hpp"
 #include "troupe/options.hpp"
 
@@ -15,6 +16,15 @@
 
 namespace troupe::python {
 
+/// The UTF-8 of a `str`, which lasts as long as that does.
+[[nodiscard]] std::string_view text_of(nb::handle text);
+
+/// The name of its type, for a message.
+[[nodiscard]] std::string type_of(nb::handle value);
+
+/// Its `repr`, for a message.
+[[nodiscard]] std::string repr_of(nb::handle value);
+
 /// An integer, or text such as "512MiB".
 [[nodiscard]] std::size_t bytes_from(nb::handle size);
 
@@ -25,6 +35,9 @@ namespace troupe::python {
 [[nodiscard]] range range_from(nb::handle offset, nb::handle size);
 
 [[nodiscard]] std::string path_from(nb::handle path);
+
+/// A copy, which no other thread can close. Empty for None.
+[[nodiscard]] budget budget_from(const budget* given);
 
 /// Refuses a NaN.
 double checked_seconds(double seconds, const char* what);

@@ -22,8 +22,7 @@ access_handle declare(nb::handle target, access_mode mode, nb::handle offset, nb
     if (made.part.offset != 0 || !size.is_none())
       refuse("an access to a region takes no offset or size; name one of its buffers");
   } else if (!nb::isinstance<buffer_handle>(target)) {
-    const std::string type = nb::inst_name(target).c_str();
-    throw nb::type_error(("an access is to a Buffer or a Region, not " + type).c_str());
+    throw nb::type_error(("an access is to a Buffer or a Region, not " + type_of(target)).c_str());
   }
   (void)made.resolve();
   return made;

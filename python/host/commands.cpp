@@ -1,5 +1,6 @@
 // The commands that move bytes. Each is queued with the GIL held.
 
+#include "python/host/arguments.hpp"
 #include "python/host/buffer.hpp"
 #include "python/host/errors.hpp"
 #include "python/host/future.hpp"
@@ -14,8 +15,7 @@ byte_access access_from(nb::handle given, access_mode implied) {
     return nb::cast<const access_handle&>(given).resolve();
   if (nb::isinstance<buffer_handle>(given))
     return make_access(*nb::cast<const buffer_handle&>(given).state(), implied);
-  const std::string type = nb::inst_name(given).c_str();
-  throw nb::type_error(("a command takes a Buffer or an Access, not " + type).c_str());
+  throw nb::type_error(("a command takes a Buffer or an Access, not " + type_of(given)).c_str());
 }
 
 class borrowed_bytes {

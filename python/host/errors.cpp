@@ -14,7 +14,13 @@ struct raised_in_python : error {
   std::shared_ptr<nb::object> exception;
 };
 
-constexpr const char* errors_module = "troupe._errors";
+/// troupe._errors. It is kept for good, since an ending interpreter can no longer import it.
+nb::handle errors_module;
+
+template <class... Args>
+nb::object call_in_errors(const char* function, Args&&... args) {
+  return call_python(errors_module.attr(function), nb::make_tuple(std::forward<Args>(args)...));
+}
 
 /// Messages quote names and paths, which need not be UTF-8.
 nb::object decoded(const char* text) {
@@ -37,32 +43,40 @@ nb::object python_cause_of(const error& why) {
   return nb::none();
 }
 
-void translate(const std::exception_ptr& thrown, void* /*unused*/) {
-  nb::object raised;
+/// Throws again what it does not know.
+nb::object translated(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const error& why) {
-    raised = exception_for(why);
+    return exception_for(why);
   } catch (const std::system_error& why) {
-    raised = nb::handle{PyExc_OSError}(why.code().value(), decoded(why.what()));
+    return nb::handle{PyExc_OSError}(why.code().value(), decoded(why.what()));
   }
-  PyErr_SetObject(raised.type().ptr(), raised.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*unused*/) {
+  try {
+    const nb::object raised = translated(thrown);
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  } catch (nb::python_error& instead) { // Ctrl-C, say, which nanobind would make a RuntimeError.
+    instead.restore();
+  }
 }
 
 } // namespace
 
 nb::object exception_for(const error& why) {
-  return call_in(errors_module, "from_codes", why.code().value(), why.root_code().value(),
-                 decoded(why.what()), python_cause_of(why));
+  return call_in_errors("from_codes", why.code().value(), why.root_code().value(),
+                        decoded(why.what()), python_cause_of(why));
 }
 
 std::exception_ptr failure_for(const nb::python_error& raised, bool keeps_cause) {
   try {
     const auto [code, message] =
-        nb::cast<std::pair<int, std::string>>(call_in(errors_module, "describe", raised.value()));
+        nb::cast<std::pair<int, std::string>>(call_in_errors("describe", raised.value()));
     std::shared_ptr<nb::object> kept;
     if (keeps_cause) {
-      call_in(errors_module, "replace_tracebacks", raised.value());
+      call_in_errors("replace_tracebacks", raised.value());
       kept = make_dropped_with_gil<nb::object>(nb::borrow(raised.value()));
     }
     return std::make_exception_ptr(raised_in_python{static_cast<errc>(code), message, kept});
@@ -73,6 +87,7 @@ std::exception_ptr failure_for(const nb::python_error& raised, bool keeps_cause)
 }
 
 void bind_errors(nb::module_& /*unused*/) {
+  errors_module = import_python("troupe._errors").release();
   nb::register_exception_translator(translate);
 }
 

@@ -41,8 +41,10 @@ struct process_state {
 
 process_state*& this_process() {
   static process_state* current = [] {
-    pthread_atfork(nullptr, nullptr,
-                   [] { this_process() = new process_state{.forks = this_process()->forks + 1}; });
+    pthread_atfork(nullptr, nullptr, [] {
+      this_process() = new process_state{.forks = this_process()->forks + 1};
+      in_task = false;
+    });
     return new process_state;
   }();
   return current;

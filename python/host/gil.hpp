@@ -15,9 +15,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 
 namespace troupe::python {
@@ -53,7 +55,8 @@ decltype(auto) without_gil(Fn fn) {
 /// Counts the forks that led to this process.
 [[nodiscard]] unsigned fork_depth() noexcept;
 
-/// Whether this thread is in a task's function, so that queued work may be waiting for it.
+/// Whether a task cannot return without this thread, so that queued work may be waiting for it.
+/// That covers more than the task's function, since any finalizer may run before or after that.
 inline thread_local bool in_task = false;
 
 /// Something that happens once. Any thread may set it, with or without the GIL.
@@ -73,6 +76,27 @@ private:
   mutable std::condition_variable changed_;
   bool is_set_ = false;
 };
+
+/// Makes a call that blocks and cannot be interrupted on another thread, and waits for it as
+/// `event::wait` does. `fn` may outlast this, and so must own what it uses.
+template <class Fn>
+auto call_aside(Fn fn) {
+  std::packaged_task<std::invoke_result_t<Fn>()> call{std::move(fn)};
+  auto result = call.get_future();
+  const auto returned = std::make_shared<event>();
+  std::thread caller{[call = std::move(call), returned]() mutable {
+    call();
+    returned->set();
+  }};
+  try {
+    returned->wait();
+  } catch (...) {
+    caller.detach();
+    throw;
+  }
+  caller.join();
+  return result.get();
+}
 
 /// Keeps the interpreter from ending while a thread that Python did not start depends on it.
 class interpreter_use {

@@ -39,10 +39,9 @@ nb::object capsule_from(nb::handle array, const stream& on) {
 buffer_handle import_array(nb::handle array, const stream& given) {
   const stream on = given;
   const device owner = on.device();
-  if (!nb::hasattr(array, "__dlpack__") || !nb::hasattr(array, "__dlpack_device__")) {
-    const std::string type = nb::inst_name(array).c_str();
-    throw nb::type_error(("from_dlpack takes an array that has __dlpack__, not " + type).c_str());
-  }
+  if (!nb::hasattr(array, "__dlpack__") || !nb::hasattr(array, "__dlpack_device__"))
+    throw nb::type_error(
+        ("from_dlpack takes an array that has __dlpack__, not " + type_of(array)).c_str());
   const nb::object capsule = capsule_from(array, on);
 
   // A capsule that is refused is left as it was.

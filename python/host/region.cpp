@@ -1,17 +1,25 @@
 #include "python/host/arguments.hpp"
 #include "python/host/buffer.hpp"
 #include "python/host/future.hpp"
+#include "python/host/task.hpp"
 
 namespace troupe::python {
 namespace {
 
 region_handle make_region_on(const device& self, const std::string& name, int priority,
                              const budget* given, const std::string& on_eviction) {
-  const budget charged = given != nullptr ? *given : budget{};
+  const budget charged = budget_from(given);
   const region_options options{
       priority, given != nullptr ? &charged : nullptr,
       static_cast<eviction>(choose("on_eviction", on_eviction, {"save", "discard"}))};
   return {without_gil([&] { return self.make_region(name, options); }), self};
+}
+
+/// A held region's new buffer gets memory at once, and so may wait for other regions' commands.
+template <class Fn>
+buffer_handle add_to(const region_handle& self, Fn make) {
+  const auto add = [kept = region{self}, make = std::move(make)] { return make(kept); };
+  return {current_task() != nullptr ? ask_for_memory(add) : call_aside(add), self.device};
 }
 
 } // namespace
@@ -29,16 +37,15 @@ void bind_region(nb::module_& module) {
       .def(
           "allocate",
           [](const region_handle& self, nb::handle size) {
-            const std::size_t bytes = bytes_from(size);
-            return buffer_handle{without_gil([&] { return self.allocate(bytes); }), self.device};
+            return add_to(
+                self, [bytes = bytes_from(size)](const region& to) { return to.allocate(bytes); });
           },
           "size"_a)
       .def(
           "load",
           [](const region_handle& self, nb::handle path, nb::handle offset, nb::handle size) {
-            const std::string file = path_from(path);
-            const range part = range_from(offset, size);
-            return buffer_handle{without_gil([&] { return self.load(file, part); }), self.device};
+            return add_to(self, [file = path_from(path), part = range_from(offset, size)](
+                                    const region& to) { return to.load(file, part); });
           },
           "path"_a, nb::kw_only(), "offset"_a = 0, "size"_a = nb::none())
       .def(

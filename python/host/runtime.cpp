@@ -82,7 +82,7 @@ public:
     if (nb::isinstance<place>(given))
       where = nb::cast<place>(given);
     else if (nb::isinstance<nb::str>(given))
-      where = place::parse(nb::cast<std::string>(given));
+      where = place::parse(text_of(given));
     else if (!given.is_none())
       throw nb::type_error("a device is named by text such as \"cuda:0\", or by a Place");
     else if (!settings_.device.empty())
@@ -105,7 +105,7 @@ private:
     if (without_gil([&] { return detail::start_process_runtime(settings_); }))
       return;
     for (const auto [key, value] : given)
-      if (const std::string name = nb::str{key}.c_str();
+      if (const std::string name{text_of(key)};
           name != "limit" && name != "limits" && name != "device")
         refuse("the shared runtime is running already, so it is too late to set " + name +
                "; make the Runtime before the first use of a GPU, or pass shared=False");

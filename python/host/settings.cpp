@@ -44,8 +44,7 @@ private:
   T cast_to(nb::handle value) const {
     T result{};
     if (!nb::try_cast(value, result))
-      throw nb::type_error(
-          ("the setting " + name_ + " cannot be " + nb::repr(value_).c_str()).c_str());
+      throw nb::type_error(("the setting " + name_ + " cannot be " + repr_of(value_)).c_str());
     return result;
   }
 
@@ -88,7 +87,7 @@ config config_from(const nb::kwargs& given, config base) {
   if (given.contains("limit"))
     base.limits.clear();
   for (const auto [key, value] : given) {
-    const std::string name = nb::str{key}.c_str();
+    const std::string name{text_of(key)};
     if (!setting_reader{name, value}.lay_over(base))
       throw nb::type_error(("Runtime has no setting \"" + name + "\"").c_str());
   }

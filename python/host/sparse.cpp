@@ -113,9 +113,9 @@ void decommit_ranges(const sparse_handle& self, const nb::args& given) {
 
 sparse_handle allocate_sparse_on(const stream& self, nb::handle size, const budget* given) {
   const std::size_t bytes = bytes_from(size);
-  const budget charged = budget_to_charge(given, self);
+  const budget charged = budget_from(given);
   const stream on = self;
-  sparse_handle made{without_gil([&] {
+  sparse_handle made{ask_for_memory([&] {
                        return charged ? on.allocate_sparse(bytes, charged)
                                       : on.allocate_sparse(bytes);
                      }),

@@ -12,18 +12,19 @@ namespace {
 
 buffer_handle allocate_on(const stream& self, nb::handle size, const budget* given) {
   const std::size_t bytes = bytes_from(size);
-  const budget charged = budget_to_charge(given, self);
+  const budget charged = budget_from(given);
   const stream on = self;
-  return {without_gil([&] { return charged ? on.allocate(bytes, charged) : on.allocate(bytes); }),
-          on.device()};
+  return {
+      ask_for_memory([&] { return charged ? on.allocate(bytes, charged) : on.allocate(bytes); }),
+      on.device()};
 }
 
 std::optional<buffer_handle> try_allocate_on(const stream& self, nb::handle size,
                                              const budget* given) {
   const std::size_t bytes = bytes_from(size);
-  const budget charged = budget_to_charge(given, self);
+  const budget charged = budget_from(given);
   const stream on = self;
-  std::optional<buffer> made = without_gil(
+  std::optional<buffer> made = ask_for_memory(
       [&] { return charged ? on.try_allocate(bytes, charged) : on.try_allocate(bytes); });
   if (!made)
     return std::nullopt;
@@ -38,19 +39,19 @@ future_handle future_of_buffer(future<buffer> pending, const device& owner) {
 
 future_handle async_allocate_on(const stream& self, nb::handle size, const budget* given,
                                 std::optional<double> timeout, int priority) {
-  const budget charged = budget_to_charge(given, self);
+  const budget charged = budget_from(given);
   const wait_options options = wait_options_from(timeout, priority, charged ? &charged : nullptr);
   const stream on = self;
   if (!nb::isinstance<nb::list>(size) && !nb::isinstance<nb::tuple>(size)) {
     const std::size_t bytes = bytes_from(size);
-    return future_of_buffer(without_gil([&] { return on.async_allocate(bytes, options); }),
+    return future_of_buffer(ask_for_memory([&] { return on.async_allocate(bytes, options); }),
                             on.device());
   }
 
   std::vector<std::size_t> sizes;
   for (const nb::handle each : nb::tuple{size})
     sizes.push_back(bytes_from(each));
-  return to_python(without_gil([&] { return on.async_allocate(sizes, options); }),
+  return to_python(ask_for_memory([&] { return on.async_allocate(sizes, options); }),
                    [owner = on.device()](std::vector<buffer> made) {
                      std::vector<buffer_handle> all;
                      all.reserve(made.size());
@@ -83,7 +84,7 @@ void bind_device_allocation() {
           "allocate_pinned",
           [](const device& self, nb::handle size) {
             const std::size_t bytes = bytes_from(size);
-            return buffer_handle{without_gil([&] { return self.allocate_pinned(bytes); }), self};
+            return buffer_handle{ask_for_memory([&] { return self.allocate_pinned(bytes); }), self};
           },
           "size"_a)
       .def(
@@ -92,7 +93,7 @@ void bind_device_allocation() {
             const std::size_t bytes = bytes_from(size);
             const wait_options options = wait_options_from(timeout, priority);
             return future_of_buffer(
-                without_gil([&] { return self.async_allocate_pinned(bytes, options); }), self);
+                ask_for_memory([&] { return self.async_allocate_pinned(bytes, options); }), self);
           },
           "size"_a, nb::kw_only(), "timeout"_a = nb::none(), "priority"_a = 0);
 }

@@ -10,7 +10,7 @@
 namespace troupe::python {
 namespace {
 
-thread_local const task_context* current_task = nullptr;
+thread_local const task_context* called_here = nullptr;
 
 struct task_handle {
   template <class Fn>
@@ -48,15 +48,13 @@ public:
         context.end();
         for (const view_handle& each : std::exchange(views, {}))
           each.source->release();
-        current_task = nullptr;
-        in_task = false;
+        called_here = nullptr;
       }
 
       task_context& context;
       std::vector<view_handle>& views;
     } const running{*context, views_};
-    current_task = context.get();
-    in_task = true;
+    called_here = context.get();
 
     nb::list arguments;
     arguments.append(task_handle{context});
@@ -80,7 +78,7 @@ struct task_terms {
       : name(std::move(given_name)) {
     options.name = name;
     if (given_budget != nullptr)
-      options.budget = &(charged = *given_budget);
+      options.budget = &(charged = budget_from(given_budget));
     if (stop != nullptr)
       options.stop = &(token = stop->get_token());
     if (deadline) { // Python's monotonic clock is the steady clock.
@@ -99,6 +97,7 @@ struct task_terms {
 };
 
 void call_on_streams_thread(dropped_with_gil<python_task>& work, task& running) {
+  in_task = true; // This thread runs Python nowhere else.
   const foreign_gil held;
   std::exception_ptr failure;
   try {
@@ -128,7 +127,7 @@ mark run_task(const stream& on, nb::callable function, const nb::args& accesses,
   const device where = on.device();
   turn own{on, work.accesses(), terms.options, turn::if_abandoned::fail};
   try {
-    work.call(std::make_shared<task_context>(own, terms.charged, where));
+    work.call(std::make_shared<task_context>(own));
   } catch (const nb::python_error& raised) {
     own.end(failure_for(raised, /*keeps_cause=*/false));
     throw;
@@ -156,15 +155,10 @@ void task_context::call(const std::function<void(task&)>& fn) const {
 void task_context::end() noexcept {
   running_ = nullptr;
   turn_ = nullptr;
-  charged_ = {};
 }
 
-budget budget_to_charge(const budget* given, const stream& on) {
-  if (given != nullptr && !*given)
-    refuse("the budget is closed");
-  if (given != nullptr)
-    return *given;
-  return current_task != nullptr ? current_task->budget_on(on.device()) : budget{};
+const task_context* current_task() noexcept {
+  return in_task ? called_here : nullptr; // A child of fork has left its task behind.
 }
 
 void bind_task(nb::module_& module) {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "python/host/turn.hpp"
-#include "troupe/budget.hpp"
 #include "troupe/stream.hpp"
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <thread>
 
 namespace troupe::python {
@@ -17,8 +17,7 @@ public:
   explicit task_context(task& running) : running_(&running) {}
 
   /// On the thread that called `run`.
-  task_context(const turn& own, budget charged, device on)
-      : turn_(&own), charged_(std::move(charged)), device_(std::move(on)) {}
+  explicit task_context(const turn& own) : turn_(&own) {}
 
   /// Throws `invalid_argument` once the function has returned, and on any other thread.
   void check() const;
@@ -26,22 +25,27 @@ public:
   /// Calls `fn` on the stream's thread, with the GIL released. Throws as `check` does.
   void call(const std::function<void(task&)>& fn) const;
 
-  /// The budget that the library cannot charge by itself, since it is not on the task's thread.
-  [[nodiscard]] budget budget_on(const device& asked) const {
-    return asked == device_ ? charged_ : budget{};
-  }
-
   void end() noexcept;
 
 private:
   task* running_ = nullptr;
   const turn* turn_ = nullptr;
   std::thread::id thread_ = std::this_thread::get_id();
-  budget charged_;
-  device device_;
 };
 
-/// `given`, or else the budget of the `run` that this thread is in, or else an empty handle.
-[[nodiscard]] budget budget_to_charge(const budget* given, const stream& on);
+/// The task whose function this thread is in, or null.
+[[nodiscard]] const task_context* current_task() noexcept;
+
+/// Calls `fn` with the GIL released. In a task it does so on the stream's thread, since that is how
+/// the library knows whose budget to charge, and which memory it must not wait for.
+template <class Fn>
+auto ask_for_memory(Fn fn) {
+  const task_context* const asker = current_task();
+  if (asker == nullptr)
+    return without_gil(std::move(fn));
+  std::optional<std::invoke_result_t<Fn>> answer;
+  asker->call([&](task&) { answer.emplace(fn()); });
+  return std::move(*answer);
+}
 
 } // namespace troupe::python

@@ -41,7 +41,7 @@ turn::turn(const stream& on, std::span<const access> accesses, task_options opti
     : shared_(std::make_shared<shared>()) {
   if (in_task)
     throw error{errc::would_block, "a task must not wait for its turn on a stream, which could be "
-                                   "queued behind it; use submit"};
+                                   "queued behind it; submit another task, and use its views"};
   if (options.stop != nullptr)
     forwarded_stop_.emplace(*options.stop, [own = shared_] { own->stop.request_stop(); });
   const std::stop_token token = shared_->stop.get_token();
@@ -68,6 +68,7 @@ turn::turn(const stream& on, std::span<const access> accesses, task_options opti
     end(failure);
     throw;
   }
+  in_task = true;
 }
 
 void turn::call(const std::function<void(task&)>& fn) const {
@@ -86,6 +87,7 @@ void turn::call(const std::function<void(task&)>& fn) const {
 void turn::end(std::exception_ptr failure) noexcept {
   if (std::exchange(has_ended_, true) || shared_->born != fork_depth())
     return;
+  in_task = false;
   {
     const std::lock_guard lock{shared_->mutex};
     shared_->failure = std::move(failure);

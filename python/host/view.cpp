@@ -5,6 +5,7 @@
 #include "python/host/arguments.hpp"
 #include "python/host/errors.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace troupe::python {

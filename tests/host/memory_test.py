@@ -64,12 +64,9 @@ def test_a_closed_buffer_is_refused(stream):
 def test_closed_streams_and_budgets_are_refused(device):
     stream, budget = device.make_stream(), device.make_budget("gone", MIB)
     budget.close()
-    with pytest.raises(troupe.InvalidArgument, match="closed"):
-        stream.allocate(1, budget=budget)
-    with pytest.raises(troupe.InvalidArgument):
-        device.make_region("r", budget=budget)
-    with pytest.raises(troupe.InvalidArgument):
-        stream.submit(print, budget=budget)
+    for call, first in (stream.allocate, 1), (device.make_region, "r"), (stream.submit, print):
+        with pytest.raises(troupe.InvalidArgument, match="closed"):
+            call(first, budget=budget)
     stream.close().get()
     for misuse in lambda: stream.allocate(1), lambda: stream.run(print), stream.sync:
         with pytest.raises(troupe.InvalidArgument, match="empty"):
@@ -145,6 +142,7 @@ def test_settings_are_laid_over_the_environment(monkeypatch):
         ({"max_backlog": 0}, troupe.InvalidArgument, "max_backlog"),
         ({"hold_back_time": float("inf")}, troupe.InvalidArgument, "hold_back_time"),
         ({"log_level": "loud"}, troupe.InvalidArgument, '"debug"'),
+        ({"\udc80": 1}, UnicodeError, "surrogates"),
         ({"recording": "a\0b"}, ValueError, "null"),
     ],
 )

@@ -28,13 +28,17 @@ def test_every_wait_answers_ctrl_c(program):
     assert (
         program("""
         opened = threading.Event()
-        done = stream.submit(lambda task, view: opened.wait(), troupe.use(buffer))
+        held, busy = device.make_region("held"), device.make_region("busy").allocate("24MiB")
+        hold = held.hold().get()
+        stream.fill(busy, 1).sync().get()
+        done = stream.submit(lambda *_: opened.wait(), troupe.use(buffer), troupe.write(busy))
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for wait in (
             done.sync().get,
             done.sync().wait,
             lambda: stream.run(print),
             buffer.__dlpack__,
+            lambda: held.allocate("24MiB"),
             runtime.shutdown,
         ):
             try:
@@ -44,7 +48,42 @@ def test_every_wait_answers_ctrl_c(program):
                 print("interrupted", end=" ")
         opened.set()
         """).split()
-        == ["interrupted"] * 5
+        == ["interrupted"] * 6
+    )
+
+
+def test_ctrl_c_is_not_lost_in_an_error():
+    assert (
+        output_of("""
+        import signal, troupe
+        cpu = troupe.Runtime(limit="4MiB").device("cpu")
+        troupe.OutOfMemory.__init__ = lambda *_: signal.raise_signal(signal.SIGINT)
+        try:
+            cpu.allocate("1GiB")
+        except KeyboardInterrupt:
+            print("interrupted")
+        """)
+        == "interrupted"
+    )
+
+
+def test_a_finalizer_at_exit_gets_troupes_errors():
+    assert (
+        output_of("""
+        import troupe
+
+        class Engine:
+            cpu = troupe.Runtime().device("cpu")
+
+            def __del__(self):
+                try:
+                    self.cpu.allocate(1)
+                except troupe.ShutDown:
+                    print("shut down")
+
+        engine = Engine()
+        """)
+        == "shut down"
     )
 
 
@@ -202,6 +241,25 @@ def test_a_child_of_fork_gets_errors_and_may_start_afresh(program):
         opened.set()
         print(stream.download(buffer).get()[0])
         """).split() == ["True"] * 6 + ["42", "0", "1"]
+
+
+@pytest.mark.parametrize("start", ["submit", "run"])
+def test_a_child_that_a_task_forks_is_in_no_task(start):
+    assert (
+        output_of(f"""
+        import os, troupe, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        def fork(task):
+            if (child := os.fork()) == 0:
+                own = troupe.Runtime().device("cpu").make_stream()
+                own.run(lambda task, view: os._exit(view.size), troupe.read(own.allocate(7)))
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+        troupe.Runtime().device("cpu").make_stream().{start}(fork)
+        """)
+        == "7"
+    )
 
 
 def test_the_shared_runtime_is_that_of_the_c_interface():

@@ -177,6 +177,36 @@ def test_a_task_may_submit_but_not_wait(stream, start):
     assert len(ran) == 1
 
 
+def test_a_finalizer_cannot_wait_for_the_task_that_drops_it(host, gate):
+    refusals = []
+
+    class Engine:
+        def step(self, task):
+            pass
+
+        def __del__(self):
+            try:
+                host.sync().get()
+            except troupe.WouldBlock as refusal:
+                refusals.append(refusal)
+
+    host.submit(gate)
+    done = host.submit(Engine().step)
+    gate.open()
+    done.sync().get()
+    assert len(refusals) == 1
+
+
+def test_a_task_with_a_whole_region_allocates_resident_buffers(device, stream, start):
+    region = device.make_region("cache")
+
+    def work(task, whole):
+        added = region.allocate("2MiB")
+        assert region.stats().resident_bytes == added.size
+
+    start(stream, work, troupe.write(region))
+
+
 def test_a_task_may_shut_its_runtime_down(runtime, device, stream, start):
     start(stream, lambda task: runtime.shutdown())
     runtime.shutdown()
