@@ -79,6 +79,24 @@ def test_a_model_that_can_never_fit_says_so(repository):
         assert server.stats()["peak_reserved_bytes"] <= 16 * MIB
 
 
+@pytest.mark.parametrize(("has_length", "inner_mib"), [(False, 0), (True, 17)])
+def test_external_data_is_counted_before_any_is_read(repository, has_length, inner_mib):
+    proto = onnx.parser.parse_model(f"""{HEAD} (int64[N] x) => (float[N] y, float[N] z) {{
+        y = Gather(inner, x) z = Gather(outer, x) }}""")
+    inner = np.zeros(1 + inner_mib * MIB // 4, np.float32)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(inner, "inner"))
+    outer = proto.graph.initializer.add(
+        name="outer", data_type=onnx.TensorProto.FLOAT, dims=[1024, 8 * 1024]
+    )
+    outer.data_location = onnx.TensorProto.EXTERNAL
+    outer.external_data.add(key="location", value="absent.bin")  # Reading it would give a 500.
+    if has_length:
+        outer.external_data.add(key="length", value=str(32 * MIB))
+    repository.file("a").write_bytes(proto.SerializeToString())
+    with repository.serve("--limit", "30MiB") as server:
+        server.ask("a").expect_error(507, f"it takes {32 + inner_mib}.00 MiB")
+
+
 def test_an_optimiser_that_dies_fails_one_load(repository):
     model = repository.add("a", external=True)
     with repository.serve() as server:

@@ -24,9 +24,6 @@ namespace {
 constexpr int graph_descriptor = 3;
 constexpr int weights_descriptor = 4;
 
-/// A file that is larger holds its weights itself, and parsing it would take as much memory again.
-constexpr std::size_t most_graph_bytes = std::size_t{16} << 20;
-
 pid_t spawn_optimiser(const std::filesystem::path& file, troupe::place target,
                       const optimised_model& into, const temporary_file& complaint) {
   std::array<std::string, 5> words{"troupe-serve", std::string{optimiser_flag}, file,
@@ -73,12 +70,7 @@ siginfo_t wait_for(pid_t child, int options) {
 } // namespace
 
 std::size_t stored_bytes(const std::filesystem::path& file) {
-  const std::size_t bytes = std::filesystem::file_size(file);
-  onnx::ModelProto model;
-  if (std::ifstream in{file, std::ios::binary};
-      bytes > most_graph_bytes || !model.ParseFromIstream(&in))
-    return bytes; // The optimiser says what is wrong with it.
-  return bytes + external_bytes(model.graph());
+  return std::filesystem::file_size(file) + external_bytes(file);
 }
 
 optimised_model optimise(const std::filesystem::path& file, troupe::place target,

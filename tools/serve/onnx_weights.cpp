@@ -1,5 +1,13 @@
 #include "tools/serve/onnx_weights.hpp"
 
+#include "tools/serve/onnx_operands.hpp"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <fcntl.h>
+
 #include <algorithm>
 #include <fstream>
 #include <map>
@@ -7,10 +15,14 @@
 namespace serve {
 namespace {
 
+using google::protobuf::io::CodedInputStream;
 using renames = std::map<std::string, std::string>;
 
 /// Before this, every weight had to be an input too.
 constexpr std::int64_t least_ir_version = 4;
+
+/// A tensor that takes more of the model's file than this holds its values there.
+constexpr int most_reference_bytes = 1 << 16;
 
 bool is_external(const onnx::TensorProto& tensor) {
   return tensor.data_location() == onnx::TensorProto::EXTERNAL;
@@ -22,6 +34,61 @@ std::size_t external_field(const onnx::TensorProto& tensor, std::string_view key
     if (each.key() == key)
       return std::strtoull(each.value().c_str(), nullptr, 10);
   return 0;
+}
+
+/// A real number, since a broken file may claim anything.
+double external_bytes_of(const onnx::TensorProto& tensor) {
+  if (!is_external(tensor))
+    return 0;
+  if (const std::size_t length = external_field(tensor, "length"); length != 0)
+    return static_cast<double>(length);
+  // The length is optional. Of the types that the server does not carry, most take 4 or 8 bits.
+  const std::optional<datatype> type =
+      datatype_of(static_cast<ONNXTensorElementDataType>(tensor.data_type()));
+  double bytes = type ? static_cast<double>(size_of(*type)) : 0.5;
+  for (const std::int64_t size : tensor.dims())
+    bytes = std::clamp(bytes * static_cast<double>(size), 0.0, 0x1p56);
+  return bytes;
+}
+
+enum class message { model, graph, node, attribute, tensor };
+
+/// The fields that lead from a model to its tensors.
+const std::map<std::pair<message, int>, message> fields_with_tensors{
+    {{message::model, onnx::ModelProto::kGraphFieldNumber}, message::graph},
+    {{message::graph, onnx::GraphProto::kInitializerFieldNumber}, message::tensor},
+    {{message::graph, onnx::GraphProto::kNodeFieldNumber}, message::node},
+    {{message::node, onnx::NodeProto::kAttributeFieldNumber}, message::attribute},
+    {{message::attribute, onnx::AttributeProto::kTFieldNumber}, message::tensor},
+    {{message::attribute, onnx::AttributeProto::kGFieldNumber}, message::graph}};
+
+/// Steps over the weights that the file holds itself, which parsing it would bring into memory.
+double external_bytes_in(CodedInputStream& in, message outer) {
+  using wire = google::protobuf::internal::WireFormatLite;
+  if (outer == message::tensor) {
+    onnx::TensorProto tensor;
+    const bool parsed =
+        in.BytesUntilLimit() <= most_reference_bytes && tensor.ParseFromCodedStream(&in);
+    return parsed ? external_bytes_of(tensor) : 0;
+  }
+  double bytes = 0;
+  while (const std::uint32_t tag = in.ReadTag()) {
+    const auto inner = fields_with_tensors.find({outer, wire::GetTagFieldNumber(tag)});
+    if (inner == fields_with_tensors.end()) {
+      if (!wire::SkipField(&in, tag))
+        break;
+      continue;
+    }
+    int length = 0;
+    if (!in.ReadVarintSizeAsInt(&length) || !in.IncrementRecursionDepth())
+      break;
+    const CodedInputStream::Limit end_of_outer = in.PushLimit(length);
+    bytes += external_bytes_in(in, inner->second);
+    in.Skip(in.BytesUntilLimit());
+    in.PopLimit(end_of_outer);
+    in.DecrementRecursionDepth();
+  }
+  return bytes;
 }
 
 template <class Visit>
@@ -90,13 +157,14 @@ Ort::Value read_weight(const onnx::TensorProto& weight, std::ifstream& in,
 
 } // namespace
 
-std::size_t external_bytes(const onnx::GraphProto& graph) {
-  constexpr std::size_t most = std::size_t{1} << 56; // A broken file may claim anything.
-  std::size_t bytes = 0;
-  for_each_constant(graph, [&](const onnx::TensorProto& each) {
-    bytes = std::min(bytes + std::min(external_field(each, "length"), most), most);
-  });
-  return bytes;
+std::size_t external_bytes(const std::filesystem::path& file) {
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return 0;
+  google::protobuf::io::FileInputStream bytes{descriptor};
+  bytes.SetCloseOnDelete(true);
+  CodedInputStream in{&bytes};
+  return static_cast<std::size_t>(std::min(external_bytes_in(in, message::model), 0x1p56));
 }
 
 bool has_strings(const onnx::GraphProto& graph) {

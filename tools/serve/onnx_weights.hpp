@@ -13,8 +13,9 @@
 
 namespace serve {
 
-/// The size of the weights that a graph and its subgraphs keep in other files.
-std::size_t external_bytes(const onnx::GraphProto& graph);
+/// The size of the weights that a model keeps in other files. Of a broken one, it counts what it
+/// can read.
+std::size_t external_bytes(const std::filesystem::path& file);
 
 /// Whether a graph or a subgraph has a constant of strings.
 bool has_strings(const onnx::GraphProto& graph);
