@@ -1,6 +1,8 @@
 """`--models`: the folder's layout, and Triton's routes for it."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -161,6 +163,31 @@ def test_the_old_model_serves_until_a_new_one_has_loaded(repository):
         third.check(server.ask("a"))
 
 
+def test_only_a_session_keeps_a_version_the_default(repository):
+    probed = repository.add("probed")
+    repository.add_broken("broken")
+    first = repository.add("serving")
+    with repository.serve() as server:
+        assert server.client().is_model_ready("probed")
+        server.ask("broken").expect_error(500, "'broken'")
+        first.check(server.ask("serving"))
+        shutil.rmtree(probed.path.parent)
+        server.ask("probed").expect_error(404, "there is no model")
+        for name in ("probed", "broken"):
+            repository.add(name, 2).check(server.ask(name))
+        repository.add("serving", 2)
+        first.check(server.ask("serving"))
+
+
+def test_load_notices_a_new_file_with_the_old_size_and_time(repository):
+    with repository.serve() as server:
+        for _ in range(2):
+            model = repository.add("a")
+            os.utime(model.path, (0, 0))
+            assert server.control("a", "load").status == 200
+            model.check(server.ask("a"))
+
+
 def test_merging_is_turned_on_for_each_model(repository):
     models = {name: repository.add(name) for name in "abc"}
 
@@ -186,6 +213,8 @@ def test_a_model_with_no_rows_to_merge_says_so(repository):
     repository.add_text("a", "(int64[N] x) => (int64 y) { y = ReduceMax<keepdims = 0>(x) }")
     with repository.serve("--max-batch", "a=2") as server:
         server.ask("a").expect_error(500, "'y' has no dynamic first dimension")
+        server.client().load_model("a", config='{"max_batch_size": 0}')
+        assert server.infer({"x": inputs([3, 7])["x"]}, model="a").output("y") == 7
 
 
 def test_the_engines_own_arena_serves_a_folder_too(repository):

@@ -3,6 +3,8 @@
 #include "tools/serve/json.hpp"
 #include "tools/serve/limits.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -71,8 +73,9 @@ file_stamps model_folder::stamps_of(const model_id& id) const {
   std::error_code failed;
   for (fs::recursive_directory_iterator each{file_of(id).parent_path(), failed}, end; each != end;
        each.increment(failed))
-    if (each->is_regular_file(failed))
-      found[each->path()] = {each->file_size(failed), each->last_write_time(failed)};
+    if (struct stat file{}; stat(each->path().c_str(), &file) == 0 && S_ISREG(file.st_mode))
+      found[each->path()] = {static_cast<std::int64_t>(file.st_ino), file.st_size,
+                             file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
   return found;
 }
 

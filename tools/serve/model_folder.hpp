@@ -2,6 +2,7 @@
 
 #include "tools/serve/served_model.hpp"
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -10,9 +11,9 @@
 
 namespace serve {
 
-/// The size and the time of last writing of each file, by path.
-using file_stamps =
-    std::map<std::filesystem::path, std::pair<std::uintmax_t, std::filesystem::file_time_type>>;
+/// Each file's inode, size and time of last change, by path. The time of last writing would not do:
+/// archives and container images set it, and a model that is trained again keeps its size.
+using file_stamps = std::map<std::filesystem::path, std::array<std::int64_t, 4>>;
 
 /// A folder laid out as Triton's model repository: NAME/VERSION/model.onnx. It is read afresh at
 /// each call, and what cannot be read counts as absent.

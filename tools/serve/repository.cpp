@@ -26,8 +26,7 @@ repository::repository(const options& settings, std::unique_ptr<model> only, loa
     : settings_(settings), loader_(loads), loop_(std::move(loop)), workers_(workers) {
   if (only) {
     const model_id id{settings.name};
-    entry_of(id.name);
-    slots_[id].loaded = share(id, std::move(only));
+    slots_[id].loaded = share(id, std::move(only), entry_of(id.name).max_batch);
     return;
   }
   folder_.emplace(settings.model_folder);
@@ -68,13 +67,16 @@ repository::entry& repository::entry_of(std::string_view name) {
 }
 
 model_id repository::find(std::string_view name, std::optional<std::string_view> version) {
-  model_id id{std::string{name}, entry_of(name).default_version};
+  entry& common = entry_of(name);
+  model_id id{std::string{name}, common.default_version};
   if (version) {
     const std::optional<std::uint64_t> number = parse_version(*version);
     id.version = number.value_or(0);
     if (!number || (!loaded(id) && std::ranges::count(versions(name), *number) == 0))
       throw refusal{status::not_found, "there is no version {}, only '{}'", excerpt(*version),
                     fmt::join(versions(name), "', '")};
+  } else if (!loaded(id) && !is_loading(id)) {
+    id.version = common.default_version = highest_version(name);
   }
   slots_.try_emplace(id);
   return id;
@@ -83,6 +85,11 @@ model_id repository::find(std::string_view name, std::optional<std::string_view>
 std::shared_ptr<served_model> repository::loaded(const model_id& id) const {
   const auto found = slots_.find(id);
   return found != slots_.end() ? found->second.loaded : nullptr;
+}
+
+bool repository::is_loading(const model_id& id) const {
+  const auto found = slots_.find(id);
+  return found != slots_.end() && found->second.pending && !found->second.pending->ended.is_set();
 }
 
 asio::awaitable<std::shared_ptr<served_model>> repository::get(model_id id, time_point deadline) {
@@ -124,8 +131,9 @@ asio::awaitable<void> repository::load(std::string name, std::optional<std::size
     co_await earlier->ended.wait();
   std::shared_ptr<served_model> result = own.loaded;
   if (folder_ && (!result || own.stamps != folder_->stamps_of(id))) {
-    const std::shared_ptr<attempt> awaited =
-        own.pending && !own.pending->ended.is_set() ? own.pending : start_attempt(id);
+    const std::shared_ptr<attempt> awaited = is_loading(id) ? own.pending : start_attempt(id);
+    // The new file may be one that cannot be merged as the old one was.
+    awaited->max_batch = std::min(awaited->max_batch, max_batch.value_or(awaited->max_batch));
     co_await awaited->ended.wait();
     if (awaited->failure)
       throw refusal{*awaited->failure};
@@ -154,7 +162,8 @@ void repository::unload(std::string_view name) {
 }
 
 std::shared_ptr<repository::attempt> repository::start_attempt(const model_id& id) {
-  std::shared_ptr<attempt> started{new attempt{folder_->stamps_of(id)}};
+  std::shared_ptr<attempt> started{
+      new attempt{folder_->stamps_of(id), entry_of(id.name).max_batch}};
   slots_.at(id).pending = started;
   ++loads_under_way_;
   asio::co_spawn(loop_, run_attempt(id, started), must_succeed);
@@ -165,7 +174,7 @@ asio::awaitable<void> repository::run_attempt(model_id id, std::shared_ptr<attem
   slot& target = slots_.at(id);
   try {
     std::unique_ptr<model> engine = co_await loader_.load(folder_->file_of(id), id.name);
-    own->result = share(id, std::move(engine));
+    own->result = share(id, std::move(engine), own->max_batch);
     target.pending.reset();
     if (!entry_of(id.name).unloaded) {
       drop_session(target);
@@ -183,8 +192,8 @@ asio::awaitable<void> repository::run_attempt(model_id id, std::shared_ptr<attem
   --loads_under_way_;
 }
 
-std::shared_ptr<served_model> repository::share(const model_id& id, std::unique_ptr<model> engine) {
-  const std::size_t max_batch = entry_of(id.name).max_batch;
+std::shared_ptr<served_model> repository::share(const model_id& id, std::unique_ptr<model> engine,
+                                                std::size_t max_batch) {
   const std::shared_ptr<model_counts>& counts = slots_[id].counts;
   const auto destroy = [&workers = workers_](served_model* unused) {
     asio::post(workers, [last = std::unique_ptr<served_model>{unused}] {});
@@ -211,7 +220,7 @@ model_report repository::report(const model_id& id) const {
     made.weights = weights_of(own.loaded.get());
     made.weights.loaded_bytes += own.counts->earlier_loaded_bytes;
     made.weights.evictions += own.counts->earlier_evictions;
-    if (!own.loaded && own.pending && !own.pending->ended.is_set()) {
+    if (!own.loaded && is_loading(id)) {
       made.state = model_state::loading;
     } else if (!own.loaded && own.pending && stands(*own.pending, id)) {
       made.state = model_state::unavailable;

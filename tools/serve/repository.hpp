@@ -20,7 +20,7 @@ public:
 
   [[nodiscard]] bool has(std::string_view name) const;
 
-  /// With no version, the highest that there was when the model was first wanted or last loaded.
+  /// With no version, the one that is serving or loading as the default, or else the highest.
   model_id find(std::string_view name, std::optional<std::string_view> version);
 
   [[nodiscard]] std::vector<std::uint64_t> versions(std::string_view name) const;
@@ -55,6 +55,7 @@ private:
   /// One try at making a session.
   struct attempt {
     file_stamps stamps;
+    std::size_t max_batch = 1;
     event ended{};
     time_point ended_at{};
     std::shared_ptr<served_model> result{};
@@ -78,10 +79,12 @@ private:
 
   entry& entry_of(std::string_view name);
   [[nodiscard]] std::uint64_t highest_version(std::string_view name) const;
+  [[nodiscard]] bool is_loading(const model_id& id) const;
   [[nodiscard]] bool stands(const attempt& last, const model_id& id) const;
   std::shared_ptr<attempt> start_attempt(const model_id& id);
   asio::awaitable<void> run_attempt(model_id id, std::shared_ptr<attempt> own);
-  std::shared_ptr<served_model> share(const model_id& id, std::unique_ptr<model> engine);
+  std::shared_ptr<served_model> share(const model_id& id, std::unique_ptr<model> engine,
+                                      std::size_t max_batch);
   static void drop_session(slot& of);
 
   const options& settings_;
