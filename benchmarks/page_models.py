@@ -127,11 +127,12 @@ def speed_rows(name: str, rounds: int, tokens: int) -> None:
         troupe.Runtime(limit=4 * limit) as large,
         tempfile.TemporaryDirectory() as folder,
     ):
-        offload = {"device_map": "auto", "max_memory": {"cpu": limit}, "offload_folder": folder}
         models = {
             "plain": plain,
             "fits": load(name, large.device("cpu")),
-            "accelerate": load(name, **offload),
+            "accelerate": load(
+                name, device_map="auto", max_memory={"cpu": limit}, offload_folder=folder
+            ),
             "paged": load(name, small.device("cpu")),
         }
         assert "disk" in models["accelerate"].hf_device_map.values()

@@ -6,10 +6,12 @@
 #include "troupe/stream.hpp"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -57,21 +59,32 @@ public:
   lease& operator=(const lease&) = delete;
   ~lease() { end(); }
 
-  void wait() {
-    shared_->decided.wait();
+  bool wait(std::optional<double> seconds) {
+    if (!shared_->decided.wait(seconds))
+      return false;
     if (!shared_->has_begun)
       wait_for(position_.sync()); // Throws the reason.
+    return true;
   }
 
   void end() noexcept {
     if (shared_->has_ended.exchange(true))
       return;
     if (!shared_->has_begun)
-      withdrawal_.request_stop();
+      withdraw();
     shared_->has_ended.notify_one();
   }
 
 private:
+  /// If it has failed already, so will the next lease on those buffers, which somebody waits for.
+  void withdraw() noexcept {
+    withdrawal_.request_stop();
+    try {
+      position_.sync().then([](const future<void>& done) { (void)done.error(); });
+    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the log then tells of it.
+    }
+  }
+
   std::shared_ptr<handoff> shared_ = std::make_shared<handoff>();
   std::stop_source withdrawal_;
   mark position_;
@@ -82,7 +95,7 @@ private:
 void bind_lease(nb::module_& host) {
   nb::class_<lease>(host, "_Lease")
       .def(nb::init<const stream&, const nb::tuple&, std::string_view>())
-      .def("wait", &lease::wait)
+      .def("wait", &lease::wait, "timeout"_a = nb::none())
       .def("end", &lease::end);
 }
 

@@ -37,7 +37,9 @@ def test_an_index_names_the_shards(cpu, tmp_path):
     state = (plain := stack(4)).state_dict()
     shard_of = {name: f"part-{index % 3}.safetensors" for index, name in enumerate(state)}
     for shard in set(shard_of.values()):
-        save_file({name: state[name] for name in state if shard_of[name] == shard}, tmp_path / shard)
+        save_file(
+            {name: state[name] for name in state if shard_of[name] == shard}, tmp_path / shard
+        )
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
     assert same_state(page(empty_stack(4), cpu, checkpoint=tmp_path), plain)
 
@@ -57,7 +59,9 @@ def test_names_may_gain_or_lose_a_prefix(cpu, saved, tmp_path):
     assert same_state(page(Calls(None, base=empty_stack()), cpu, checkpoint=path).base, plain)
     save_file(Calls(None, base=plain).state_dict(), path := tmp_path / "head.safetensors")
     assert same_state(page(empty_stack(), cpu, checkpoint=path), plain)
-    save_file(Calls(None, a=stack(1), b=stack(1)).state_dict(), path := tmp_path / "two.safetensors")
+    save_file(
+        Calls(None, a=stack(1), b=stack(1)).state_dict(), path := tmp_path / "two.safetensors"
+    )
     with pytest.raises(ValueError, match='prefix "a." as with "b."'):
         page(empty_stack(1), cpu, checkpoint=path)
 
@@ -66,10 +70,45 @@ def test_a_tied_weight_is_found_by_either_name(cpu, tmp_path):
     values = torch.randn(4, 4)
     save_file({"1.weight": values}, path := tmp_path / "tied.safetensors")
     model = nn.Sequential(nn.Embedding(4, 4), nn.Linear(4, 4, bias=False))
-    with pytest.raises(ValueError, match='no parameter "0.weight".*tie_weights'):
+    with pytest.raises(ValueError, match='no parameter "0.weight".*tie them'):
         page(model, cpu, checkpoint=path)
     model[1].weight = model[0].weight
     assert torch.equal(page(model, cpu, checkpoint=path)[0].weight, values)
+
+
+def test_tied_weights_that_differ_in_the_file_are_refused(cpu, saved):
+    plain, path = saved
+    model = empty_stack()
+    model[1][0].weight = model[0][0].weight
+    plain[1][0].weight.data.copy_(plain[0][0].weight)[-1, -1] += 1
+    save_file(plain.state_dict(), path)
+    with pytest.raises(ValueError, match='"0.0.weight" and "1.0.weight" are tied in the model'):
+        page(model, cpu, checkpoint=path)
+    plain[1][0].weight.data.copy_(plain[0][0].weight)
+    save_file(plain.state_dict(), path)
+    assert same_state(page(model, cpu, checkpoint=path), plain)
+
+
+def test_a_tensor_that_only_one_side_has_is_refused_if_strict(cpu, saved):
+    plain, path = saved
+    with pytest.raises(ValueError, match='has "15.0.bias" and 3 more, which the model does not'):
+        page(empty_stack(15), cpu, checkpoint=path)
+    assert same_state(page(empty_stack(15), cpu, checkpoint=path, strict=False), plain[:15])
+
+    model = empty_stack()
+    model.mean = plain.mean = nn.Buffer(torch.ones(3))
+    with pytest.raises(ValueError, match='no buffer "mean".*strict=False'):
+        page(model, cpu, checkpoint=path)
+    assert same_state(page(model, cpu, checkpoint=path, strict=False), plain)
+    with pytest.raises(ValueError, match='no parameter "16.0.weight"'):
+        page(empty_stack(17), cpu, checkpoint=path, strict=False)
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.float8_e4m3fn])
+def test_quantised_values_are_not_converted(cpu, tmp_path, dtype):
+    save_file({"weight": torch.ones(2, 2).to(dtype)}, path := tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match=f"float32 in the model, and {dtype} in"):
+        page(nn.Linear(2, 2, bias=False), cpu, checkpoint=path)
 
 
 @torch.no_grad()
@@ -107,14 +146,19 @@ def test_a_weight_keeps_the_alignment_that_its_rounding_depends_on(cpu, saved):
     assert same_state(model[1:], plain[1:]) and all(remainders[:2])
 
 
+@pytest.mark.parametrize("change", [lambda path: os.truncate(path, MIB), os.utime])
 @torch.no_grad()
-def test_a_file_that_is_cut_fails_the_forward(saved):
+def test_a_file_that_changes_fails_the_forward_and_logs_nothing(saved, change, capfd):
     _, path = saved
     with troupe.Runtime(shared=False, limit="8MiB") as runtime:
-        paged = page(empty_stack(), runtime.device("cpu"), checkpoint=path)
-        os.truncate(path, MIB)
-        with pytest.raises(troupe.ContentsLost, match="model.safetensors"):
-            paged(batch())
+        paged = page(empty_stack(), cpu := runtime.device("cpu"), checkpoint=path)
+        change(path)
+        for _ in range(3):
+            with pytest.raises(troupe.ContentsLost, match="model.safetensors"):
+                paged(batch())
+        del paged
+        cpu.sync().get()
+    assert capfd.readouterr().err == ""
 
 
 def test_a_model_that_does_not_match_is_refused(cpu, saved):

@@ -1,6 +1,8 @@
 """Forwards under a limit, on the CPU, where values are real."""
 
 import concurrent.futures
+import copy
+import ctypes
 import gc
 import inspect
 import random
@@ -147,17 +149,111 @@ def test_what_a_forward_changes_survives_eviction(cpu, mode):
     assert same_state(paged, plain) and paged.calls == 3
 
 
-def test_training_gives_the_same_weights(cpu):
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD, torch.optim.Adagrad])
+@pytest.mark.parametrize("way", [{}, {"foreach": True}, {"fused": True}], ids=str)
+def test_training_gives_the_same_weights(cpu, kind, way):
     cpu.set_limit("2MiB")
     pair = twins(stack(4).train(), cpu)
     inputs = [batch() for _ in range(3)]
     for model in pair:
-        optimizer = torch.optim.AdamW(model.parameters())
+        optimizer = kind(model.parameters(), weight_decay=0.1, **way)
         for x in inputs:
             model(x).square().sum().backward()
             optimizer.step()
             optimizer.zero_grad()
     assert same_state(*pair)
+
+
+def test_an_optimizer_a_hook_and_a_gradient_from_before_paging_still_count(cpu):
+    cpu.set_limit("2MiB")
+    plain = stack(4).train()
+    paged = copy.deepcopy(plain)
+    x, seen = batch(), []
+    for model in plain, paged:
+        optimizer = torch.optim.AdamW(model.parameters())
+        alias = model[1][0].weight
+        alias.register_hook(lambda gradient: -gradient)
+        alias.register_post_accumulate_grad_hook(lambda each: seen.append(each.grad.clone()))
+        model(x).square().sum().backward()
+        if model is paged:
+            page(model, cpu)
+        model(x).square().sum().backward()
+        optimizer.step()
+        assert alias is model[1][0].weight
+    assert same_state(paged, plain) and len(seen) == 4 and torch.equal(seen[1], seen[3])
+
+
+def test_a_gradient_that_would_miss_the_paged_weight_is_refused(cpu):
+    loss = (model := stack(1))(batch()).sum()
+    page(model, cpu)
+    with pytest.raises(troupe.NotSupported, match="before troupe.torch.page"):
+        loss.backward()
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("limit", ["3MiB", "8MiB"])
+@torch.no_grad()
+def test_the_fused_paths_of_attention_give_the_same_bits(cpu, limit):
+    def body(self, padding):
+        y = self.encoder(x, src_key_padding_mask=padding)
+        return self.attention(y, y, y)[0]
+
+    cpu.set_limit(limit)
+    layer = nn.TransformerEncoderLayer(256, 4, 256, batch_first=True)
+    attention = nn.MultiheadAttention(256, 4, batch_first=True)
+    model = Calls(body, encoder=nn.TransformerEncoder(layer, 6), attention=attention)
+    plain, paged = twins(model.eval(), cpu)
+    x = torch.randn(2, 9, 256)
+    for padding in None, torch.arange(9) >= torch.tensor([[9], [4]]):
+        assert torch.equal(paged(padding), plain(padding))
+
+
+TRANSFORMS = {
+    "vmap": lambda model, x: torch.vmap(model)(x),
+    "jvp": lambda model, x: torch.func.jvp(model, (x,), (x,))[1],
+    "grad": lambda model, x: torch.func.grad(lambda y: model(y).sum())(x),
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_a_function_transform_gives_the_same_bits(cpu, name, mode):
+    plain, paged = twins(stack(10), cpu)
+    with mode():
+        assert torch.equal(TRANSFORMS[name](paged, x := batch()), TRANSFORMS[name](plain, x))
+
+
+@torch.no_grad()
+def test_torch_compile_leaves_a_paged_model_to_run_as_it_is(cpu):
+    def record(graph, inputs):
+        compiled.extend(node.target for node in graph.graph.nodes)
+        return graph
+
+    compiled = []
+    plain, paged = twins(stack(10), cpu)
+    whole = torch.compile(paged, backend=record)
+    around = torch.compile(lambda x: torch.cos(paged(x)), backend=record)
+    for _ in range(2):
+        assert torch.equal(whole(x := batch()), plain(x))
+        assert torch.equal(around(x), plain(x).cos())
+    assert [each for each in compiled if callable(each)] == [torch.cos]
+
+
+RECORDERS = {
+    "torch.jit.script": lambda model, x: torch.jit.script(model),
+    "torch.jit.trace": lambda model, x: torch.jit.trace(model, x),
+    "torch.export": lambda model, x: torch.export.export(model, (x,)).module(),
+}
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", RECORDERS)
+def test_recording_is_refused_by_name_and_works_on_a_copy(cpu, name):
+    plain, paged = twins(stack(2), cpu)
+    with pytest.raises(troupe.NotSupported, match=name):
+        RECORDERS[name](paged, x := batch())
+    assert torch.equal(paged(x), plain(x))
+    assert torch.equal(RECORDERS[name](copy.deepcopy(paged), x)(x), plain(x))
 
 
 @torch.no_grad()
@@ -221,6 +317,88 @@ def test_wake_holds_a_model_until_sleep(cpu):
 
 
 @torch.no_grad()
+def test_a_write_through_an_address_survives_sleep(cpu):
+    _, paged = twins(stack(4), cpu)
+    wake(paged)
+    saved = stats(paged).saved_bytes
+    ctypes.c_float.from_address(paged[2][0].weight[3].data_ptr()).value = 7
+    sleep(paged)
+    assert paged[2][0].weight[3, 0] == 7 and stats(paged).saved_bytes - saved < 2 * MIB
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(troupe.torch._cursor, "PATIENCE_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize("error", [troupe.OutOfMemory, troupe.OverBudget])
+@torch.no_grad()
+def test_what_an_awake_model_leaves_no_room_for_raises(cpu, impatient, error):
+    budget = cpu.make_budget("tenant", "5MiB") if error is troupe.OverBudget else None
+    plain, paged = twins(stack(2), cpu, budget=budget)
+    _, greedy = twins(stack(4 if budget else 7), cpu, budget=budget, name="greedy")
+    wake(greedy)
+    for use in lambda: paged(batch()), lambda: wake(paged):
+        cpu.pressure()  # The program's own watcher does not hide the shortage.
+        with pytest.raises(error, match='awake: "greedy"'):
+            use()
+    with pytest.raises(troupe.TimedOut):
+        wake(paged, timeout=0.01)
+    sleep(greedy)
+    assert torch.equal(paged(x := batch()), plain(x))
+
+
+@pytest.mark.parametrize("layers", [1, 3])  # As one lease for the whole model, and as several.
+@torch.no_grad()
+def test_a_forward_may_wait_for_a_thread_that_needs_its_room(cpu, layers):
+    def body(self, x):
+        x = self.layers(x)
+        with concurrent.futures.ThreadPoolExecutor(1) as thread:
+            x = thread.submit(torch.no_grad()(self.inner[0]), x).result()
+            if self is paged:
+                self.layers(x)
+                thread.submit(lambda: (wake(inner), sleep(inner))).result()
+                self.layers(x)
+                thread.submit(sleep, self).result()
+        return self.layers(x)
+
+    cpu.set_limit("1.5MiB")
+    plain, paged = twins(Calls(body, layers=stack(layers)), cpu)
+    plain_inner, inner = twins(stack(1), cpu)
+    plain.inner, paged.inner = [plain_inner], [inner]
+    for _ in range(2):
+        assert torch.equal(paged(x := batch()), plain(x))
+
+
+def test_an_operator_that_is_running_keeps_its_weights_and_others_wait(cpu, impatient):
+    @torch.library.custom_op("page_test::stall", mutates_args=())
+    def stall(weight: torch.Tensor) -> torch.Tensor:
+        inside.set()
+        renewed.wait()
+        return weight.clone()
+
+    def submit(*arguments):
+        leases.append(arguments)
+        if inside.is_set() and len(leases) > 2:  # It has twice asked whether room will come.
+            renewed.set()
+        return lease(*arguments)
+
+    cpu.set_limit("1.5MiB")
+    inside, renewed = threading.Event(), threading.Event()
+    leases, lease = [], troupe.torch._cursor._Lease
+    (plain, paged), (other_plain, other) = twins(stack(1), cpu), twins(stack(1), cpu)
+    with concurrent.futures.ThreadPoolExecutor(1) as thread, pytest.MonkeyPatch.context() as patch:
+        copied = thread.submit(stall, paged[0][0].weight.detach())
+        inside.wait()
+        patch.setattr(troupe.torch._cursor, "_Lease", submit)
+        try:
+            assert torch.equal(other[0][0].weight, other_plain[0][0].weight)
+        finally:
+            renewed.set()
+    assert torch.equal(copied.result(), plain[0][0].weight)
+
+
+@torch.no_grad()
 def test_a_budget_bounds_a_model(cpu):
     budget = cpu.make_budget("tenant", "3MiB")
     plain, paged = twins(stack(), cpu, budget=budget, name="tenant's model")
@@ -231,15 +409,30 @@ def test_a_budget_bounds_a_model(cpu):
 
 def test_a_dropped_model_gives_its_memory_back(cpu):
     paged = page(stack(4), cpu)
-    paged(batch())
+    gc.disable()
+    try:
+        for mode in torch.enable_grad, torch.no_grad, torch.no_grad:
+            with mode():
+                paged(batch())
+        wake(paged)
+        del paged
+        with cpu.make_stream().async_allocate("8MiB", timeout=20).get():
+            assert cpu.stats().paging.bytes == 0
+    finally:
+        gc.enable()
+
+
+def test_a_weight_outlives_its_model(cpu):
+    plain, paged = twins(stack(2), cpu)
+    view = paged[1][0].weight.detach().t()
     del paged
-    gc.collect()
-    with cpu.make_stream().async_allocate("8MiB", timeout=20).get():
-        assert cpu.stats().paging.bytes == 0
+    assert torch.equal(view, plain[1][0].weight.t())
 
 
 def test_the_forward_keeps_its_signature(cpu):
-    assert list(inspect.signature(page(stack(1), cpu).forward).parameters) == ["input"]
+    model = page(stack(1), cpu)
+    assert list(inspect.signature(model.forward).parameters) == ["input"]
+    assert model.forward.__code__ is nn.Sequential.forward.__code__
 
 
 def test_after_shutdown_a_model_raises():

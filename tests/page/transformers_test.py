@@ -1,12 +1,15 @@
 """transformers' architectures with random weights, and the example that serves them."""
 
 import asyncio
+import io
 
+import accelerate
 import chat
 import pytest
 import tokenizers
 import torch
 import transformers
+import troupe
 from aiohttp.test_utils import TestClient, TestServer
 from models import stats
 from troupe.torch import page
@@ -17,7 +20,10 @@ CAUSAL, SEQ2SEQ = transformers.AutoModelForCausalLM, transformers.AutoModelForSe
 SHAPES = {
     "llama": (CAUSAL, {"intermediate_size": 256, "tie_word_embeddings": True}),
     "gpt2": (CAUSAL, {"n_positions": 64}),
-    "t5": (SEQ2SEQ, {"d_ff": 256, "d_kv": 32, "num_decoder_layers": 4, "decoder_start_token_id": 0}),
+    "t5": (
+        SEQ2SEQ,
+        {"d_ff": 256, "d_kv": 32, "num_decoder_layers": 4, "decoder_start_token_id": 0},
+    ),
 }
 PROMPT = torch.arange(2, 14).view(2, 6)
 
@@ -54,6 +60,35 @@ def test_three_architectures_generate_the_same_bits_under_half_their_size(cpu, f
         assert torch.equal(logits(ours), logits(theirs))
         assert stats(ours).bytes > cpu.stats().limit_bytes
         assert ours.lm_head.weight is ours.get_input_embeddings().weight
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_an_empty_model_is_paged_from_its_folder_and_saved_again(cpu, folder, name, tmp_path):
+    cpu.set_limit("2MiB")
+    kind = SHAPES[name][0]
+    with accelerate.init_empty_weights():
+        model = kind.from_config(transformers.AutoConfig.from_pretrained(folder / name)).eval()
+    before = [*map(id, model.parameters())]
+    with pytest.raises(troupe.OverBudget):
+        page(model, cpu, checkpoint=folder / name, budget=cpu.make_budget("little", "64KiB"))
+    assert [*map(id, model.parameters())] == before
+
+    page(model, cpu, checkpoint=folder / name)
+    assert model.lm_head.weight is model.get_input_embeddings().weight
+    model.save_pretrained(tmp_path)
+    file = "model.safetensors"
+    assert (tmp_path / file).read_bytes() == (folder / name / file).read_bytes()
+    torch.save(model, pickled := io.BytesIO())
+    loaded = torch.load(io.BytesIO(pickled.getvalue()), weights_only=False)
+    assert torch.equal(logits(loaded), logits(model)) and b"troupe" not in pickled.getvalue()
+
+
+def test_a_model_may_be_saved_over_the_file_that_it_is_paged_from(cpu, folder, tmp_path):
+    cpu.set_limit("2MiB")
+    CAUSAL.from_pretrained(folder / "gpt2").save_pretrained(tmp_path)
+    expected = logits(model := page(CAUSAL.from_pretrained(tmp_path), cpu))
+    model.save_pretrained(tmp_path)
+    assert torch.equal(logits(model), expected)
 
 
 @pytest.mark.parametrize("name", SHAPES)

@@ -57,6 +57,7 @@ def test_every_way_to_read_gives_the_value(pair, mode):
             assert torch.equal(ours, theirs) if torch.is_tensor(theirs) else ours == theirs, name
 
 
+ROWS = [*torch.ones(2, WIDTH)]
 CHANGES = {
     "in place": lambda w: w.mul_(2),
     "data": lambda w: w.data.add_(1),
@@ -64,6 +65,7 @@ CHANGES = {
     "assignment": lambda w: w.__setitem__(3, 7.0),
     "out": lambda w: torch.add(torch.ones(WIDTH, WIDTH), 1, out=w),
     "list": lambda w: torch._foreach_add_([w], 3),
+    "lists": lambda w: torch._foreach_addcmul_([w[0], w[1].clone()], ROWS, ROWS, torch.ones(2)),
     "init": nn.init.eye_,
 }
 
@@ -76,6 +78,9 @@ def test_every_change_survives_eviction(pair):
             change(weight(model))
         sleep(paged)
         assert same_state(paged, plain), name
+    for model in pair:
+        model.state_dict()["0.0.bias"].add_(1)
+    assert same_state(paged, plain)
 
 
 def assign_data(w):
@@ -127,6 +132,19 @@ def test_a_state_dict_saves_and_loads(pair):
     assert same_state(paged, other)
     other.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
     assert same_state(other, plain)
+
+
+def test_safetensors_saves_and_loads_a_model_with_tied_weights(cpu, tmp_path):
+    def tied():
+        model = stack(10)
+        model[1][0].weight = model[0][0].weight
+        return model
+
+    plain, paged = twins(tied(), cpu)
+    safetensors.torch.save_model(paged, path := tmp_path / "model.safetensors")
+    safetensors.torch.load_model(other := tied(), path)
+    safetensors.torch.load_model(other_paged := page(tied(), cpu), path)
+    assert same_state(other, plain) and same_state(other_paged, plain)
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])

@@ -1,4 +1,4 @@
-"""Finds a model's tensors in safetensors files. That library does not tell where their bytes are."""
+"""Finds a model's tensors in safetensors files, whose library does not tell where they lie."""
 
 import json
 import math
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 LONGEST_HEADER = 100_000_000  # The format's own bound.
+PIECE = 1 << 20
 
 DTYPES = {
     "BOOL": torch.bool,
@@ -45,6 +46,16 @@ class StoredTensor(NamedTuple):
             if file.readinto(data) != self.size:
                 raise ValueError(f"{self.path} was cut short while it was read")
         return torch.frombuffer(data, dtype=self.dtype).view(self.shape)
+
+    def equals(self, other: "StoredTensor") -> bool:
+        """Bit for bit. It has only a piece of each in memory at a time."""
+        if (self.dtype, self.shape) != (other.dtype, other.shape):
+            return False
+        with self.path.open("rb") as ours, other.path.open("rb") as theirs:
+            ours.seek(self.offset)
+            theirs.seek(other.offset)
+            pieces = (min(PIECE, self.size - done) for done in range(0, self.size, PIECE))
+            return all(ours.read(size) == theirs.read(size) for size in pieces)
 
 
 def read_checkpoint(path: Path) -> dict[str, StoredTensor]:

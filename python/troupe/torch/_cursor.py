@@ -3,9 +3,13 @@
 A thread has at most one lease that has begun, and ends it before it waits for another. So threads
 and models that share a limit never wait for each other in a cycle, however modules nest. This is
 safe because no tensor over a region's memory outlives the operator that it was given to.
+
+A forward may also wait for something that troupe cannot see, such as another thread. So whoever is
+kept waiting ends the leases of threads that are between operators, and those take new ones.
 """
 
 import atexit
+import contextlib
 import ctypes
 import sys
 import threading
@@ -13,19 +17,29 @@ import time
 import traceback
 import weakref
 from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import torch
 
 from .._errors import NotSupported, OutOfMemory, OverBudget, ShutDown
-from .._host import Buffer, Stream, _Lease
+from .._host import Buffer, Future, MemoryPressure, Stream, _Lease
 from ._install import installed_module, is_installed
 from ._layers import Layer, PagedModel, Step, StreamPool
 
 # The pager evicts for the next two. It spares the others, and loads them into free memory.
 STEPS_AHEAD = 4
 
+POLL_SECONDS = 0.1  # How long a wait lasts before it ends other threads' idle leases.
+PATIENCE_SECONDS = 5.0  # How long it lasts before it asks whether the room will ever come.
+
+Request = TypeVar("Request", _Lease, Future[Any])
+
 NOTHING: frozenset[Buffer] = frozenset()
 EXITING = "a paged model cannot run, since the interpreter is exiting"
+
+# Only under these does a thread touch a region's memory.
+_OPERATORS = frozenset(("__torch_function__", "__torch_dispatch__", "place_layer"))
 
 _cursors: "weakref.WeakValueDictionary[int, Cursor]" = weakref.WeakValueDictionary()
 
@@ -50,6 +64,7 @@ class Cursor:
         self._joined: dict[int, torch.cuda.Stream] = {}  # PyTorch's streams that use the lease.
         self._thread = threading.get_ident()
         self._is_retired = False
+        self._changing = threading.RLock()  # Guards the leases against `reclaim`.
         _cursors[self._thread] = self
 
     def open(self, entry: object = None) -> None:
@@ -62,7 +77,8 @@ class Cursor:
         try:
             if has_finished and self._step is not None:
                 self._step.successors[self._before] = None
-            self._leave_stream()
+            with self._changing:
+                self._leave_stream()
         finally:
             self.is_open = False
             self._step = self._before = self._entry = None
@@ -74,7 +90,8 @@ class Cursor:
             model = _model_of(layers)
             if model.gpu is not None and _is_captured(model.gpu, layers, written):
                 return
-            self._move_to(model, layers, written)
+            with self._changing:
+                self._move_to(model, layers, written)
         if self._gpu is not None:
             self._needed = (layers, written)
             if torch._C._cuda_getCurrentRawStream(self._gpu) not in self._joined:
@@ -82,12 +99,46 @@ class Cursor:
         if self._is_retired:
             raise ShutDown(EXITING)
 
-    def shrink(self) -> None:
+    @contextlib.contextmanager
+    def covering(self, layers: frozenset[Layer], written: frozenset[Buffer]) -> Iterator[None]:
+        """For one operator, in a forward or not."""
+        is_alone = not self.is_open
+        try:
+            if is_alone:
+                self.open()
+            self.cover(layers, written)
+            yield
+        finally:
+            if is_alone:
+                self.close()
+
+    def shrink(self) -> bool:
         """Goes from a whole model to the running operator's layers, and stays with single ones."""
-        assert self._has_all
-        _model_of(self.layers).may_declare_all = False
-        self._end_lease()
-        self.cover(*self._needed)
+        with self._changing:
+            if not self._has_all:
+                return False
+            _model_of(self.layers).may_declare_all = False
+            self._end_lease()
+            self.cover(*self._needed)
+            return True
+
+    def reclaim(self, pool: StreamPool) -> bool:
+        """Ends its leases on that device, from any thread. Returns False if they are in use."""
+        if self._pool is not pool:
+            return True
+        if not self._changing.acquire(blocking=False):
+            return self._lease is None or not self.layers  # It may be waiting too.
+        try:
+            # From here on `cover` takes the lock, so only a thread that is past it has the memory.
+            layers, self.layers = self.layers, frozenset()
+            if not _OPERATORS.isdisjoint(_functions_of(self._thread)):
+                self.layers = layers
+                return not layers
+            self._withdraw()
+            self._end_lease()
+            return True
+        finally:
+            self._changing.release()
 
     def retire(self) -> None:
         """Ends another thread's leases, once it is between operators. It can begin no more."""
@@ -137,7 +188,7 @@ class Cursor:
         except (OutOfMemory, OverBudget):  # The limit has just been lowered.
             return False
         self._has_all = True
-        self._set_shortage_hook(_shrink)
+        self._set_shortage_hook(_SHORTAGE_HOOK)
         self._step, self._before = None, None
         return True
 
@@ -167,8 +218,16 @@ class Cursor:
     def _begin(self, step: Step, queued: _Lease | None = None) -> None:
         self._end_lease()
         self._lease = queued or self._submit(step)
+
+        def again() -> _Lease:
+            self._withdraw()
+            self._end_lease()
+            self._lease = self._submit(step)
+            return self._lease
+
         try:
-            self._lease.wait()
+            if not self._lease.wait(POLL_SECONDS):
+                wait_for_room(step.model.streams, self._lease, again, f'the layer "{step.name}"')
         except BaseException:
             self._withdraw()
             self._end_lease()
@@ -192,7 +251,7 @@ class Cursor:
 
     def _end_lease(self) -> None:
         lease, self._lease = self._lease, None
-        if self._has_all:
+        if self._has_all and self._thread == threading.get_ident():
             self._set_shortage_hook(None)
         self.layers, self._written, self._has_all = frozenset(), NOTHING, False
         try:
@@ -224,6 +283,47 @@ class _ThisThread(threading.local):
 this_thread = _ThisThread()
 
 
+def outwait(pool: StreamPool, request: Request, seconds: float = float("inf")) -> bool:
+    """Returns whether the request was answered in that time. Idle leases do not hold it up."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        _reclaim_all(pool)
+        if request.wait(POLL_SECONDS):
+            return True
+    return False
+
+
+def wait_for_room(
+    pool: StreamPool, request: Request, again: Callable[[], Request], asker: str
+) -> Request:
+    """Raises if nothing that is running or queued will make room. `again` renews the request."""
+    patience = PATIENCE_SECONDS
+    while not outwait(pool, request, patience):
+        patience *= 2
+        pressure = pool.device.pressure()
+        request = again()  # A request's shortage is reported only once.
+        is_short = pressure.wait(POLL_SECONDS) and _reclaim_all(pool)
+        pressure.cancel()
+        if is_short and not request.wait(POLL_SECONDS):
+            raise _no_room(pool, pressure.get(), asker)
+    return request
+
+
+def _reclaim_all(pool: StreamPool) -> bool:
+    return all([each.reclaim(pool) for ref in _cursors.valuerefs() if (each := ref()) is not None])
+
+
+def _no_room(pool: StreamPool, pressure: MemoryPressure, asker: str) -> Exception:
+    kind: type[Exception] = OutOfMemory
+    place = str(pool.device.place)
+    if pressure.over_budget and pressure.budget is not None:
+        kind, place = OverBudget, f'the budget "{pressure.budget.name}"'
+    text = f"{asker} finds no room in {place}, since what has it cannot be evicted"
+    if awake := sorted(f'"{each.region.name}"' for each in pool.awake):
+        text += f". Call troupe.torch.sleep() on a model that is awake: {', '.join(awake)}"
+    return kind(text)
+
+
 @atexit.register
 def _retire_daemons() -> None:
     """A runtime's shutdown waits for leases, and a daemon thread may never get to end its own."""
@@ -237,18 +337,23 @@ def _is_in_operator(thread: int) -> bool:
     top = sys._current_frames().get(thread)
     if top is None or top.f_code.co_filename == __file__:
         return False
-    callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(top)}
-    return not callers.isdisjoint(("__torch_function__", "__torch_dispatch__", "place_layer"))
+    return not _OPERATORS.isdisjoint(_functions_of(thread))
 
 
-@ctypes.CFUNCTYPE(ctypes.c_bool)
+def _functions_of(thread: int) -> set[str]:
+    top = sys._current_frames().get(thread)
+    return {frame.f_code.co_name for frame, _ in traceback.walk_stack(top)} if top else set()
+
+
 def _shrink() -> bool:
     """The allocator calls this when a tensor finds no room beside a whole model."""
     try:
-        this_thread.cursor.shrink()
+        return this_thread.cursor.shrink()
     except BaseException:  # Nothing can pass through the allocator, which then raises itself.
         return False
-    return True
+
+
+_SHORTAGE_HOOK = ctypes.CFUNCTYPE(ctypes.c_bool)(_shrink)
 
 
 def _model_of(layers: frozenset[Layer]) -> PagedModel:

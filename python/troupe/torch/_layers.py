@@ -17,6 +17,7 @@ class Layer:
         self.buffers = buffers
         self.alone = frozenset([self])
         self.next: Layer | None = None  # In the order of the modules.
+        model.layers.append(self)
 
 
 class Step:
@@ -51,7 +52,8 @@ class StreamPool:
     _all: "weakref.WeakValueDictionary[Device, StreamPool]" = weakref.WeakValueDictionary()
 
     def __init__(self, device: Device) -> None:
-        self._device = device
+        self.device = device
+        self.awake: weakref.WeakSet[PagedModel] = weakref.WeakSet()
         self._idle: list[Stream] = []
 
     @classmethod
@@ -62,14 +64,18 @@ class StreamPool:
         try:
             return self._idle.pop()
         except IndexError:
-            return self._device.make_stream(name="paged models")
+            return self.device.make_stream(name="paged models")
 
     def give_back(self, stream: Stream) -> None:
         self._idle.append(stream)
 
 
+class Claim:
+    """Each of a model's tensors has this, and the memory goes back with the last of them."""
+
+
 class PagedModel:
-    """What the threads that run one model share. All that changes in it is only a hint."""
+    """What the threads that run one model share. All that a forward changes in it is a hint."""
 
     def __init__(self, device: Device, region: Region) -> None:
         self.region = region
@@ -77,11 +83,30 @@ class PagedModel:
         self.gpu = None if device.place.on_host else device.place.index
         self.device = torch.device("cpu") if self.gpu is None else torch.device("cuda", self.gpu)
         self.hold: Residency | None = None  # From `wake` to `sleep`.
+        self.lent: dict[Buffer, Layer] = {}  # Those whose address was given out in that time.
+        self.layers: list[Layer] = []
         self.may_declare_all = True
+        self._claim: weakref.ref[Claim] | None = None
         self._steps: dict[frozenset[Layer], Step] = {}
         self._evicted_bytes = 0
         self._resident: set[Layer] = set()  # Those used since that figure last changed.
         self._all_resident: Step | None = None
+
+    def claim(self) -> Claim:
+        if self._claim is None or (claim := self._claim()) is None:
+            self._claim = weakref.ref(claim := Claim())
+            weakref.finalize(claim, self._release).atexit = False
+        return claim
+
+    def _release(self) -> None:
+        """Layers and steps refer to each other, so they stay until the garbage collector runs."""
+        self.streams.awake.discard(self)
+        self.hold, self.lent, self._all_resident = None, {}, None
+        for step in self._steps.values():
+            step.accesses = ()
+        for layer in self.layers:
+            layer.buffers.clear()
+        del self.region
 
     def step_for(self, layers: frozenset[Layer]) -> Step:
         return self._steps.get(layers) or self._steps.setdefault(layers, Step(layers))

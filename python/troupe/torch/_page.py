@@ -1,9 +1,11 @@
 """Pages a module's weights, and puts a paged model to sleep or wakes it."""
 
+import contextlib
 import itertools
 import os
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,13 +13,14 @@ import torch
 from torch import nn
 
 from .._errors import NotSupported, OutOfMemory, OverBudget
-from .._host import Budget, Device, Region, format_bytes
-from ._cursor import this_thread
-from ._forward import PagedForward
+from .._host import Budget, Device, Future, Region, Residency, format_bytes
+from ._cursor import outwait, this_thread, wait_for_room
+from ._identity import move_into
 from ._install import is_installed
 from ._layers import PagedModel, short_name
+from ._methods import wrap_methods
 from ._placement import place_layer
-from ._survey import Extent, Survey, Weight
+from ._survey import Extent, MissingWeight, Survey
 from ._tensor import PagedTensor
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -33,6 +36,7 @@ def page(
     device: Device,
     *,
     checkpoint: str | os.PathLike[str] | None = None,
+    strict: bool = True,
     name: str | None = None,
     priority: int = 0,
     budget: Budget | None = None,
@@ -41,34 +45,18 @@ def page(
 
     A forward then brings in each layer ahead of its use, and idle layers of any model make room.
     `checkpoint` is a safetensors file, an index of shards, or a folder with either. Its values
-    replace the model's, which may be on the meta device. The other options are the region's.
-    If this raises, the model is as it was.
+    replace the model's, which may be on the meta device. With `strict`, each must have all of the
+    other's tensors. The other options are the region's. If this raises, the model is as it was.
     """
     _check_arguments(model, device)
     room = device.stats().limit_bytes
     if budget is not None:
         room = min(room, budget.stats().limit_bytes)
-    survey = Survey(model, min(LAYER_BYTES, room // LAYERS_IN_LIMIT))
-    extents: dict[int, list[Extent]] = defaultdict(list)
-    for extent in survey.extents(None if checkpoint is None else Path(checkpoint)):
-        extents[extent.layer].append(extent)
-    if not extents:
-        raise ValueError(f"this {type(model).__name__} has no parameters or buffers to page")
-    for index, own in extents.items():
-        _check_fits(survey.layer_names[index], sum(each.size for each in own), device, budget)
-
-    name = short_name(type(model).__name__) if name is None else name
-    paged = PagedModel(device, device.make_region(name, priority=priority, budget=budget))
-    with torch.inference_mode(False), torch.no_grad():
-        placed = [place_layer(paged, survey.layer_names[n], extents[n]) for n in sorted(extents)]
-        for (layer, _), (following, _) in itertools.pairwise(placed):
-            layer.next = following
-        tensors = {weight: tensor for _, made in placed for weight, tensor in made.items()}
-        for weight in survey.weights:
-            empty = weight not in tensors
-            _replace(weight, _empty_like(weight, paged.device) if empty else tensors[weight])
-    for module in survey.entries:
-        module.forward = PagedForward(module.forward)
+    path = None if checkpoint is None else Path(checkpoint)
+    with _ties_undone_on_failure(model):
+        survey, extents = _survey(model, min(LAYER_BYTES, room // LAYERS_IN_LIMIT), path, strict)
+        _place(model, survey, extents, device, name, priority, budget)
+    wrap_methods(model, survey.entries, room)
     return model
 
 
@@ -76,11 +64,12 @@ def wake(model: nn.Module, *, timeout: float | None = None) -> None:
     """Brings all of a paged model in, and keeps it there until `sleep`.
 
     A CUDA graph of the model may be captured and replayed in that time. This waits for room, and
-    raises troupe.OutOfMemory if the model can never fit, or troupe.TimedOut after so many seconds.
+    raises troupe.TimedOut after so many seconds. It raises troupe.OutOfMemory if the model can
+    never fit or, with no timeout, if nothing that is running will make the room.
     """
-    holds = [(each, each.region.hold("read", timeout=timeout).get()) for each in _paged_in(model)]
-    for paged, hold in holds:
+    for paged, hold in [(each, _hold(each, timeout)) for each in _paged_in(model)]:
         paged.hold = hold
+        paged.streams.awake.add(paged)
 
 
 def sleep(model: nn.Module) -> int:
@@ -94,8 +83,13 @@ def sleep(model: nn.Module) -> int:
     for paged in _paged_in(model):
         if paged.hold is not None and paged.gpu is not None:
             torch.cuda.synchronize(paged.gpu)  # troupe does not see a graph's replays.
+        for buffer, layer in list(paged.lent.items()):  # Nor a write through `data_ptr()`.
+            with this_thread.cursor.covering(layer.alone, frozenset([buffer])):
+                del paged.lent[buffer]
         paged.hold = None
-        freed += paged.region.evict().get()
+        paged.streams.awake.discard(paged)
+        outwait(paged.streams, evicted := paged.region.evict())
+        freed += evicted.get()
     return freed
 
 
@@ -105,6 +99,25 @@ def region_of(model: nn.Module) -> Region:
     if others:
         raise ValueError(f"this {type(model).__name__} has parts that were paged separately")
     return first.region
+
+
+def _hold(paged: PagedModel, timeout: float | None) -> Residency:
+    request = paged.region.hold("read", timeout=timeout)
+
+    def again() -> Future[Residency]:
+        nonlocal request
+        if request.cancel():
+            request = paged.region.hold("read")
+        return request
+
+    try:
+        if timeout is None:
+            wait_for_room(paged.streams, request, again, f'the model "{paged.region.name}"')
+        else:
+            outwait(paged.streams, request)
+        return request.get()
+    finally:
+        request.cancel()  # A traceback would keep it waiting.
 
 
 def _paged_in(model: nn.Module) -> list[PagedModel]:
@@ -151,16 +164,54 @@ def _check_fits(layer: str, size: int, device: Device, budget: Budget | None) ->
         raise OverBudget(f'{needs} the budget "{budget.name}", of {format_bytes(limit)}')
 
 
-def _empty_like(weight: Weight, device: torch.device) -> torch.Tensor:
-    return torch.empty(weight.tensor.shape, dtype=weight.tensor.dtype, device=device)
+def _survey(
+    model: nn.Module, layer_bytes: int, checkpoint: Path | None, strict: bool
+) -> tuple[Survey, list[Extent]]:
+    """`accelerate.init_empty_weights` unties a model's weights, of which its checkpoint has one."""
+    try:
+        survey = Survey(model, layer_bytes)
+        return survey, survey.extents(checkpoint, strict)
+    except MissingWeight:
+        if not callable(tie_weights := getattr(model, "tie_weights", None)):
+            raise
+    tie_weights()
+    survey = Survey(model, layer_bytes)
+    return survey, survey.extents(checkpoint, strict)
 
 
-def _replace(weight: Weight, tensor: torch.Tensor) -> None:
-    if isinstance(weight.tensor, nn.Parameter):
-        if isinstance(tensor, PagedTensor):
-            vars(tensor.requires_grad_(weight.tensor.requires_grad))["_is_param"] = True
-        else:
-            tensor = nn.Parameter(tensor, weight.tensor.requires_grad)
-    vars(tensor).update(vars(weight.tensor) | vars(tensor))  # Libraries leave notes on weights.
-    for owner, attribute in weight.owners:
-        setattr(owner, attribute, tensor)
+@contextlib.contextmanager
+def _ties_undone_on_failure(model: nn.Module) -> Iterator[None]:
+    before = [(module, dict(module._parameters)) for module in model.modules()]
+    try:
+        yield
+    except BaseException:
+        for module, parameters in before:
+            module._parameters.update(parameters)
+        raise
+
+
+def _place(
+    model: nn.Module,
+    survey: Survey,
+    found: list[Extent],
+    device: Device,
+    name: str | None,
+    priority: int,
+    budget: Budget | None,
+) -> None:
+    extents: dict[int, list[Extent]] = defaultdict(list)
+    for extent in found:
+        extents[extent.layer].append(extent)
+    if not extents:
+        raise ValueError(f"this {type(model).__name__} has no parameters or buffers to page")
+    for index, own in extents.items():
+        _check_fits(survey.layer_names[index], sum(each.size for each in own), device, budget)
+
+    name = short_name(type(model).__name__) if name is None else name
+    paged = PagedModel(device, device.make_region(name, priority=priority, budget=budget))
+    with torch.inference_mode(False), torch.no_grad():
+        placed = [place_layer(paged, survey.layer_names[n], extents[n]) for n in sorted(extents)]
+        for (layer, _), (following, _) in itertools.pairwise(placed):
+            layer.next = following
+        tensors = {weight: tensor for _, made in placed for weight, tensor in made.items()}
+        move_into([(each.tensor, tensors.get(each)) for each in survey.weights], paged.device)

@@ -90,11 +90,7 @@ def _bytes_of(tensor: torch.Tensor, size: int) -> torch.Tensor:
 
 
 def _fill(layer: Layer, buffer: Buffer, run: _Run, made: dict[Weight, PagedTensor]) -> None:
-    cursor = this_thread.cursor
-    if is_alone := not cursor.is_open:
-        cursor.open()
-    try:
-        cursor.cover(layer.alone, frozenset([buffer]))
+    with this_thread.cursor.covering(layer.alone, frozenset([buffer])):
         for extent, _ in run.extents:
             for weight, _ in extent.weights:
                 raw = made[weight]._raw
@@ -102,6 +98,3 @@ def _fill(layer: Layer, buffer: Buffer, run: _Run, made: dict[Weight, PagedTenso
                     raw.copy_(extent.converted_from.read())
                 else:  # As bytes, since `copy_` refuses a target that has been expanded.
                     _bytes_of(raw, weight.span).copy_(_bytes_of(weight.tensor, weight.span))
-    finally:
-        if is_alone:
-            cursor.close()

@@ -1,5 +1,7 @@
-"""Lists a module's tensors, divides them into layers, and finds where each one's bytes come from."""
+"""Lists a module's tensors, divides them into layers, and finds where their bytes come from."""
 
+import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +15,10 @@ from ._mappings import FileMappings
 from ._tensor import PagedTensor
 
 
+class MissingWeight(ValueError):
+    """The checkpoint lacks one of the model's tensors."""
+
+
 @dataclass(eq=False)
 class Weight:
     """One parameter or buffer. One that is tied has several names."""
@@ -20,7 +26,7 @@ class Weight:
     tensor: torch.Tensor
     layer: int
     names: list[str] = field(default_factory=list)
-    owners: list[tuple[nn.Module, str]] = field(default_factory=list)
+    is_saved: list[bool] = field(default_factory=list)  # Whether `state_dict` has each name.
 
     @property
     def span(self) -> int:
@@ -51,20 +57,24 @@ class Survey:
     def __init__(self, model: nn.Module, layer_bytes: int) -> None:
         self.layer_names: list[str] = []
         self.entries: dict[nn.Module, None] = {}  # The layers and the modules above them.
+        self._model = model
         self._weights: dict[int, Weight] = {}
+        self._computed: set[str] = set()  # The attributes of buffers that are not persistent.
         for name, _, _, tensor in _tensors_of(model, ""):
             _check_pageable(name, tensor)
         self._divide(model, "", layer_bytes)
         for name, owner, attribute, tensor in _tensors_of(model, ""):
             self._weights[id(tensor)].names.append(name)
-            self._weights[id(tensor)].owners.append((owner, attribute))
+            is_computed = attribute in owner._non_persistent_buffers_set
+            self._weights[id(tensor)].is_saved.append(not is_computed)
+            self._computed |= {attribute} if is_computed else set()
 
     @property
     def weights(self) -> list[Weight]:
         return list(self._weights.values())
 
-    def extents(self, checkpoint: Path | None) -> list[Extent]:
-        stored = self._match(checkpoint) if checkpoint is not None else {}
+    def extents(self, checkpoint: Path | None, strict: bool) -> list[Extent]:
+        stored = self._match(checkpoint, strict) if checkpoint is not None else {}
         found = []
         in_memory = []
         for weight in self.weights:
@@ -92,30 +102,69 @@ class Survey:
         for child_name, child in () if is_layer else module.named_children():
             self._divide(child, f"{name}.{child_name}" if name else child_name, layer_bytes)
 
-    def _match(self, checkpoint: Path) -> dict[Weight, StoredTensor]:
+    def _match(self, checkpoint: Path, strict: bool) -> dict[Weight, StoredTensor]:
         stored = read_checkpoint(checkpoint)
-        saved = [
-            name
+        saved = {
+            name: weight
             for weight in self.weights
-            for name, (owner, attribute) in zip(weight.names, weight.owners, strict=True)
-            if attribute not in owner._non_persistent_buffers_set
-        ]
+            for name in itertools.compress(weight.names, weight.is_saved)
+        }
         key_of = match_names(saved, stored)
-        matched = {}
-        for weight in self.weights:
-            if keys := [key_of[name] for name in weight.names if name in key_of]:
-                matched[weight] = stored[keys[0]]
-                if matched[weight].shape != weight.tensor.shape:
-                    raise ValueError(
-                        f'"{weight.names[0]}" has the shape {list(weight.tensor.shape)} in the '
-                        f"model, and {list(matched[weight].shape)} in {checkpoint}"
-                    )
-            elif isinstance(weight.tensor, nn.Parameter):
-                raise ValueError(
-                    f'{checkpoint} has no parameter "{weight.names[0]}". If it is tied to another, '
-                    "tie them first, as model.tie_weights() does."
-                )
-        return matched
+        keys_of: dict[Weight, list[str]] = defaultdict(list)
+        for name, weight in saved.items():
+            keys_of[weight] += [key_of[name]] if name in key_of else []
+
+        for weight, keys in keys_of.items():
+            if keys:
+                _check_stored(weight, {key: stored[key] for key in keys}, checkpoint)
+            elif strict or weight.tensor.is_meta:
+                raise MissingWeight(_advice_for_missing(weight, checkpoint))
+        unused = sorted(filter(self._must_be_used, stored.keys() - key_of.values()))
+        if unused and strict:
+            more = f" and {len(unused) - 1} more" if unused[1:] else ""
+            raise ValueError(
+                f'{checkpoint} has "{unused[0]}"{more}, which the model does not. If it is meant '
+                "to use only a part of the checkpoint, pass strict=False."
+            )
+        return {weight: stored[keys[0]] for weight, keys in keys_of.items() if keys}
+
+    def _must_be_used(self, key: str) -> bool:
+        """Old checkpoints have buffers that are now computed, and transformers lists others."""
+        listed = getattr(self._model, "_keys_to_ignore_on_load_unexpected", None) or ()
+        return key.rpartition(".")[2] not in self._computed and not any(
+            re.search(pattern, key) for pattern in listed
+        )
+
+
+def _check_stored(weight: Weight, stored: dict[str, StoredTensor], checkpoint: Path) -> None:
+    (key, first), *others = stored.items()
+    name, tensor = weight.names[0], weight.tensor
+    if first.shape != tensor.shape:
+        raise ValueError(
+            f'"{name}" has the shape {list(tensor.shape)} in the model, and {list(first.shape)} '
+            f"in {checkpoint}"
+        )
+    # Integers and small floats stand for quantised values, which mean nothing without their scales.
+    is_real = [each.is_floating_point and each.itemsize > 1 for each in (first.dtype, tensor.dtype)]
+    if first.dtype != tensor.dtype and not all(is_real):
+        raise ValueError(
+            f'"{name}" has the type {tensor.dtype} in the model, and {first.dtype} in '
+            f"{checkpoint}. Only floating-point types of 16 bits or more are converted."
+        )
+    for other_key, other in others:
+        if not first.equals(other):
+            raise ValueError(
+                f'"{key}" and "{other_key}" are tied in the model, and differ in {checkpoint}'
+            )
+
+
+def _advice_for_missing(weight: Weight, checkpoint: Path) -> str:
+    kind = "parameter" if isinstance(weight.tensor, nn.Parameter) else "buffer"
+    advice = "" if weight.tensor.is_meta else " To keep the model's value, pass strict=False."
+    return (
+        f'{checkpoint} has no {kind} "{weight.names[0]}". If it is tied to another, tie them '
+        f"first.{advice}"
+    )
 
 
 def _tensors_of(
@@ -129,7 +178,9 @@ def _tensors_of(
 
 def _check_pageable(name: str, tensor: torch.Tensor) -> None:
     if isinstance(tensor, PagedTensor):
-        raise ValueError(f'"{name}" is paged already')
+        raise ValueError(
+            f'"{name}" is paged already. Page models that share a tensor together, in a ModuleList.'
+        )
     if isinstance(tensor, nn.parameter.UninitializedTensorMixin):
         raise ValueError(f'"{name}" has no shape yet. Run the lazy module once before paging it.')
     if type(tensor) not in (torch.Tensor, nn.Parameter):

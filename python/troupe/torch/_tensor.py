@@ -1,6 +1,7 @@
 """The tensor that stands for a paged weight. Each operator on it declares the memory first."""
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -12,8 +13,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .._errors import NotSupported
 from .._host import Buffer
 from ._cursor import this_thread
-from ._layers import Layer
-from ._operators import is_pure_view, written_by
+from ._layers import Claim, Layer
+from ._operators import is_per_tensor, is_pure_view, never_compiled, slice_arguments, written_by
 
 NO_ADDRESS = (
     "a paged weight has memory only during PyTorch's operators, so its address and its storage "
@@ -37,12 +38,13 @@ READERS: dict[Callable[..., Any], str] = {
 }
 
 
-class PagedTensor(torch.Tensor):
+class PagedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
     """A parameter or a buffer in a region, or a view of one. What is computed from it is plain."""
 
     _raw: torch.Tensor  # Over the region's addresses. It must never reach the program.
     _layer: Layer
     _buffer: Buffer
+    _claim: Claim
     _operand: torch.Tensor | None  # `_raw` as the READERS get it.
 
     @staticmethod
@@ -57,9 +59,11 @@ class PagedTensor(torch.Tensor):
             storage = made.untyped_storage()
             torch._C._set_storage_data_ptr_access_error_msg(storage._cdata, NO_ADDRESS)
         made._raw, made._layer, made._buffer, made._operand = raw, layer, buffer, None
+        made._claim = layer.model.claim()
         return made
 
     @classmethod
+    @never_compiled
     def __torch_function__(
         cls,
         func: Callable[..., Any],
@@ -99,7 +103,8 @@ class PagedTensor(torch.Tensor):
             return func(*args, **(kwargs or {}))
 
     @classmethod
-    def __torch_dispatch__(  # type: ignore[override]
+    @never_compiled
+    def __torch_dispatch__(  # type: ignore[override, unused-ignore]
         cls,
         func: torch._ops.OpOverload,
         types: Sequence[type],
@@ -107,6 +112,10 @@ class PagedTensor(torch.Tensor):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
+        if is_per_tensor(func) and len(parts := _split_by_layer(args, kwargs)) > 1:
+            made = [cls.__torch_dispatch__(func, types, *each) for each in parts]
+            return None if made[0] is None else [each for part in made for each in part]
+
         written = [each for each in written_by(func, args, kwargs) if isinstance(each, cls)]
         if func.overloadpacket is torch.ops.aten.set_ or (
             written and torch.Tag.inplace_view in func.tags
@@ -128,18 +137,13 @@ class PagedTensor(torch.Tensor):
                     return PagedTensor(result, each._layer, each._buffer)
             return result
 
+        if not paged:  # A part of a list may have none.
+            return func(*args, **kwargs)
         if is_pure_view(func):
             return tree_map_only(torch.Tensor, protect, func(*args, **kwargs))
-        cursor = this_thread.cursor
-        if is_alone := not cursor.is_open:
-            cursor.open()
-        try:
-            layers = frozenset(each._layer for each in paged)
-            cursor.cover(layers, frozenset(each._buffer for each in written))
+        layers = frozenset(each._layer for each in paged)
+        with this_thread.cursor.covering(layers, frozenset(each._buffer for each in written)):
             results = func(*args, **kwargs)
-        finally:
-            if is_alone:
-                cursor.close()
         if any(raw[id(each)].shape != each._raw.shape for each in written):
             raise NotSupported(f"{func} cannot change a paged weight's shape")
         return tree_map_only(torch.Tensor, protect, results)
@@ -147,8 +151,8 @@ class PagedTensor(torch.Tensor):
     def as_operand(self) -> torch.Tensor:
         """matmul chooses a kernel by `requires_grad`. Autocast would keep a leaf's conversion."""
         if self._operand is None:
-            with torch.inference_mode(False), torch.enable_grad():
-                leaf = self._raw.detach().requires_grad_(self.requires_grad)
+            with torch.inference_mode(False), torch.enable_grad(), torch._C._DisableFuncTorch():
+                leaf = torch.Tensor._make_subclass(torch.Tensor, self._raw, self.requires_grad)
                 self._operand = leaf.view_as(leaf)
         return self._operand
 
@@ -163,7 +167,8 @@ class PagedTensor(torch.Tensor):
     def data_ptr(self) -> int:
         if self._layer.model.hold is None:
             raise NotSupported(f"{NO_ADDRESS} After troupe.torch.wake(model), data_ptr() works.")
-        return self._raw.data_ptr()
+        self._layer.model.lent[self._buffer] = self._layer
+        return int(self._raw.data_ptr())
 
     def numpy(self, *, force: bool = False) -> Any:
         array = self._copy("cpu" if force else self.device).numpy(force=force)
@@ -193,6 +198,19 @@ class PagedTensor(torch.Tensor):
 
 _set_data = cast(Any, torch.Tensor.data).__set__
 _set_requires_grad = (torch.Tensor.requires_grad_, cast(Any, torch.Tensor.requires_grad).__set__)
+
+
+def _split_by_layer(
+    args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[tuple[list[Any], dict[str, Any]]]:
+    """The arguments of several calls that do the work of one, since all its lists may not fit."""
+    lists = [each for each in (*args, *kwargs.values()) if isinstance(each, list | tuple) and each]
+    if len({len(each) for each in lists}) != 1:
+        return []
+    rows = zip(*lists, strict=True)
+    layers = [{each._layer for each in row if isinstance(each, PagedTensor)} for row in rows]
+    ends = itertools.accumulate(len(list(same)) for _, same in itertools.groupby(layers))
+    return [slice_arguments(args, kwargs, slice(*each)) for each in itertools.pairwise([0, *ends])]
 
 
 def _refuse_new_data(target: torch.Tensor, data: torch.Tensor) -> None:
