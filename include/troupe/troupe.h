@@ -216,7 +216,8 @@ troupe_status troupe_shutdown(void);
 /** Memory for work on `stream`, aligned to 256 bytes. Null for zero bytes, and on failure. If
  * queued work holds the memory that it needs, it waits for the device. A stream that is capturing
  * is refused, with TROUPE_NOT_SUPPORTED. It does not queue behind a troupe_reserve or a
- * troupe_resize that is waiting, and gives TROUPE_WOULD_BLOCK instead. Unlike those, it evicts
+ * troupe_resize that is waiting, and gives TROUPE_WOULD_BLOCK instead. On a GPU with regions it
+ * first waits in line, for up to 5 seconds, for them to be saved or let go. On the CPU it evicts
  * only what needs no save. */
 troupe_status troupe_allocate(troupe_device* device, size_t bytes, void* stream, void** pointer);
 

@@ -1,7 +1,9 @@
 // The C interface's regions and sparse buffers.
 
 #include "tests/interop/c_interface.hpp"
-#include "troupe/stats.hpp"
+#include "tests/support/gate.hpp"
+#include "troupe/detail/shared_runtime.hpp"
+#include "troupe/troupe.hpp"
 
 #include <unistd.h>
 
@@ -9,6 +11,7 @@
 #include <chrono>
 #include <fstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace troupe::testing {
@@ -361,6 +364,74 @@ TEST_F(c_paging, holds_commits_and_plain_allocations_get_each_others_memory) {
   troupe_drop_future(asked);
   troupe_drop_budget(tenant);
   EXPECT_EQ(read(model, table, 1), "b");
+}
+
+TEST_F(c_paging, a_plain_allocation_waits_for_a_save_and_keeps_its_alignment) {
+  troupe_region* model = make_region("model");
+  void* table = allocate(model, 40 * mib);
+  fill(model, table, 'a', 1);
+  const troupe_allocation_options aligned{
+      .alignment = 2 * mib, .budget = nullptr, .transient_stream = 0};
+  void* plain = nullptr;
+  EXPECT_OK(troupe_allocate(gpu, 1, own, &pointers.emplace_back())); // The next must be padded.
+  EXPECT_OK(troupe_allocate_with(gpu, 40 * mib, own, &aligned, sizeof aligned, &plain));
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(plain) % aligned.alignment, 0U);
+  EXPECT_EQ(stats_of(model).saved_bytes, 40 * mib);
+
+  sim::hold(own); // Its work keeps it after the free, as for any other pointer.
+  EXPECT_OK(cudaMemsetAsync(plain, 'p', 40 * mib, own));
+  EXPECT_OK(troupe_free(gpu, plain));
+  EXPECT_EQ(troupe_region_restore(model, &briefly, sizeof briefly, nullptr), TROUPE_TIMED_OUT);
+  sim::release(own);
+  EXPECT_EQ(read(model, table, 1), "a");
+}
+
+/// A task of the same runtime, which keeps most of the limit in a region until `end` is opened.
+struct running_task {
+  running_task() {
+    const gate begun;
+    worker.submit(
+        [begun, end = end](task&) {
+          begun.open();
+          end.wait();
+        },
+        std::vector<access>{troupe::read(weights)});
+    begun.wait();
+  }
+
+  ~running_task() {
+    end.open();
+    worker.close().get();
+  }
+
+  device gpu = detail::process_runtime().device("cuda:0");
+  stream worker = gpu.make_stream();
+  region model = gpu.make_region("model");
+  buffer weights = model.allocate(40 * mib);
+  gate end;
+};
+
+TEST_F(c_paging, a_plain_allocation_waits_in_line_for_a_task_that_keeps_a_region) {
+  const running_task rival;
+  const std::jthread ender{[&](const std::stop_token& stop) {
+    while (stats().waiters == 0 && !stop.stop_requested())
+      std::this_thread::yield();
+    rival.end.open();
+  }};
+  EXPECT_OK(troupe_allocate(gpu, 40 * mib, own, &pointers.emplace_back()));
+  EXPECT_TRUE(rival.end.is_open());
+  EXPECT_EQ(rival.model.stats().resident_bytes, 0U);
+}
+
+TEST_F(c_paging, a_trim_does_not_wait_for_a_task_that_may_be_waiting_for_its_caller) {
+  const running_task rival;
+  void* plain = nullptr;
+  std::size_t trimmed = 0;
+  EXPECT_OK(troupe_allocate(gpu, 8 * mib, own, &plain));
+  EXPECT_OK(cudaMemsetAsync(plain, 'p', 8 * mib, own));
+  EXPECT_OK(troupe_free(gpu, plain));
+  EXPECT_OK(troupe_trim(gpu, &trimmed));
+  EXPECT_GE(trimmed, 8 * mib);
 }
 
 TEST_F(c_paging, refuses_bad_arguments_by_name) {
