@@ -60,8 +60,10 @@ void record_on(const stream& self, const access_handle& given) {
   const std::shared_ptr<buffer_state> target = given.buffer();
   if (on.device().place().on_host()) // The library says why not.
     return on.record(declared);
-  when_recordable(on, declared, target != nullptr && target->memory.idle().ready(),
-                  [&] { on.record(declared); });
+  const buffer& memory = target != nullptr
+                             ? target->memory
+                             : detail::whole_of(nb::cast<const region_handle&>(given.target));
+  when_recordable(on, memory, declared, [&] { on.record(declared); });
 }
 
 } // namespace

@@ -60,7 +60,7 @@ std::shared_ptr<void> lend_outside_task(const view_handle& view, buffer_state& s
     return known ? known : state.device.adopt_stream(native);
   });
   std::shared_ptr<void> recorded;
-  when_recordable(launcher, declared, state.memory.idle().ready(),
+  when_recordable(launcher, state.memory, declared,
                   [&] { recorded = detail::lend(declared, launcher); });
   return recorded;
 }

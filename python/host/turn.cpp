@@ -100,18 +100,25 @@ void turn::outwait() const {
   shared_->finished.wait();
 }
 
-void when_recordable(const stream& on, const access& declared, bool is_idle,
+void when_recordable(const stream& on, const buffer& target, const access& declared,
                      const std::function<void()>& fn) {
-  if (is_idle && on.stats().unfinished_commands == 0)
+  if (target.idle().ready() && on.stats().unfinished_commands == 0)
     return fn();
   for (;;) {
-    const turn own{on, {&declared, 1}, {.name = "record"}, turn::if_abandoned::succeed};
-    try {
-      return own.call([&](task&) { fn(); });
-    } catch (const error& why) {
-      if (why.code() != errc::would_block) // Another thread's command came in behind this one.
-        throw;
+    {
+      const turn own{on, {&declared, 1}, {.name = "record"}, turn::if_abandoned::succeed};
+      try {
+        return own.call([&](task&) { fn(); });
+      } catch (const error& why) {
+        if (why.code() != errc::would_block)
+          throw;
+      }
     }
+    // Another thread's command came in behind this one. It may be such a turn too, and would be
+    // spoilt in the same way if this queued again at once.
+    to_python(target.idle()).wait();
+    if (PyErr_CheckSignals() != 0)
+      throw nb::python_error{};
   }
 }
 

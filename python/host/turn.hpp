@@ -49,9 +49,8 @@ private:
   bool has_ended_ = false;
 };
 
-/// Calls `fn`, which records `declared` on the stream, once that needs no wait. `is_idle` says
-/// that no unfinished command has its buffer.
-void when_recordable(const stream& on, const access& declared, bool is_idle,
+/// Calls `fn`, which records an access to `target` on the stream, once that needs no wait.
+void when_recordable(const stream& on, const buffer& target, const access& declared,
                      const std::function<void()>& fn);
 
 } // namespace troupe::python

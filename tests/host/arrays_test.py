@@ -132,6 +132,16 @@ def test_the_consumers_stream_waits_for_a_python_task(gpu, gate, consumer):
         assert result.result().eq(9).all()
 
 
+def test_threads_may_export_one_buffer_at_once(gpu, gate):
+    adopted, buffer = gpu.adopt_stream(0), gpu.allocate(8)
+    gpu.make_stream().submit(gate, troupe.write(buffer))
+    with ThreadPoolExecutor(8) as pool:
+        tensors = [pool.submit(torch.from_dlpack, buffer) for _ in range(8)]
+        until(lambda: adopted.stats().unfinished_commands == 8)
+        gate.open()
+        assert {each.result().data_ptr() for each in tensors} == {buffer.data}
+
+
 def test_later_commands_wait_for_the_consumers_work(gpu):
     stream = gpu.make_stream()
     buffer, source = stream.allocate(MIB), torch.full([MIB], 3, dtype=torch.uint8).pin_memory()
