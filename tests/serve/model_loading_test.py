@@ -3,12 +3,13 @@
 import os
 import select
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx.parser
 import pytest
-from harness import PATIENCE, Reply, wait_until
+from harness import PATIENCE, Reply, command, environment, wait_until
 from repository import HEAD, MIB, save, slow_disk
 
 
@@ -195,6 +196,33 @@ def test_sigterm_ends_a_load_that_hangs(repository, scratch, client_stays):
             assert server.process.wait(PATIENCE / 2) == 0  # The kernel breaks a lease after 45 s.
             wait_for_child()
     assert not list(scratch.iterdir())
+
+
+def test_sigterm_during_the_load_of_one_file_exits_cleanly(repository, scratch):
+    model = repository.add("a", external=True)
+    with slow_disk(model) as wait_for_reader:
+        arguments = command("--model", model.path)
+        with subprocess.Popen(arguments, env=environment(**writing_in(scratch))) as starting:
+            try:
+                wait_for_reader()
+                starting.terminate()
+                assert starting.wait(PATIENCE / 2) == 0
+            finally:
+                starting.kill()
+    assert not list(scratch.iterdir())
+
+
+def test_files_that_cannot_grow_fail_only_the_loads_that_need_them(repository):
+    small = repository.add("small")
+    repository.add("large", mib=8)
+    models = {name: repository.add(name, mib=4) for name in "abcde"}
+    with repository.serve("--limit", "14MiB", launcher=["prlimit", f"--fsize={5 * MIB}"]) as server:
+        server.ask("large").expect_error(500, "TMPDIR")
+        small.check(server.ask("small"))
+        replies = [server.ask(name) for name in models]
+        models["a"].check(replies[0])
+        replies[-1].expect_error(500, "File too large")
+        assert server.client().is_server_ready()
 
 
 def test_a_kill_leaves_no_file_and_no_child(repository, scratch):

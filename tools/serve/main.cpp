@@ -97,6 +97,8 @@ void report_loss(const std::exception_ptr&, const std::optional<troupe::error>& 
 }
 
 void run(const options& settings) {
+  exit_at_stop_signals();
+  std::signal(SIGXFSZ, SIG_IGN); // A file that outgrows `ulimit -f` then fails as on a full disk.
   const asio::ip::tcp::endpoint where = endpoint_of(settings);
   watchdog stuck;
   const troupe::runtime runtime{settings.runtime};

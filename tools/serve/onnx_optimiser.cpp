@@ -90,9 +90,10 @@ optimised_model optimise(const std::filesystem::path& file, troupe::place target
   if (ending.si_status != EXIT_SUCCESS) {
     std::ostringstream message;
     message << std::ifstream{complaint.path()}.rdbuf();
-    throw std::runtime_error{message.view().empty()
-                                 ? "the optimiser failed; TMPDIR may have no room for the model"
-                                 : message.str()};
+    // The engine knows the files that it could not write only by their descriptors.
+    if (message.view().empty() || message.view().find("/proc/self/fd/") != std::string_view::npos)
+      throw std::runtime_error{"cannot write the optimised model; TMPDIR may have no room for it"};
+    throw std::runtime_error{message.str()};
   }
   return result;
 }

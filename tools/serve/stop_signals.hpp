@@ -7,8 +7,15 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 
 namespace serve {
+
+/// For the start, when no client is owed anything. A load's files and child end with the process.
+inline void exit_at_stop_signals() {
+  for (const int number : {SIGINT, SIGTERM})
+    std::signal(number, [](int) { _exit(EXIT_SUCCESS); });
+}
 
 /// Becomes readable at the first SIGINT or SIGTERM. From then on Ctrl-C ends the process at once,
 /// and SIGTERM, which supervisors may repeat, is ignored to the very end. An `asio::signal_set`
