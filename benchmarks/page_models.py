@@ -89,22 +89,26 @@ def in_new_process(names: list[str], limit: int = 0) -> Any:
 
 
 def compare_outputs() -> bool:
+    """Returns False if any differ, or if resident memory shows under half of the saving."""
     print("| Model | Size | Limit | Outputs | Growth of resident memory: plain | Paged |")
     print("| --- | ---: | ---: | --- | ---: | ---: |")
-    all_equal = True
+    has_passed = True
     for names in (*([name] for name in MODELS), list(MODELS)):
         plain = in_new_process(names)
         limit = int(plain["size"] * 0.49)
         paged = in_new_process(names, limit)
-        all_equal &= (is_equal := paged["digests"] == plain["digests"])
+        is_equal = paged["digests"] == plain["digests"]
+        is_smaller = plain["peak"] - paged["peak"] >= (plain["size"] - limit) / 2
+        has_passed &= is_equal and is_smaller
+        peak = f"{paged['peak'] / MIB:.0f} MiB"
         title = names[0].split("/")[1] if len(names) == 1 else "All four"
         print(
             f"| {title} | {plain['size'] / MIB:.0f} MiB | {limit / MIB:.0f} MiB | "
             f"{'Bit-equal' if is_equal else 'DIFFERENT'} | {plain['peak'] / MIB:.0f} MiB | "
-            f"{paged['peak'] / MIB:.0f} MiB |",
+            f"{peak if is_smaller else f'**{peak}**'} |",
             flush=True,
         )
-    return all_equal
+    return has_passed
 
 
 def take_turns(contenders: dict[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
@@ -174,13 +178,13 @@ def main() -> int:
         f"PyTorch {torch.__version__} with {torch.get_num_threads()} threads, transformers "
         f"{transformers.__version__}, accelerate {accelerate.__version__}\n"
     )
-    all_equal = options.only == "speed" or compare_outputs()
+    has_passed = options.only == "speed" or compare_outputs()
     if options.only != "outputs":
         print("\n| Model | Limit | Tokens a second: troupe | Other | Ratio (quartiles) | Target |")
         print("| --- | --- | ---: | ---: | ---: | ---: |")
         for name in SMOLLM, GPT2:
             speed_rows(name, options.rounds, options.tokens)
-    return 0 if all_equal else 1
+    return 0 if has_passed else 1
 
 
 if __name__ == "__main__":

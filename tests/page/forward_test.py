@@ -43,6 +43,22 @@ def test_a_loop_keeps_part_of_the_model(cpu):
 
 
 @torch.no_grad()
+def test_fetching_ahead_does_not_push_out_a_large_tied_weight(cpu):
+    def body(self, x):
+        return self.layers(self.table(x)) @ self.table.weight.T
+
+    cpu.set_limit("18MiB")
+    layers = nn.Sequential(*(stack(4) for _ in range(4)))
+    _, paged = twins(Calls(body, table=nn.Embedding(10 * WIDTH, WIDTH), layers=layers), cpu)
+    x = torch.arange(3)
+    paged(x)
+    before = stats(paged).loaded_bytes
+    for _ in range(4):
+        paged(x)
+    assert stats(paged).loaded_bytes - before < 4 * 15 * MIB
+
+
+@torch.no_grad()
 def test_the_next_layer_is_loaded_while_one_runs(cpu):
     def body(self, x):
         x = self.layers[0](x)

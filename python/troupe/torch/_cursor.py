@@ -38,8 +38,8 @@ Request = TypeVar("Request", _Lease, Future[Any])
 NOTHING: frozenset[Buffer] = frozenset()
 EXITING = "a paged model cannot run, since the interpreter is exiting"
 
-# Only under these does a thread touch a region's memory.
-_OPERATORS = frozenset(("__torch_function__", "__torch_dispatch__", "place_layer"))
+# Only under these does a thread touch a region's memory, or wait for it.
+_OPERATORS = frozenset(("__torch_function__", "__torch_dispatch__", "place_layer", "cover"))
 
 _cursors: "weakref.WeakValueDictionary[int, Cursor]" = weakref.WeakValueDictionary()
 
@@ -50,6 +50,7 @@ class Cursor:
     def __init__(self) -> None:
         self.is_open = False
         self.layers: frozenset[Layer] = frozenset()  # Those that may be read now.
+        self.is_direct = False  # Whether to read those needs no `cover`, as on the CPU.
         self._entry: object = None  # Stands for the outermost forward.
         self._needed: tuple[frozenset[Layer], frozenset[Buffer]] = (frozenset(), NOTHING)
         self._written = NOTHING
@@ -142,7 +143,7 @@ class Cursor:
 
     def retire(self) -> None:
         """Ends another thread's leases, once it is between operators. It can begin no more."""
-        self._is_retired = True
+        self._is_retired, self.is_direct = True, False
         while _is_in_operator(self._thread):
             time.sleep(0.001)
         for lease in [*(lease for _, lease in list(self._queued)), self._lease]:
@@ -156,6 +157,7 @@ class Cursor:
             self._leave_stream()
             self._stream = model.streams.take()
             self._pool, self._gpu = model.streams, model.gpu
+            self.is_direct = model.gpu is None and not self._is_retired
         if self._entry is None or any(each.model is not model for each in layers):
             self._withdraw()
             self._begin(Step(layers, written))

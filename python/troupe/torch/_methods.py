@@ -82,6 +82,8 @@ class Forward(Method):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         cursor = this_thread.cursor
         if cursor.is_open:
+            if self._is_own and (module := self._module()) is not None:
+                return self._function(module, *args, **kwargs)
             return self.__wrapped__(*args, **kwargs)
         if torch._C._get_tracing_state() is not None or torch.compiler.is_exporting():
             raise NotSupported(CANNOT_RECORD)

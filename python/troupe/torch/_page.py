@@ -26,9 +26,10 @@ from ._tensor import PagedTensor
 Module = TypeVar("Module", bound=nn.Module)
 
 # A module is split into its children above either of these. Each layer costs two thread switches,
-# and the limit must have room for the next ones beside it.
+# and the limit must have room for the next ones beside it. That room is counted after the largest
+# tensor, or fetching ahead would push an embedding out in every forward.
 LAYER_BYTES = 32 << 20
-LAYERS_IN_LIMIT = 4
+LAYERS_IN_LIMIT = 6
 
 
 def page(
@@ -54,7 +55,7 @@ def page(
         room = min(room, budget.stats().limit_bytes)
     path = None if checkpoint is None else Path(checkpoint)
     with _ties_undone_on_failure(model):
-        survey, extents = _survey(model, min(LAYER_BYTES, room // LAYERS_IN_LIMIT), path, strict)
+        survey, extents = _survey(model, _layer_bytes(model, room), path, strict)
         _place(model, survey, extents, device, name, priority, budget)
     wrap_methods(model, survey.entries, room)
     return model
@@ -162,6 +163,12 @@ def _check_fits(layer: str, size: int, device: Device, budget: Budget | None) ->
         raise OutOfMemory(f"{needs} the limit of {device.place}, of {format_bytes(limit)}")
     if budget is not None and size > (limit := budget.stats().limit_bytes):
         raise OverBudget(f'{needs} the budget "{budget.name}", of {format_bytes(limit)}')
+
+
+def _layer_bytes(model: nn.Module, room: int) -> int:
+    tensors = itertools.chain(model.parameters(), model.buffers())
+    sizes = (each.numel() * each.itemsize for each in tensors if not nn.parameter.is_lazy(each))
+    return int(min(LAYER_BYTES, max(room - max(sizes, default=0), 0) // LAYERS_IN_LIMIT))
 
 
 def _survey(

@@ -81,13 +81,17 @@ class PagedTensor(torch.Tensor):  # type: ignore[misc, unused-ignore]
         ):
             layers = None
             operands = [*args, *kwargs.values()] if kwargs else [*args]
-            for index, each in enumerate(operands):
+            index = 0  # This runs with cold caches, where each call costs a microsecond or two.
+            for each in operands:
                 if type(each) is cls:
-                    operands[index] = each.as_operand()
+                    operand = each._operand
+                    operands[index] = each.as_operand() if operand is None else operand
                     own = each._layer.alone
                     layers = own if layers is None or layers is own else layers | own
+                index += 1  # noqa: SIM113
             if layers is not None:
-                cursor.cover(layers)
+                if not (cursor.is_direct and layers <= cursor.layers):
+                    cursor.cover(layers)
                 if not kwargs:
                     return func(*operands)
                 count = len(args)
