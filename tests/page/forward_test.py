@@ -16,6 +16,7 @@ import torch
 import troupe
 from models import MIB, WIDTH, Calls, batch, same_state, stack, stats, twins
 from torch import nn
+from torch.nn.utils import prune
 from troupe.torch import page, sleep, wake
 
 
@@ -281,6 +282,30 @@ def test_recurrent_and_attention_layers_run(cpu):
     model = Calls(body, lstm=nn.LSTM(WIDTH, 64), attention=nn.MultiheadAttention(64, 4))
     plain, paged = twins(model.eval(), cpu)
     assert torch.equal(paged(x := batch()), plain(x))
+
+
+@torch.no_grad()
+def test_a_linear_layer_may_be_changed_after_paging(cpu):
+    plain, paged = twins(stack(3), cpu)
+    for model in plain, paged:
+        prune.l1_unstructured(model[0][0], "bias", 0.5)
+        prune.l1_unstructured(model[1][0], "weight", 0.5)
+        model[2][0].weight = nn.Parameter(torch.eye(WIDTH))
+    assert torch.equal(paged(x := batch()), plain(x))
+
+
+@torch.no_grad()
+def test_a_function_mode_never_sees_a_weights_own_memory(cpu):
+    class Keeper(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            kept.extend(args[1:2] if func is nn.functional.linear else ())
+            return func(*args, **(kwargs or {}))
+
+    kept = []
+    _, paged = twins(stack(1), cpu)
+    with Keeper():
+        paged(batch())
+    assert len(kept) == 1 and kept[0] is paged[0][0].weight
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from .._errors import NotSupported
 from ._cursor import this_thread
@@ -41,6 +42,9 @@ def wrap_methods(model: nn.Module, entries: Iterable[nn.Module], room: int) -> N
         if module.forward != types.MethodType(nn.Module.forward, module):  # A container has none.
             own["forward"] = (FusingForward if module in fusing else Forward)(module, "forward")
         own["state_dict"] = StateDict(module, "state_dict")
+    for module in model.modules():
+        if type(module) is nn.Linear and "forward" not in vars(module):
+            vars(module)["forward"] = LinearForward(module, "forward")
 
 
 class Method:
@@ -111,6 +115,22 @@ class FusingForward(Forward):
             return super().__call__(*args, **kwargs)
         with torch._C.DisableTorchFunctionSubclass():
             return super().__call__(*args, **kwargs)
+
+
+class LinearForward(Forward):
+    """Most of a transformer's uses of weights are these, so they skip PyTorch's slow way there."""
+
+    @never_compiled
+    def __call__(self, /, input: Any) -> Any:
+        module = self._module()
+        if module is not None and type(input) is torch.Tensor and this_thread.cursor.is_open:
+            own = module._parameters
+            weight, bias = own.get("weight"), own.get("bias", False)
+            is_paged = type(weight) is PagedTensor and (bias is None or type(bias) is PagedTensor)
+            if is_paged and not torch._C._is_torch_function_mode_enabled():
+                operands = input, weight, bias
+                return PagedTensor.__torch_function__(functional.linear, (PagedTensor,), operands)
+        return super().__call__(input)
 
 
 class StateDict(Method):
