@@ -7,7 +7,7 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
-  nanobind_add_module(troupe_host NB_SUPPRESS_WARNINGS PROTECT_STACK ${host_sources})
+  nanobind_add_module(troupe_host NB_DOMAIN troupe NB_SUPPRESS_WARNINGS PROTECT_STACK ${host_sources})
   target_include_directories(troupe_host PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(troupe_host PRIVATE troupe)
   set_target_properties(troupe_host PROPERTIES

@@ -27,8 +27,10 @@ struct task_handle {
 class python_task {
 public:
   python_task(nb::callable function, const nb::args& given) : function_(std::move(function)) {
-    if (call_in("inspect", "iscoroutinefunction", function_).is(Py_True))
-      throw nb::type_error("a task is a plain function: nothing would await a coroutine");
+    for (const char* kind : {"iscoroutinefunction", "isgeneratorfunction", "isasyncgenfunction"})
+      if (call_in("inspect", kind, function_).is(Py_True))
+        throw nb::type_error(
+            "a task is a plain function: nothing would await a coroutine, or run a generator");
     for (const nb::handle each : given) {
       if (!nb::isinstance<access_handle>(each))
         throw nb::type_error("a task takes accesses, such as troupe.read(buffer)");

@@ -549,7 +549,7 @@ class _Lease:
     """A queued task that keeps its accesses resident from `wait` to `end`. For troupe.torch."""
 
     def __init__(self, stream: Stream, accesses: tuple[Access, ...], name: str, /) -> None: ...
-    def wait(self) -> None:
-        """Blocks until the task has begun, or raises the reason that it was skipped."""
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the task has begun in so many seconds. Raises the reason that it was skipped."""
     def end(self) -> None:
         """Lets the task return, or withdraws it. Never waits."""

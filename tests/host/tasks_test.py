@@ -217,8 +217,12 @@ def test_what_is_no_task_is_refused(host):
     async def coroutine(task):
         pass
 
-    with pytest.raises(TypeError, match="coroutine"):
-        host.submit(coroutine)
+    def generator(task):
+        yield
+
+    for never_runs in (coroutine, generator):
+        with pytest.raises(TypeError, match="plain function"):
+            host.submit(never_runs)
     with pytest.raises(TypeError, match="troupe.read"):
         host.run(print, host.allocate(1))
 
