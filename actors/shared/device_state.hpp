@@ -129,6 +129,8 @@ struct device_state {
   figure<std::size_t> retry_trims; ///< Those of a `driver_retry` that have yet to be answered.
   gate callers{true};
   future_core callers_left;
+  gate stream_callers{true}; ///< Those that use a native stream, which a shutdown destroys sooner.
+  future_core stream_callers_left;
   tenant_tag tenants; ///< Those that have had a budget on it.
   first_error lost;
   flag is_open;       ///< Its actors have started.

@@ -22,4 +22,17 @@ device_guard::~device_guard() {
   device_.see_caller_out();
 }
 
+stream_guard::stream_guard(stream_state& stream) : on_device_(stream.device) {
+  if (task_on(stream) != nullptr || !stream.owned || stream.facts.native == nullptr)
+    return;
+  if (!stream.device.stream_callers.enter())
+    throw shut_down_error();
+  entered_ = &stream.device;
+}
+
+stream_guard::~stream_guard() {
+  if (entered_ != nullptr && entered_->stream_callers.leave())
+    entered_->stream_callers_left.succeed();
+}
+
 } // namespace troupe::detail

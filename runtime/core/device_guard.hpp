@@ -19,4 +19,18 @@ private:
   int former_ = 0;
 };
 
+/// The same for a caller that uses a native stream out of turn. A handle does not keep a shutdown
+/// from destroying that stream, and this does.
+class stream_guard {
+public:
+  explicit stream_guard(stream_state& stream);
+  stream_guard(const stream_guard&) = delete;
+  stream_guard& operator=(const stream_guard&) = delete;
+  ~stream_guard();
+
+private:
+  device_guard on_device_;
+  device_state* entered_ = nullptr; // Null if the stream cannot go meanwhile.
+};
+
 } // namespace troupe::detail

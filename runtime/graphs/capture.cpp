@@ -38,7 +38,7 @@ bool captures_unannounced(stream_state& stream) {
   if ((task_on(stream) == nullptr && !stream.has_host_launches()) || stream.captured.is_open() ||
       stream.device.driver->graphs() == nullptr || stream.is_transient())
     return false;
-  const device_guard here{stream.device};
+  const stream_guard here{stream};
   return stream.is_capturing() && stream.captures_begun.get() == announced;
 }
 

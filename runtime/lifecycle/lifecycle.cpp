@@ -75,6 +75,8 @@ void stop(runtime_state& state) noexcept {
 
   std::vector<std::shared_ptr<future_state<void>>> closing;
   for_each_open(state, [&](device_state& device) {
+    if (!device.stream_callers.close())
+      device.stream_callers_left.await_answer();
     nofail([&] { closing.push_back(std::make_shared<future_state<void>>()); });
     device.actor.send(close_streams{promise<void>{closing.back()}});
   });

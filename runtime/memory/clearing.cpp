@@ -21,7 +21,7 @@ status launch_clear(const stream_state& stream, extent memory) {
 
 /// For memory that its owner may touch ahead of the stream's queue.
 void clear_now(stream_state& stream, extent memory) {
-  const device_guard here{stream.device};
+  const stream_guard here{stream};
   if (task_on(stream) == nullptr && stream.device.driver->traits().asynchronous) {
     stream.note_host_launches();
     if (stream.captured.is_open() || captures_unannounced(stream))

@@ -2,6 +2,7 @@
 
 #include "tests/cuda/cuda_backend.hpp"
 #include "tests/cuda/host_stream.hpp"
+#include "tests/support/gate.hpp"
 
 #include <sched.h>
 
@@ -91,6 +92,27 @@ TEST_F(borrowing, a_drop_and_a_sync_do_not_wait_for_the_driver_to_record_their_f
   sim::release_calls("cudaEventRecord");
   synced.get();
   adopted.close().get();
+}
+
+TEST_F(borrowing, an_allocation_does_not_use_a_stream_that_a_shutdown_has_destroyed) {
+  const stream s = gpu.make_stream();
+  buffer data = s.allocate(kib);
+  s.record(write(data));
+
+  // A shutdown waits for continuations after it has closed the streams.
+  const gate begun;
+  const gate end;
+  const gate task_ends;
+  s.submit([task_ends](task&) { task_ends.wait(); }).sync().then([=](const future<void>&) {
+    begun.open();
+    end.wait();
+  });
+  task_ends.open();
+  begun.wait();
+  const std::jthread stopper{[&] { rt->shutdown(); }};
+  sim::await_calls("cudaStreamDestroy", 1);
+  EXPECT_ERROR((void)s.allocate(kib), shut_down, "shut down");
+  end.open();
 }
 
 TEST_F(borrowing, a_run_on_an_idle_stream_needs_no_actor) {
