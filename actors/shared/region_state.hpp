@@ -128,7 +128,12 @@ struct paging_account {
   figure<std::size_t> spilled_bytes;
   /// Of blocks that count as live, but reach the program only once their clears have been issued.
   figure<std::size_t> uncleared_bytes;
+  /// Holds that have ended, and keep their pins until a command covers the host's launches. These
+  /// are the only pins that can wait for a command which has not been issued.
+  figure<std::size_t> ending_holds;
+  // A block and its group's pins are reused, and outlast the pager, as a buffer or a hold may.
   append_only_list<region_block> records;
+  append_only_list<pin_count> group_pins;
 
   /// The demands of commands, as they are submitted. The pager takes them with any message, so one
   /// is sent only if a demand needs it, or if many have gathered.

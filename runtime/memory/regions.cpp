@@ -49,8 +49,11 @@ public:
     std::vector<command_id> launches =
         owner_ ? last_host_launches(held) : std::vector<command_id>{};
     note_early_return(launches);
-    when_finishing(std::move(launches),
-                   [demand = demand_, owner = owner_] { unpin_pages(*demand); });
+    demand_->device.paging.ending_holds.add(1);
+    when_finishing(std::move(launches), [demand = demand_, owner = owner_] {
+      demand->device.paging.ending_holds.subtract(1);
+      unpin_pages(*demand);
+    });
     demand_->device.tell_pager(end_hold{demand_});
   }
 

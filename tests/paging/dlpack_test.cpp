@@ -27,6 +27,26 @@ TEST_P(paging, an_export_needs_a_hold_and_keeps_it) {
   EXPECT_EQ(contents(s1, *weights), bytes(unit, 7));
 }
 
+TEST_P(paging, a_command_fails_if_an_export_on_its_own_stream_ends_behind_it) {
+  start(1);
+  const region all = dev.make_region("model");
+  const auto weights = std::make_shared<buffer>(all.load(file_of(pattern(1))));
+  const model next = on_file("next", 2);
+  residency held = all.hold().get();
+  DLManagedTensor* const lent = dlpack::export_tensor(weights, {{kDLUInt, 8, 1}, {unit}}, s2);
+  held = {};
+  const mark parked = touch(s2, read(next.data));
+  flush();
+  lent->deleter(lent);
+
+  // On the CPU, the consumer has no launches for the stream to cover.
+  if (dev.place().on_host())
+    parked.sync().get();
+  else
+    EXPECT_ERROR(parked.sync().get(), out_of_memory, "queued behind it");
+  EXPECT_EQ(contents(s2, next.data), pattern(2));
+}
+
 TEST_P(paging, an_exported_buffer_outlives_the_runtime) {
   start(1);
   const region all = dev.make_region("model");

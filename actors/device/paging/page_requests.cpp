@@ -238,14 +238,21 @@ page_requests::step page_requests::wait_for_room(waiting& next, const page_needs
     wake_by(now + retry_time);
   if (request.is_allocation && now < next.since + longest_wait_for_pins)
     wake_by(next.since + longest_wait_for_pins);
-  if (!is_stuck || driver_refused_) {
+
+  // Nothing says when the last stream that was running has stopped, so these cases have to poll.
+  const auto is_deadlocked = [&] {
+    return request.demand->command.timeline != nullptr && !regions_.has_transfers() &&
+           is_all_parked(device_.runtime);
+  };
+  const bool may_await_hold = !is_stuck && device_.paging.ending_holds.get() != 0;
+  if (may_await_hold)
+    wake_by(now + warn_after);
+  if (driver_refused_ || !(is_stuck || (may_await_hold && is_deadlocked()))) {
     next.stuck_since = instant::max();
   } else if (now < (next.stuck_since = std::min(next.stuck_since, now)) + warn_after) {
     wake_by(next.stuck_since + warn_after);
-  } else if (accounts_.is_held_by_queued_work(wanted.scope, wanted.bytes)) {
-    // Nothing says when the last stream that was running has stopped, so this has to poll.
-    if (request.demand->command.timeline != nullptr && !regions_.has_transfers() &&
-        is_all_parked(device_.runtime))
+  } else if (may_await_hold || accounts_.is_held_by_queued_work(wanted.scope, wanted.bytes)) {
+    if (is_deadlocked())
       return refuse(next, {wanted.scope ? errc::over_budget : errc::out_of_memory,
                            plight() + "; what it waits for is held by commands queued behind it"});
     wake_by(now + warn_after);

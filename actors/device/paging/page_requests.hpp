@@ -53,7 +53,7 @@ private:
     std::unique_ptr<page_request> request;
     std::uint64_t number;
     instant since = instant::clock::now();
-    instant stuck_since = instant::max(); ///< With too little to evict.
+    instant stuck_since = instant::max(); ///< With too little that can be evicted.
     bool has_pins = false;
     bool has_repacked = false;
     bool was_reported = false;

@@ -87,13 +87,13 @@ struct paged_buffer {
 
 /// Pages that are mapped and evicted together: those of one buffer, or one that small ones share.
 struct page_group : pinnable {
-  page_group(paged_region& region, std::uint64_t number, extent memory) noexcept
-      : region(region), number(number), memory(memory) {}
+  page_group(paged_region& region, std::uint64_t number, extent memory, pin_count& pins) noexcept
+      : region(region), number(number), memory(memory), pins(pins) {}
 
   paged_region& region;
   const std::uint64_t number; ///< In the order in which they were made.
   const extent memory;
-  pin_count pins;
+  pin_count& pins;
   std::list<paged_buffer> buffers;
   interval_set holes; ///< Of one that is shared.
 

@@ -259,10 +259,14 @@ page_group& region_table::group_for(paged_region& in, std::size_t bytes) {
   const auto fitting = in.with_holes.lower_bound({block_size_for(bytes), 0});
   if (is_small(bytes) && fitting != in.with_holes.end())
     return in.groups.at(fitting->second);
+  if (free_pins_.empty())
+    free_pins_.push_back(&device_.paging.group_pins.emplace());
   const extent memory = bytes != 0 ? mapper_.reserve(bytes, /*is_sparse=*/false) : extent{};
   const std::uint64_t number = ++groups_made_;
   in.group_bytes += memory.size();
-  page_group& made = in.groups.try_emplace(number, in, number, memory).first->second;
+  page_group& made =
+      in.groups.try_emplace(number, in, number, memory, *free_pins_.back()).first->second;
+  free_pins_.pop_back();
   made.is_mapped = memory.empty(); // For good, and in no list.
   if (is_small(bytes))
     change_holes(made, {0, memory.size()}, /*is_free=*/true);
@@ -299,6 +303,8 @@ void region_table::remove(paged_buffer& buffer) {
   }
   region.group_bytes -= group.memory.size();
   claimed_groups.erase(&group);
+  group.pins.end_ration();
+  nofail([&] { free_pins_.push_back(&group.pins); });
   region.with_holes.erase({group.memory.size(), group.number});
   region.groups.erase(std::uint64_t{group.number});
   remove_if_done(region);

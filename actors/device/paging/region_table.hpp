@@ -154,6 +154,7 @@ private:
   std::unordered_map<const budget_state*, std::size_t> evictable_; // None is zero.
   std::vector<paged_buffer*> dropped_;
   std::vector<region_block*> free_records_;
+  std::vector<pin_count*> free_pins_;
   std::map<source_file::version, std::weak_ptr<const source_file>> files_;
   std::size_t weed_files_at_ = 0;
   std::size_t transfers_ = 0;
