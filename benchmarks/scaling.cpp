@@ -51,6 +51,7 @@ double waiters(const troupe::device& gpu, std::size_t count) {
   const std::size_t limit = gpu.stats().limit_bytes;
   buffer dam = asker.allocate(limit);
   std::vector<troupe::future<buffer>> line;
+  line.reserve(count);
   for (std::size_t index = 0; index < count; ++index)
     line.push_back(asker.async_allocate(limit / 16, {.timeout = std::chrono::hours{1 + index % 7},
                                                      .priority = static_cast<int>(index % 5)}));

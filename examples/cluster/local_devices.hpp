@@ -14,6 +14,7 @@ inline std::vector<named_device> spawn_local_devices(caf::actor_system& system,
                                                      const common_options& chosen,
                                                      troupe::memory_size client_limit) {
   std::vector<troupe::device> opened;
+  opened.reserve(chosen.devices.size());
   for (const std::string& name : chosen.devices)
     opened.push_back(rt.device(name));
   if (opened.empty())

@@ -22,6 +22,7 @@ public:
   /// What to commit for them.
   [[nodiscard]] std::vector<troupe::range> ranges_for(std::size_t tokens) const {
     std::vector<troupe::range> ranges;
+    ranges.reserve(strips_);
     for (std::size_t strip = 0; strip < strips_; ++strip)
       ranges.push_back({strip * pitch_, strip_bytes(tokens)});
     return ranges;

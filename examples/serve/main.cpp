@@ -133,7 +133,7 @@ int main(int count, char** arguments) try {
         std::cout << "Serving at http://" << bound.local_endpoint() << std::endl;
       })
       .request_handler([&](const restinio::request_handle_t& request) {
-        asio::co_spawn(loop, served.infer(request), [request](auto failure, troupe::buffer scores) {
+        asio::co_spawn(loop, served.infer(request), [request](const auto& failure, auto scores) {
           respond(*request, failure, std::move(scores));
         });
         return restinio::request_accepted();

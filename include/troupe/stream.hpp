@@ -129,14 +129,14 @@ public:
   /// perhaps before earlier work has run. It may block, allocate and drop. If it throws, its mark
   /// and whatever reads its output fail. `fn` is destroyed when the device has finished the work.
   template <class Fn, class... Ts>
-  mark submit(Fn fn, typed_access<Ts>... accesses) const {
+  mark submit(Fn fn, const typed_access<Ts>&... accesses) const {
     return submit({}, std::move(fn), accesses...);
   }
 
   /// `submit` with a deadline, a budget, a stop token or a name. A task that is skipped keeps its
   /// place in the stream, and fails like one that throws.
   template <class Fn, class... Ts>
-  mark submit(const task_options& options, Fn fn, typed_access<Ts>... accesses) const {
+  mark submit(const task_options& options, Fn fn, const typed_access<Ts>&... accesses) const {
     return enqueue(detail::bind_views(std::move(fn), accesses...), detail::list_of(accesses...),
                    options);
   }
@@ -160,12 +160,12 @@ public:
   /// task, a call with no accesses runs at once, and so does any call inside its capture.
   /// Such a call is a part of that task, and has its options.
   template <class Fn, class... Ts>
-  mark run(Fn fn, typed_access<Ts>... accesses) const {
+  mark run(Fn fn, const typed_access<Ts>&... accesses) const {
     return run({}, std::move(fn), accesses...);
   }
 
   template <class Fn, class... Ts>
-  mark run(const task_options& options, Fn fn, typed_access<Ts>... accesses) const {
+  mark run(const task_options& options, Fn fn, const typed_access<Ts>&... accesses) const {
     return run_here(detail::bind_views(std::move(fn), accesses...), detail::list_of(accesses...),
                     options);
   }
@@ -200,7 +200,7 @@ public:
   /// graphs, and on an adopted stream that synchronises with the legacy default stream.
   template <class Fn, class... Ts>
   [[nodiscard]] future<graph> capture(const graph_pool& pool, Fn fn,
-                                      typed_access<Ts>... accesses) const {
+                                      const typed_access<Ts>&... accesses) const {
     return enqueue_capture(pool, detail::bind_views(std::move(fn), accesses...),
                            detail::list_of(accesses...));
   }

@@ -44,7 +44,7 @@ nb::object call_in(const char* module, const char* function, Args&&... args) {
 
 /// Calls `fn` with the GIL released. @pre This thread holds it.
 template <class Fn>
-decltype(auto) without_gil(Fn fn) {
+decltype(auto) without_gil(Fn&& fn) {
   struct released {
     ~released() { restore_thread(state); }
     PyThreadState* state;

@@ -92,8 +92,8 @@ private:
 
 } // namespace
 
-void bind_lease(nb::module_& host) {
-  nb::class_<lease>(host, "_Lease")
+void bind_lease(nb::module_& module) {
+  nb::class_<lease>(module, "_Lease")
       .def(nb::init<const stream&, const nb::tuple&, std::string_view>())
       .def("wait", &lease::wait, "timeout"_a = nb::none())
       .def("end", &lease::end);

@@ -86,7 +86,7 @@ mark stream::launch(const graph& replayed) const {
     detail::task_state& state = handle_access::state_of(own);
     detail::device_state& device = state.stream.device;
     follow_last_replay(*kept->pool, state);
-    for (const detail::native_graph piece : kept->pieces) {
+    for (detail::native_graph piece : kept->pieces) {
       const detail::status queued = retry_status(device, [&] {
         return device.driver->graphs()->launch_graph(own.native_stream(), piece);
       });

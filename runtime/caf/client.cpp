@@ -40,6 +40,7 @@ std::size_t free_bytes(const device_stats& now) {
 
 std::vector<std::string> task_names(const device_actor_options& options) {
   std::vector<std::string> names;
+  names.reserve(options.tasks.size());
   for (const auto& [name, task] : options.tasks)
     names.push_back(name);
   return names;

@@ -27,6 +27,7 @@ exact_search::exact_search(const problem& given, search_limit& work, random_sour
 
 exact_search::verdict exact_search::run(std::size_t steps) {
   std::vector<entry*> all;
+  all.reserve(entries_.size());
   for (entry& each : entries_)
     all.push_back(&each);
   for (const std::size_t until = work_.steps() + steps; work_.steps() < until && !work_.over();) {

@@ -82,11 +82,12 @@ TEST_F(hosted, a_copy_of_any_size_travels_in_pieces) {
           .then([&, self](const std::vector<buffer_id>& ids) {
             upload_in_pieces(self, actor, caf::infinite, ids[0], sent + 'x',
                              [&](caf::error failure) { too_long = std::move(failure); });
-            upload_in_pieces(self, actor, caf::infinite, ids[0], sent, [&, self, ids](auto why) {
-              EXPECT_FALSE(why);
-              download_in_pieces(self, actor, std::chrono::minutes{9}, ids[0], size,
-                                 [&](caf::expected<std::string> bytes) { got = *bytes; });
-            });
+            upload_in_pieces(
+                self, actor, caf::infinite, ids[0], sent, [&, self, ids](const auto& why) {
+                  EXPECT_FALSE(why);
+                  download_in_pieces(self, actor, std::chrono::minutes{9}, ids[0], size,
+                                     [&](caf::expected<std::string> bytes) { got = *bytes; });
+                });
           });
     }));
     EXPECT_TRUE(got == sent) << size;

@@ -158,6 +158,7 @@ TEST_F(adoption, many_threads_may_adopt_run_and_let_go_at_once) {
   };
   const auto race = [&] {
     std::vector<std::jthread> threads;
+    threads.reserve(8);
     for (std::uint8_t value = 0; value < 8; ++value)
       threads.emplace_back(clone_and_run, value);
   };

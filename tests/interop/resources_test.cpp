@@ -170,7 +170,7 @@ using thrust_temporaries = two_streams;
 
 /// What an algorithm does with its policy, but for the kernel.
 template <class Policy>
-void* fill_a_temporary(Policy policy, cudaStream_t on) {
+void* fill_a_temporary(const Policy& policy, cudaStream_t on) {
   const auto scratch = thrust::get_temporary_buffer<int>(policy, 256);
   EXPECT_EQ(cudaMemsetAsync(scratch.first.get(), 1, kib, on), cudaSuccess);
   thrust::return_temporary_buffer(policy, scratch.first, scratch.second);

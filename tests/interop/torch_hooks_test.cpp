@@ -29,6 +29,7 @@ struct relay {
 
     std::mt19937_64 seeds = seeded_random();
     std::vector<std::jthread> workers;
+    workers.reserve(threads);
     for (std::size_t index = 0; index < threads; ++index)
       workers.emplace_back(&relay::work, this, writers[index % 3], readers[index % 2],
                            static_cast<char*>(results) + index * rounds, seeds());

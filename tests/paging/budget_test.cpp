@@ -12,6 +12,7 @@ TEST_P(paging, a_budget_is_charged_for_what_is_resident_and_evicts_its_own) {
   const budget tenant = dev.make_budget("tenant", 2 * unit);
   const model others = changed("others", 9, {.priority = -1});
   std::vector<model> own;
+  own.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed)
     own.push_back(on_file("own", seed, {.budget = &tenant}));
   EXPECT_EQ(tenant.stats().used_bytes, 0U);

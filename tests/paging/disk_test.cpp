@@ -85,6 +85,7 @@ TEST_P(paging, a_restore_reads_forwards_whatever_the_order_of_the_saves) {
     s1.upload(layers.emplace_back(all.allocate(unit)), pattern(seed)).sync().get();
   {
     std::vector<buffer> taken; // Each evicts one layer, the last first.
+    taken.reserve(layers.size());
     for (std::size_t i = 0; i < layers.size(); ++i)
       taken.push_back(s2.async_allocate(unit).get());
   }

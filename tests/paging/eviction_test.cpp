@@ -13,6 +13,7 @@ TEST_P(paging, an_eviction_waits_for_queued_commands_and_stalls_no_other_stream)
   const std::array streams{s2, s3, s4};
   const std::array held{hold{s2}, hold{s3}, hold{s4}};
   std::vector<future<bytes>> seen;
+  seen.reserve(100);
   for (std::size_t index = 0; index < 100; ++index)
     seen.push_back(streams[index % 3].download(read<std::uint8_t>(weights.data, {index, 16})));
   future<std::size_t> evicted = weights.all.evict();

@@ -128,6 +128,7 @@ TEST_P(paging, a_thousand_buffers_of_one_file_keep_it_open_once_and_close_it) {
   };
   const region all = dev.make_region("model");
   std::vector<buffer> tensors;
+  tensors.reserve(1000);
   for (std::size_t index = 0; index < 1000; ++index)
     tensors.push_back(all.load(path, {index, 1}));
   EXPECT_EQ(times_open(), 1);

@@ -274,12 +274,14 @@ TEST_P(paging, a_region_that_is_never_idle_yields) {
 TEST_P(paging, sixteen_clients_share_eight_models_with_room_for_two) {
   start(3, {.host_limit = 2 * unit});
   std::vector<model> models;
+  models.reserve(8);
   for (unsigned seed = 0; seed < 8; ++seed)
     models.push_back(seed % 2 == 0 ? on_file("loaded", seed) : changed("saved", seed));
   const buffer outputs = s1.async_allocate(unit).get();
 
   std::mt19937_64 seeds = seeded_random();
   std::vector<std::jthread> clients;
+  clients.reserve(16);
   for (std::size_t client = 0; client < 16; ++client) {
     clients.emplace_back([&, client, random = std::minstd_rand(seeds())]() mutable {
       const stream own = dev.make_stream();

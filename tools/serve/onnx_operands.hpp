@@ -116,7 +116,7 @@ struct operands {
 
   template <class Map>
   static typename Map::mapped_type find_or(const Map& in, std::string_view name,
-                                           typename Map::mapped_type otherwise) {
+                                           const typename Map::mapped_type& otherwise) {
     const auto found = in.find(name);
     return found != in.end() ? found->second : otherwise;
   }

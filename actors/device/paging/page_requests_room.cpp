@@ -112,6 +112,7 @@ relief page_requests::make_room_in_budgets(const charges& needed, room_wanted& w
 relief page_requests::map(const page_needs& needs, const charges& needed, room_wanted& wanted,
                           bool may_evict) {
   std::vector<extent> ranges;
+  ranges.reserve(needs.unmapped.size());
   for (const page_group* each : needs.unmapped)
     ranges.push_back(each->memory);
   wanted.scope = nullptr;

@@ -271,7 +271,8 @@ inline void acknowledge(caf::response_promise& promise) {
 
 template <class Fn>
 void monitor(caf::scheduled_actor* self, const caf::actor& whom, Fn on_down) {
-  self->set_down_handler([on_down](caf::down_msg& down) { on_down(down.source, down.reason); });
+  self->set_down_handler(
+      [on_down = std::move(on_down)](caf::down_msg& down) { on_down(down.source, down.reason); });
   self->monitor(whom);
 }
 

@@ -26,6 +26,7 @@ struct layout {
     if (stride == length)
       return {bytes_at(first, count * length * sizeof(float))};
     std::vector<range> lines;
+    lines.reserve(count);
     for (std::size_t line = 0; line < count; ++line)
       lines.push_back(bytes_at(first + line * stride * sizeof(float), length * sizeof(float)));
     return lines;

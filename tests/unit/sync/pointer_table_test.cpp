@@ -27,6 +27,7 @@ TEST(pointer_table, keeps_each_threads_entries_while_they_come_and_go) {
     table.insert(&addresses[first], 1);
   };
   std::vector<std::jthread> workers;
+  workers.reserve(threads);
   for (std::size_t index = 0; index < threads; ++index)
     workers.emplace_back(churn, index * each);
   workers.clear();

@@ -158,7 +158,7 @@ protected:
   /// Runs `body` on another thread, with device 0 current.
   template <class Fn>
   static auto in_background(Fn body) {
-    return std::async(std::launch::async, [body] {
+    return std::async(std::launch::async, [body = std::move(body)] {
       EXPECT_CUDA(cudaSetDevice(0));
       return body();
     });
