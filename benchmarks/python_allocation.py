@@ -24,7 +24,9 @@ def main() -> None:
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             ratio = statistics.median(a / b for a, b in rounds)
             shown = f"{ratio:.2f}" if ratio <= 1 else f"**{ratio:.2f}**"
-            print(f"| {troupe.format_bytes(size)} | {ours:.0f} ns | {theirs:.0f} ns | {shown} | 1 |")
+            print(
+                f"| {troupe.format_bytes(size)} | {ours:.0f} ns | {theirs:.0f} ns | {shown} | 1 |"
+            )
 
 
 if __name__ == "__main__":
