@@ -62,7 +62,7 @@ def read_checkpoint(path: Path) -> dict[str, StoredTensor]:
     """Reads the headers of a file, of the shards that an index names, or of a folder's model."""
     if path.is_dir():
         path = _choose_in(path)
-    if path.suffix != ".json":
+    if path.suffix.lower() != ".json":
         return _read_header(path)
     try:
         shard_of = json.loads(path.read_bytes())["weight_map"]
