@@ -35,6 +35,7 @@ TEST_P(paging, a_command_fails_if_an_export_on_its_own_stream_ends_behind_it) {
   residency held = all.hold().get();
   DLManagedTensor* const lent = dlpack::export_tensor(weights, {{kDLUInt, 8, 1}, {unit}}, s2);
   held = {};
+  s2.sync().get(); // Or that hold's own fence might still be queued, and serve the export too.
   const mark parked = touch(s2, read(next.data));
   flush();
   lent->deleter(lent);
