@@ -3,6 +3,7 @@
 import ctypes
 import faulthandler
 import os
+import signal
 
 import pytest
 import troupe
@@ -14,6 +15,9 @@ if SIMULATED:
     process.troupe_sim_take_violations.restype = ctypes.c_char_p
 
 STDERR = os.dup(2)
+
+# A shell's background job starts with SIGINT ignored, and so would the programs that tests run.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

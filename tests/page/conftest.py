@@ -1,6 +1,7 @@
 """These cases run in one process: on the CPU, and on the simulated GPU if it is there."""
 
 import gc
+import signal
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ sys.path += [str(Path(__file__).parents[2] / each) for each in ("tests/python", 
 
 
 def pytest_configure():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     torch.set_num_threads(1)
     if torch.cuda.is_available():
         troupe.torch.install()
