@@ -7,7 +7,7 @@
 
 #include <spdlog/fmt/fmt.h>
 
-#include <bit>
+#include <cstring>
 
 using namespace troupe;
 using namespace troupe::detail;
@@ -19,10 +19,17 @@ struct troupe_residency {
 
 namespace {
 
-// C lets an enum hold any int, which C++ may not read as that enum.
+// C lets an enum hold any int, which C++ may not read as that enum, as `bit_cast` does.
+template <class Enum>
+int number_in(const Enum& given) noexcept {
+  static_assert(sizeof given == sizeof(int));
+  int number = 0;
+  std::memcpy(&number, &given, sizeof number);
+  return number;
+}
 
 eviction read_eviction(const troupe_eviction& given) {
-  switch (const int number = std::bit_cast<int>(given)) {
+  switch (const int number = number_in(given)) {
   case TROUPE_EVICTION_SAVE:
     return eviction::save;
   case TROUPE_EVICTION_DISCARD:
@@ -33,7 +40,7 @@ eviction read_eviction(const troupe_eviction& given) {
 }
 
 access_mode read_mode(const troupe_access_mode& given) {
-  switch (const int number = std::bit_cast<int>(given)) {
+  switch (const int number = number_in(given)) {
   case TROUPE_ACCESS_WRITE:
     return access_mode::write;
   case TROUPE_ACCESS_READ:
