@@ -91,13 +91,28 @@ def test_the_servers_own_deadline_stops_the_engine(model):
         reply.expect_error(504, "deadline")
 
 
+THREES = """(int64[1] n) => (float y) {
+    ones = ConstantOfShape<value = float[1] {1}>(n)
+    twos = Add(ones, ones)
+    threes = Add(ones, twos)
+    y = ReduceMax<keepdims = 0>(threes) }"""
+
+
+def test_needs_that_differ_for_one_shape_are_not_learnt_again_and_again(model):
+    with Server("--model", model(THREES)) as server:
+
+        def shortfalls_after(*counts):
+            for count in counts:
+                assert server.infer({"n": np.array([count])}).output("y") == 3
+            return server.stats()["total_shortfalls"]
+
+        at_first = shortfalls_after(300_000)
+        assert shortfalls_after(*[100_000, 300_000] * 10) == at_first > 0
+        assert shortfalls_after(1, 300_000) > at_first  # It does not keep far more than it needs.
+
+
 def test_a_need_that_depends_on_the_data_is_retried_or_refused(model):
-    path = model("""(int64[1] n) => (float y) {
-        ones = ConstantOfShape<value = float[1] {1}>(n)
-        twos = Add(ones, ones)
-        threes = Add(ones, twos)
-        y = ReduceMax<keepdims = 0>(threes) }""")
-    with Server("--model", path, "--limit", "32MiB") as server:
+    with Server("--model", model(THREES), "--limit", "32MiB") as server:
         for count in (1, 10**3, 10**6, 10, 10**5):
             assert server.infer({"n": np.array([count])}).output("y") == 3
         shortfalls = server.stats()["total_shortfalls"]

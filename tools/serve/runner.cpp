@@ -20,6 +20,7 @@ asio::awaitable<std::vector<tensors>> runner::run(served_model& served, const ba
   const std::size_t budget_bytes = tenant.stats().limit_bytes;
   const std::size_t most =
       std::min(budget_bytes, room_.most_reserved_beside(served.engine->weights().evictable_bytes));
+  std::size_t too_few = 0; // It can be above the peak, which leaves out the holes between blocks.
   for (std::size_t bytes = served.needs.bytes_for(work.size());; bytes *= 2) {
     bytes = std::min(bytes, most);
     working_set::claim room{room_, room_.footprint_of(bytes), served.engine.get()};
@@ -28,7 +29,7 @@ asio::awaitable<std::vector<tensors>> runner::run(served_model& served, const ba
         co_await troupe::async(tenant.reserve(bytes, {.stop = &stop}), asio::use_awaitable);
     try {
       std::vector<tensors> answers = co_await run_within(reservation, *served.engine, work, stop);
-      served.needs.learn(work.size(), reservation.stats().peak_used_bytes);
+      served.needs.learn(work.size(), std::max(reservation.stats().peak_used_bytes, too_few));
       co_return answers;
     } catch (const troupe::error& failure) {
       // A larger reservation also helps where the holes that the engine leaves are too small.
@@ -36,6 +37,7 @@ asio::awaitable<std::vector<tensors>> runner::run(served_model& served, const ba
       if (!shortage)
         throw;
       ++shortfalls_;
+      too_few = bytes;
       if (bytes < most)
         continue;
       if (shortage != troupe::errc::over_budget)
