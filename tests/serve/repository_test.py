@@ -57,6 +57,14 @@ def test_a_name_never_reaches_outside_the_folder(repository):
         inside.check(server.ask("%69nside"))
 
 
+def test_a_model_named_infer_counts_only_its_inferences(repository):
+    model = repository.add("infer")
+    with repository.serve() as server:
+        assert server.client().get_model_metadata("infer")["name"] == "infer"
+        model.check(server.ask("infer"))
+        assert server.metrics().total("troupe_serve_requests_total") == 1
+
+
 def test_tritonclient_reads_the_config_and_the_statistics(repository):
     model = repository.add("a")
     repository.add("b")

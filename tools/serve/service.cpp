@@ -23,6 +23,21 @@ std::optional<std::string_view> take_segment(std::string_view& path, std::string
   return segment;
 }
 
+/// A path under `models_path`, in its parts.
+struct model_route {
+  std::string_view name;
+  std::optional<std::string_view> version;
+  std::string_view action; ///< The rest, with its slash.
+};
+
+std::optional<model_route> model_route_of(std::string_view path) {
+  const std::optional<std::string_view> name = take_segment(path, models_path);
+  if (!name)
+    return std::nullopt;
+  const std::optional<std::string_view> version = take_segment(path, "/versions/");
+  return model_route{*name, version, path};
+}
+
 /// These are answered even in a crowd, or a supervisor would restart a server for being busy, and
 /// its charts would go blank when they matter most.
 bool is_monitoring(std::string_view path) {
@@ -70,7 +85,7 @@ bool service::is_busy() const {
 }
 
 asio::awaitable<http_response> service::respond(const http_request& request) {
-  if (!request.path.starts_with(models_path) || !request.path.ends_with("/infer"))
+  if (const auto parts = model_route_of(request.path); !parts || parts->action != "/infer")
     co_return co_await route(request);
 
   const auto arrival = std::chrono::steady_clock::now();
@@ -119,10 +134,9 @@ std::optional<http_response> service::look_up(const http_request& request) {
 }
 
 asio::awaitable<http_response> service::route_model(const http_request& request) {
-  std::string_view action = request.path;
-  const std::string_view name = *take_segment(action, models_path);
-  const std::optional<std::string_view> version = take_segment(action, "/versions/");
-  const model_id id = models_.find(name, version);
+  const model_route parts = *model_route_of(request.path);
+  const std::string_view action = parts.action;
+  const model_id id = models_.find(parts.name, parts.version);
   if (action == "/infer") {
     if (request.method != "POST")
       co_return wrong_method("POST");
