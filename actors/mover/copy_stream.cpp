@@ -3,12 +3,25 @@
 #include "actors/shared/driver_retry.hpp"
 #include "actors/shared/runtime_state.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cstdint>
 #include <cstring>
 
 namespace troupe::detail {
 namespace {
 
 constexpr std::size_t stage_bytes = std::size_t{4} << 20;
+
+/// Has the kernel find all the pages in one call, where a read into them would fault for each. It is
+/// only a hint, which Linux takes from 5.14 on.
+void populate(extent memory) noexcept {
+  static const auto page_bytes = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t before = std::bit_cast<std::uintptr_t>(memory.begin) % page_bytes;
+  madvise(memory.begin - before, before + memory.size(), MADV_POPULATE_WRITE);
+}
 
 } // namespace
 
@@ -35,8 +48,10 @@ void copy_stream::copy(void* to, const void* from, std::size_t bytes, direction 
 }
 
 void copy_stream::upload(extent memory, const piece_fn& read) {
-  if (in_place_)
+  if (in_place_) {
+    populate(memory);
     return read(0, {memory.begin, memory.end});
+  }
   for (std::size_t done = 0; done < memory.size();) {
     const std::span<std::byte> piece = next_stage(memory.size() - done);
     read(done, piece);
