@@ -61,7 +61,7 @@ command_ptr issuer::claim_fence(std::uint64_t number) noexcept {
   return stream_.make_fence(number);
 }
 
-void issuer::run() noexcept {
+void issuer::run(lazy_activation& thread) noexcept {
   const std::uint64_t number = open_fence_;
   if (!is_due(number))
     return;
@@ -70,6 +70,7 @@ void issuer::run() noexcept {
   command_ptr fence = claim_fence(number);
   if (fence == nullptr)
     return;
+  thread.ensure();
   try {
     sit_out_capture();
     begin(*fence);
@@ -79,7 +80,7 @@ void issuer::run() noexcept {
     abandon(*fence);
   }
   if (end_borrowed_turn(std::move(fence)))
-    stream_.watched.run();
+    stream_.watched.run(thread);
 }
 
 void issuer::take_fence() noexcept {

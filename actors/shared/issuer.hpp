@@ -77,7 +77,7 @@ public:
   stream_resources resources;
 
 private:
-  void run() noexcept override;
+  void run(lazy_activation& thread) noexcept override;
 
   [[nodiscard]] bool is_due(std::uint64_t fence) const noexcept;
   command_ptr claim_fence(std::uint64_t number) noexcept;

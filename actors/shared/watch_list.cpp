@@ -9,10 +9,11 @@
 
 namespace troupe::detail {
 
-void watch_list::run() noexcept {
+void watch_list::run(lazy_activation& thread) noexcept {
   // The list is another watcher's as soon as this one rests or subscribes.
   while (command* head = oldest_ != nullptr ? oldest_ : issued_.take_or_rest()) {
     oldest_ = head;
+    thread.ensure();
     outwait(*head);
 
     // What it waited for is done too, but those streams' watchers may not have said so yet, and

@@ -24,7 +24,7 @@ public:
   /// must then post or run it.
   [[nodiscard]] bool add(command_ptr issued) noexcept { return issued_.push(*issued.release()); }
 
-  void run() noexcept override;
+  void run(lazy_activation& thread) noexcept override;
 
   /// Destroys a command that the device is done with, and then publishes that.
   void finish(command_ptr done) noexcept;

@@ -4,6 +4,15 @@
 
 namespace troupe::detail {
 
+void lazy_activation::ensure() noexcept {
+  try {
+    if (!std::exchange(is_active_, true))
+      device_.activate();
+  } catch (...) {
+    device_.lose_with_actor(cause_of_throw("troupe-watcher"));
+  }
+}
+
 class watcher_pool::watcher final : public receiver<watcher_message> {
 public:
   watcher(watcher_pool& pool, member& self) noexcept : pool_(pool), self_(self) {}
@@ -11,14 +20,14 @@ public:
   void died(const std::string& cause) override { pool_.device_.lose_with_actor(cause); }
 
   void receive(watcher_message&&) override {
-    pool_.serve(is_active_);
+    pool_.serve(thread_);
     self_.busy.clear();
   }
 
 private:
   watcher_pool& pool_;
   member& self_;
-  bool is_active_ = false;
+  lazy_activation thread_{pool_.device_, /*is_active=*/false};
 };
 
 void watcher_pool::post(chore& work) noexcept {
@@ -68,27 +77,20 @@ watcher_pool::member& watcher_pool::start_watcher() {
   return nofail([&]() -> member& { return members_.add(made); });
 }
 
-// A watcher that finds its chore taken calls no driver, since nobody is waiting for it to do that.
-void watcher_pool::serve(bool& is_active) noexcept {
+void watcher_pool::serve(lazy_activation& thread) noexcept {
   summoned_ = false;
   while (chore* taken = chores_.exchange(nullptr)) {
     if (taken->next_ != nullptr)
       push(*taken->next_);
-    try {
-      if (!std::exchange(is_active, true))
-        device_.activate();
-    } catch (...) {
-      device_.lose_with_actor(cause_of_throw("troupe-watcher"));
-    }
     taken->listed_ = false;
-    taken->run();
+    taken->run(thread);
   }
 }
 
 void watcher_pool::serve_as_guest() noexcept {
   const device_visit here{device_};
-  bool is_active = true;
-  serve(is_active);
+  lazy_activation thread{device_, /*is_active=*/true};
+  serve(thread);
 }
 
 } // namespace troupe::detail

@@ -9,6 +9,21 @@
 
 namespace troupe::detail {
 
+/// Makes a device current on a watcher's thread, when a chore first has work for it. Nobody waits
+/// for a chore whose work another thread took, so it may run after the program has reset the
+/// device.
+class lazy_activation {
+public:
+  lazy_activation(device_state& device, bool is_active) noexcept
+      : device_(device), is_active_(is_active) {}
+
+  void ensure() noexcept;
+
+private:
+  device_state& device_;
+  bool is_active_;
+};
+
 /// A stream's work for a watcher. It may block, but not for another chore.
 class chore {
 public:
@@ -20,7 +35,7 @@ public:
 private:
   friend class watcher_pool;
 
-  virtual void run() noexcept = 0;
+  virtual void run(lazy_activation& thread) noexcept = 0;
 
   std::atomic<bool> listed_{false}; // Cleared before it runs, so a post that finds it set is done.
   chore* next_ = nullptr;
@@ -54,7 +69,7 @@ private:
   void push(chore& first) noexcept;
   void summon() noexcept;
   member& start_watcher();
-  void serve(bool& is_active) noexcept;
+  void serve(lazy_activation& thread) noexcept;
   void serve_as_guest() noexcept;
 
   device_state& device_;
