@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::size_t stage_bytes = std::size_t{4} << 20;
 
-/// Has the kernel find all the pages in one call, where a read into them would fault for each. It is
-/// only a hint, which Linux takes from 5.14 on.
+/// Has the kernel find all the pages in one call, where a read into them would fault for each. It
+/// is only a hint, which Linux takes from 5.14 on.
 void populate(extent memory) noexcept {
   static const auto page_bytes = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
   const std::size_t before = std::bit_cast<std::uintptr_t>(memory.begin) % page_bytes;
