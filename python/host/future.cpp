@@ -84,10 +84,30 @@ nb::object future_handle::get() {
   if (const error* why = failure())
     throw *why;
   if (!std::exchange(is_taken_, true))
-    value_ = source_->take();
+    take();
+  else if (is_converting_)
+    await_conversion();
   if (!value_.is_valid())
     throw error{errc::out_of_memory, "the future's value was lost for want of host memory"};
   return value_;
+}
+
+// Making a Python object can run finalizers, and they can let another caller of `get` have the GIL.
+void future_handle::take() {
+  const auto end = [](future_handle* self) {
+    self->is_converting_ = false;
+    if (self->converted_ != nullptr)
+      self->converted_->set();
+  };
+  const std::unique_ptr<future_handle, decltype(end)> converting{this};
+  is_converting_ = true;
+  value_ = source_->take();
+}
+
+void future_handle::await_conversion() {
+  if (converted_ == nullptr)
+    converted_ = std::make_unique<event>();
+  converted_->wait();
 }
 
 void future_handle::notify(std::shared_ptr<completion_queue> queue, std::uint64_t token) {

@@ -44,11 +44,15 @@ private:
   struct completion;
 
   completion& watch();
+  void take();
+  void await_conversion();
 
   std::unique_ptr<source> source_;
   std::shared_ptr<completion> completion_; // Null until somebody has to wait.
   unsigned born_ = fork_depth();
   bool is_taken_ = false;
+  bool is_converting_ = false;
+  std::unique_ptr<event> converted_; // Null unless a second caller came meanwhile.
   nb::object value_;
 };
 

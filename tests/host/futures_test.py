@@ -3,11 +3,12 @@
 import asyncio
 import gc
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import troupe
-from host_support import MIB, until
+from host_support import MIB, output_of, until
 
 
 @pytest.fixture
@@ -35,6 +36,39 @@ def test_a_future_keeps_its_result(stream, tenant, full):
     assert [each.size for each in pending.get()] == [MIB, 2 * MIB]
     assert all(each is pending.get() for each in results)
     assert not pending.cancel()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="an allocation no longer collects garbage")
+def test_a_second_caller_waits_while_the_first_makes_the_result():
+    output_of("""
+        import gc, sys, threading
+        import troupe
+
+        pending = troupe.Runtime().device("cpu").make_stream().async_allocate([1, 2])
+        pending.wait()
+        results, calling = [], threading.Event()
+
+        def call():
+            calling.set()
+            results.append(pending.get())
+
+        def interrupt(phase, details):  # As a finalizer would, while the list is being made.
+            gc.callbacks.clear()
+            second.start()
+            calling.wait()
+            results.append("still waiting")
+
+        second, get = threading.Thread(target=call), pending.get
+        sys.setswitchinterval(1000)  # So a thread keeps the GIL until it waits.
+        gc.set_threshold(1)
+        gc.disable()
+        spare_lists = [[] for _ in range(100)]  # The interpreter would reuse these unnoticed.
+        gc.callbacks.append(interrupt)
+        gc.enable()
+        first = get()
+        second.join()
+        assert results[0] == "still waiting" and results[1] is first
+    """)
 
 
 def test_a_request_times_out_or_is_cancelled(stream, tenant, full):
