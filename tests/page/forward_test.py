@@ -487,7 +487,13 @@ def test_after_shutdown_a_model_raises():
 
 def test_the_process_exits_with_daemon_threads_in_forwards():
     program = """if True:
-        import threading, torch, troupe.torch
+        import atexit, threading
+
+        # This runs after troupe's handlers have stopped the thread. PyTorch itself aborts if the
+        # interpreter ends while a thread is in any of its calls, even one that frees a tensor.
+        atexit.register(lambda: threads[0].join())
+
+        import torch, troupe.torch
         cpu = troupe.Runtime(shared=True, limit="8MiB").device("cpu")
         inside = threading.Barrier(3)
 
@@ -502,11 +508,16 @@ def test_the_process_exits_with_daemon_threads_in_forwards():
             while True:
                 model[2].forward(torch.ones(64, 512))
 
-        for forever in compute, lambda _: threading.Event().wait():
-            threading.Thread(target=serve, args=[forever], daemon=True).start()
+        threads = [
+            threading.Thread(target=serve, args=[forever], daemon=True)
+            for forever in (compute, lambda _: threading.Event().wait())
+        ]
+        for thread in threads:
+            thread.start()
         inside.wait()"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
     assert done.returncode == 0, done.stderr.decode()
+    assert "since the interpreter is exiting" in done.stderr.decode()
 
 
 def test_what_cannot_be_paged_is_refused_by_name(cpu):
